@@ -1,0 +1,128 @@
+package testserver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/regent/regent/internal/embedetcd"
+)
+
+// etcdChildEnv carries the configuration to a copy of this binary that is to be an etcd server.
+const etcdChildEnv = "REGENT_TESTSERVER_ETCD"
+
+// The child takes over before main, so that test binaries need no code of their own for it.
+func init() {
+	if config := os.Getenv(etcdChildEnv); config != "" {
+		fmt.Fprintln(os.Stderr, "etcd ended:", serveEtcd(config))
+		os.Exit(1)
+	}
+}
+
+func serveEtcd(config string) error {
+	var cfg embedetcd.Config
+	if err := json.Unmarshal([]byte(config), &cfg); err != nil {
+		return err
+	}
+	cfg.Log = os.Stderr
+	server, err := embedetcd.Start(context.Background(), cfg)
+	if err != nil {
+		return err
+	}
+	<-server.Done()
+	return errExited
+}
+
+type etcdFlavour struct{}
+
+func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
+	cfg := embedetcd.Config{Dir: filepath.Join(m.dir, "data"), Listen: m.client, Member: m.index}
+	if len(s.members) > 1 || s.opts.EtcdBinary != "" {
+		for _, peer := range s.members {
+			cfg.Peers = append(cfg.Peers, peer.peer)
+		}
+	}
+	if t := s.opts.TLS; t != nil {
+		cfg.Flags = append(cfg.Flags, "--cert-file="+t.CertFile, "--key-file="+t.KeyFile)
+		if t.ClientCAFile != "" {
+			cfg.Flags = append(cfg.Flags, "--client-cert-auth", "--trusted-ca-file="+t.ClientCAFile)
+		}
+	}
+	for flag, value := range s.opts.Settings {
+		cfg.Flags = append(cfg.Flags, "--"+flag+"="+value)
+	}
+	if s.opts.EtcdBinary != "" {
+		client, peer := etcdURL(s, m), "http://"+m.peer
+		return exec.Command(s.opts.EtcdBinary, append([]string{
+			"--name=" + embedetcd.MemberName(m.index), "--data-dir=" + cfg.Dir,
+			"--listen-client-urls=" + client, "--advertise-client-urls=" + client,
+			"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer,
+			"--initial-cluster=" + embedetcd.InitialCluster(cfg.Peers),
+			"--logger=zap", "--log-level=warn",
+		}, cfg.Flags...)...), nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	config, err := json.Marshal(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), etcdChildEnv+"="+string(config))
+	return cmd, nil
+}
+
+func etcdURL(s *Server, m *member) string {
+	if s.opts.TLS != nil {
+		return "https://" + m.client
+	}
+	return "http://" + m.client
+}
+
+var etcdVersion = regexp.MustCompile(`server_version="([^"]+)"`)
+
+func (etcdFlavour) probe(ctx context.Context, s *Server, m *member) (status, error) {
+	// A full quota is no reason to call the server down.
+	if _, err := etcdGet(ctx, s, m, "/health?exclude=NOSPACE"); err != nil {
+		return status{}, err
+	}
+	metrics, err := etcdGet(ctx, s, m, "/metrics")
+	if err != nil {
+		return status{}, err
+	}
+	st := status{leader: strings.Contains(metrics, "\netcd_server_is_leader 1")}
+	if found := etcdVersion.FindStringSubmatch(metrics); found != nil {
+		st.version = found[1]
+	}
+	return st, nil
+}
+
+func etcdGet(ctx context.Context, s *Server, m *member, path string) (string, error) {
+	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
+	if s.opts.TLS != nil {
+		transport.TLSClientConfig = s.opts.TLS.Client
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, etcdURL(s, m)+path, nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, resp.Status, body)
+	}
+	return string(body), err
+}
