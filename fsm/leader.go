@@ -1,0 +1,156 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/regent/regent/cluster"
+)
+
+// Reconcile decides what p must become, given how its brokers stand: its first
+// leader, the next one, a smaller ISR, the end of a move. It looks at facts, not
+// at the event that changed them, so any controller can call it at any time.
+// Reconciling the result changes nothing more, unless a leader is Restarted.
+func (s Situation) Reconcile(p *cluster.Partition) Decision {
+	return s.conclude(p, s.reconcile(p))
+}
+
+// Renew is Reconcile, with the leader epoch raised even if nothing changes.
+// That is the only way to make Kafka's brokers take in a new assignment.
+func (s Situation) Renew(p *cluster.Partition) Decision {
+	d := s.reconcile(p)
+	d.WriteState = true
+	return s.conclude(p, d)
+}
+
+func (s Situation) reconcile(p *cluster.Partition) Decision {
+	d := Decision{Next: *p}
+	if !p.HasState() {
+		s.firstLeader(&d.Next)
+		return d
+	}
+	adoptStrangers(&d.Next)
+	s.mendLeadership(&d)
+	if d.Next.Leader == cluster.NoBroker && s.Unclean {
+		s.electUnclean(&d)
+	}
+	s.advanceMove(&d)
+	return d
+}
+
+func (s Situation) firstLeader(p *cluster.Partition) {
+	p.PartitionState = cluster.PartitionState{Leader: s.best(p, s.available), ISR: keepIDs(p.Replicas, s.available)}
+}
+
+// holdsData reports whether ISR member id still has what made it one.
+func (s Situation) holdsData(p *cluster.Partition, id cluster.BrokerID) bool {
+	standing := s.Standing(id)
+	if p.LostStorage != "" {
+		return standing.Storage == p.LostStorage
+	}
+	return standing.LostStorage == ""
+}
+
+// mendLeadership shrinks the ISR to the members that can be relied on, and
+// makes sure that one of them leads.
+func (s Situation) mendLeadership(d *Decision) {
+	p := &d.Next
+	isr := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Up() && s.holdsData(p, id) })
+	if len(isr) == 0 {
+		s.keepLastMember(p)
+		return
+	}
+	p.LostStorage = ""
+	// A restart may have lost the tail of the log; those that kept running have it.
+	if steady := keepIDs(isr, func(id cluster.BrokerID) bool { return !s.Standing(id).Restarted }); len(steady) > 0 {
+		isr = steady
+	}
+	leaving := func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Leaving }
+	if !slices.Contains(isr, p.Leader) || leaving(p.Leader) {
+		next := s.best(p, func(id cluster.BrokerID) bool { return slices.Contains(isr, id) && s.available(id) })
+		switch {
+		case next != cluster.NoBroker:
+			p.Leader = next
+		case !slices.Contains(isr, p.Leader):
+			// A broker that is about to leave is still better than no leader.
+			p.Leader = s.best(p, func(id cluster.BrokerID) bool { return slices.Contains(isr, id) && leaving(id) })
+		}
+	}
+	p.ISR = keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) })
+	if p.Leader != cluster.NoBroker && s.Standing(p.Leader).Restarted {
+		d.WriteState = true // one process must not continue another's leader epoch
+	}
+}
+
+// keepLastMember takes the partition offline with one member left in its ISR,
+// the one to wait for: the former leader, unless it is known to have lost its
+// data or to be gone for good.
+func (s Situation) keepLastMember(p *cluster.Partition) {
+	hope := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.holdsData(p, id) && s.Standing(id).Presence != Retired })
+	if len(hope) == 0 {
+		hope = p.ISR
+	}
+	last := hope[max(0, slices.Index(hope, p.Leader))]
+	if p.LostStorage == "" {
+		p.LostStorage = s.Standing(last).LostStorage
+	}
+	p.Leader = cluster.NoBroker
+	if len(p.ISR) > 1 {
+		p.ISR = []cluster.BrokerID{last}
+	}
+}
+
+// electUnclean gives a leaderless partition to any available replica.
+func (s Situation) electUnclean(d *Decision) {
+	p := &d.Next
+	if slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Silent }) {
+		return // a clean leader may be moments away
+	}
+	// An available ISR member is here only because its disk is empty: last choice.
+	leader := s.best(p, func(id cluster.BrokerID) bool { return s.available(id) && !slices.Contains(p.ISR, id) })
+	if leader == cluster.NoBroker {
+		leader = s.best(p, s.available)
+	}
+	if leader != cluster.NoBroker {
+		p.Leader, p.ISR, p.Recovering, p.LostStorage = leader, []cluster.BrokerID{leader}, true, ""
+		d.Unclean, d.WriteState = true, true
+	}
+}
+
+// Elect decides an election that was asked for.
+func (s Situation) Elect(p *cluster.Partition, kind cluster.ElectionKind) (Decision, error) {
+	d := Decision{Next: *p}
+	switch kind {
+	case cluster.PreferredElection:
+		preferred := s.Preferred(p)
+		if p.HasState() && p.Leader == preferred {
+			return Decision{}, cluster.ErrElectionNotNeeded
+		}
+		if !s.available(preferred) || !slices.Contains(p.ISR, preferred) || !s.holdsData(p, preferred) {
+			return Decision{}, cluster.ErrPreferredLeaderNotAvailable.Errorf("the preferred leader, broker %d, is not live and in sync", preferred)
+		}
+		d.Next.Leader = preferred
+	case cluster.UncleanElection:
+		if p.HasState() && p.Leader != cluster.NoBroker {
+			return Decision{}, cluster.ErrElectionNotNeeded
+		}
+		if p.HasState() {
+			s.electUnclean(&d)
+		}
+		if !d.Unclean {
+			return Decision{}, cluster.ErrNoEligibleLeader.Errorf("no replica is live, or an in-sync one is about to return")
+		}
+	default:
+		return Decision{}, cluster.ErrInvalidRequest.Errorf("unknown kind of election: %d", kind)
+	}
+	return s.conclude(p, d), nil
+}
+
+// Imbalanced applies Kafka's threshold: of the partitions that prefer a broker,
+// more than percent in a hundred are not led by it.
+func Imbalanced(notLed, preferring, percent int) bool { return notLed*100 > preferring*percent }
+
+// Stranded reports whether stopping broker id would leave p without a leader.
+func Stranded(p *cluster.Partition, id cluster.BrokerID, live func(cluster.BrokerID) bool) bool {
+	return p.HasState() && p.Leader == id &&
+		!slices.ContainsFunc(p.ISR, func(other cluster.BrokerID) bool { return other != id && live(other) })
+}
