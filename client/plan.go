@@ -1,0 +1,241 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/layout"
+)
+
+// BadMove is an entry of a plan that was refused.
+type BadMove struct {
+	// Index is the entry's place in the plan, from 0.
+	Index int
+	cluster.TopicPartition
+	Err error
+}
+
+// PlanError lists every bad entry of a plan. It matches each entry's error.
+type PlanError struct{ Bad []BadMove }
+
+func (e *PlanError) Error() string {
+	var text strings.Builder
+	text.WriteString("the plan was refused:")
+	for _, bad := range e.Bad {
+		fmt.Fprintf(&text, "\n  %v: %v", bad.TopicPartition, bad.Err)
+	}
+	return text.String()
+}
+
+// Unwrap returns the entries' errors.
+func (e *PlanError) Unwrap() []error {
+	errs := make([]error, len(e.Bad))
+	for i, bad := range e.Bad {
+		errs[i] = bad.Err
+	}
+	return errs
+}
+
+// Change is one partition's way from one list of replicas to another.
+type Change struct {
+	cluster.TopicPartition
+	From []cluster.BrokerID `json:"from"`
+	To   []cluster.BrokerID `json:"to"`
+}
+
+// Undo returns the plan that puts the changed partitions back.
+func Undo(changes []Change) []cluster.Move {
+	moves := make([]cluster.Move, len(changes))
+	for i, change := range changes {
+		moves[i] = cluster.Move{TopicPartition: change.TopicPartition, Replicas: change.From}
+	}
+	return moves
+}
+
+// planView holds the topics that a plan names, with the states of its partitions.
+type planView struct {
+	topics  []Topic
+	brokers brokerSet
+}
+
+func (v planView) find(tp cluster.TopicPartition) (*cluster.Partition, error) {
+	t := findTopic(v.topics, tp.Topic)
+	switch {
+	case t == nil:
+		if err := cluster.ValidateTopicName(tp.Topic); err != nil {
+			return nil, err
+		}
+		return nil, unknownTopic(tp.Topic)
+	case t.Deleting:
+		return nil, cluster.ErrUnknownTopicOrPartition.Errorf("topic %s is being deleted", tp.Topic)
+	case t.Unreadable:
+		return nil, cluster.ErrInvalidTopic.Errorf("topic %s has a node that cannot be read", tp.Topic)
+	case tp.Partition < 0 || int(tp.Partition) >= len(t.Partitions):
+		return nil, cluster.ErrUnknownTopicOrPartition.Errorf("topic %s has only partitions 0 to %d", tp.Topic, len(t.Partitions)-1)
+	}
+	return &t.Partitions[tp.Partition], nil
+}
+
+func (c *Client) viewPlan(ctx context.Context, plan []cluster.Move) (planView, error) {
+	named := slices.DeleteFunc(slices.Clone(plan), func(m cluster.Move) bool {
+		return m.Partition < 0 || cluster.ValidateTopicName(m.Topic) != nil
+	})
+	names := make([]string, len(named))
+	for i, m := range named {
+		names[i] = m.Topic
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return read(ctx, c, func(ctx context.Context, r *reader) (v planView, err error) {
+		// A move passes from the state's queue to the assignment. Read in that
+		// order, it cannot be missed in both.
+		states, err := getAll(ctx, r, named, func(m cluster.Move) string { return layout.StatePath(m.Topic, m.Partition) })
+		if err != nil {
+			return v, err
+		}
+		if v.topics, err = r.assignments(ctx, names); err != nil {
+			return v, err
+		}
+		for i, m := range named {
+			if p, err := v.find(m.TopicPartition); err == nil {
+				r.decodeState(findTopic(v.topics, m.Topic), p, states[i])
+			}
+		}
+		v.brokers, err = r.brokers(ctx)
+		return v, err
+	})
+}
+
+// CheckPlan checks a whole plan and changes nothing. It returns the changes that
+// the plan makes, without the entries that are in place already, or a [*PlanError].
+func (c *Client) CheckPlan(ctx context.Context, plan []cluster.Move) ([]Change, error) {
+	v, err := c.viewPlan(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	var bad []BadMove
+	changes := []Change{}
+	for i, err := range fsm.CheckMoves(plan, v.find, v.brokers.live) {
+		m := plan[i]
+		if m.Replicas == nil { // which the controller would take for a cancellation
+			err = cluster.ValidateReplicas(nil)
+		}
+		if err != nil {
+			bad = append(bad, BadMove{i, m.TopicPartition, err})
+		} else if p, _ := v.find(m.TopicPartition); Moving(p) || !slices.Equal(p.Replicas, m.Replicas) {
+			changes = append(changes, Change{m.TopicPartition, p.Origin(), m.Replicas})
+		}
+	}
+	if bad != nil {
+		return nil, &PlanError{bad}
+	}
+	return changes, nil
+}
+
+// Goal says what [Client.GeneratePlan] plans for. The zero value spreads all
+// topics over the live brokers.
+type Goal struct {
+	// Topics is empty for all, except those that are being deleted.
+	Topics []string
+	// Brokers are to hold the replicas, and must be live. Empty means all live ones.
+	Brokers []cluster.BrokerID
+	// Without are to hold none.
+	Without []cluster.BrokerID
+	// ReplicationFactor is 0 to keep each partition's.
+	ReplicationFactor int
+}
+
+// GeneratePlan returns a plan that reaches the goal, keeps racks apart and moves
+// as few replicas as it can. It changes nothing.
+func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, error) {
+	d, err := c.Describe(ctx, goal.Topics...)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range goal.Brokers {
+		if !d.brokers.live(id) {
+			return nil, cluster.ErrBrokerNotAvailable.Errorf("%d is not a live broker", id)
+		}
+	}
+	for _, id := range goal.Without {
+		if d.brokers[id] == nil {
+			return nil, cluster.ErrBrokerNotRegistered.Errorf("the cluster has no broker %d", id)
+		}
+	}
+	var brokers []cluster.Broker
+	for _, b := range d.Brokers {
+		chosen := slices.Contains(goal.Brokers, b.ID) || len(goal.Brokers) == 0 && d.brokers.live(b.ID) && !b.Leaving
+		if chosen && !slices.Contains(goal.Without, b.ID) {
+			brokers = append(brokers, b.Broker)
+		}
+	}
+	var topics []cluster.Topic
+	for _, t := range d.Topics {
+		if t.Deleting && len(goal.Topics) == 0 {
+			continue
+		}
+		// A plan that left out an unreadable topic would not drain its brokers.
+		if _, err := (planView{topics: d.Topics}).find(cluster.TopicPartition{Topic: t.Name}); err != nil {
+			return nil, err
+		}
+		topics = append(topics, t.Topic)
+	}
+	return fsm.Generate(topics, brokers, goal.ReplicationFactor)
+}
+
+// MoveState says how far an entry of a plan has come.
+type MoveState string
+
+// The states of an entry.
+const (
+	// MoveDone means that the partition rests on the planned replicas.
+	MoveDone MoveState = "done"
+	// MoveRunning means that it is on its way there, or queued.
+	MoveRunning MoveState = "running"
+	// MoveElsewhere means that it rests on other replicas or moves to others.
+	MoveElsewhere MoveState = "elsewhere"
+	// MoveUnknown means that it does not exist or cannot be read.
+	MoveUnknown MoveState = "unknown"
+)
+
+// MoveStatus is an entry of a plan with its progress.
+type MoveStatus struct {
+	cluster.Move
+	State MoveState `json:"state"`
+	// Current lists the partition's replicas now.
+	Current []cluster.BrokerID `json:"current"`
+	// Awaited lists the planned replicas of a running move that are not in sync.
+	Awaited []cluster.BrokerID `json:"awaited,omitempty"`
+}
+
+// VerifyPlan returns the progress of each entry, in order.
+func (c *Client) VerifyPlan(ctx context.Context, plan []cluster.Move) ([]MoveStatus, error) {
+	v, err := c.viewPlan(ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	statuses := make([]MoveStatus, len(plan))
+	for i, m := range plan {
+		statuses[i] = MoveStatus{Move: m, State: MoveUnknown}
+		if p, err := v.find(m.TopicPartition); err == nil {
+			statuses[i] = progress(m, p)
+		}
+	}
+	return statuses, nil
+}
+
+func progress(m cluster.Move, p *cluster.Partition) MoveStatus {
+	s := MoveStatus{Move: m, State: MoveDone, Current: p.Replicas}
+	switch {
+	case !slices.Equal(p.Destination(), m.Replicas):
+		s.State = MoveElsewhere
+	case Moving(p):
+		s.State = MoveRunning
+		s.Awaited = slices.DeleteFunc(slices.Clone(m.Replicas), func(id cluster.BrokerID) bool { return slices.Contains(p.ISR, id) })
+	}
+	return s
+}
