@@ -1,0 +1,132 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+)
+
+const plaintext = "PLAINTEXT"
+
+// listeners is how a registration, and Regent's claim, give addresses.
+type listeners struct {
+	Endpoints []string          `json:"endpoints,omitempty"`
+	Protocols map[string]string `json:"listener_security_protocol_map,omitempty"`
+}
+
+func encodeListeners(endpoints []cluster.Endpoint) listeners {
+	l := listeners{Protocols: map[string]string{}}
+	for _, e := range endpoints {
+		e = withDefaults(e)
+		l.Endpoints = append(l.Endpoints, e.Listener+"://"+e.Address())
+		l.Protocols[e.Listener] = e.Protocol
+		// Kafka looks a listener up in capitals, however its endpoint spells it.
+		if upper := strings.ToUpper(e.Listener); l.Protocols[upper] == "" {
+			l.Protocols[upper] = e.Protocol
+		}
+	}
+	return l
+}
+
+// withDefaults names a missing protocol as Kafka did before it had a map of
+// them: by the listener.
+func withDefaults(e cluster.Endpoint) cluster.Endpoint {
+	e.Listener = cmp.Or(e.Listener, cluster.DefaultListener)
+	if upper := strings.ToUpper(e.Listener); slices.Contains([]string{"SSL", "SASL_PLAINTEXT", "SASL_SSL"}, upper) {
+		e.Protocol = cmp.Or(e.Protocol, upper)
+	}
+	e.Protocol = cmp.Or(e.Protocol, plaintext)
+	return e
+}
+
+// endpoints reads an object's addresses, and leaves out any that cannot be dialled.
+func (o object) endpoints() []cluster.Endpoint {
+	r := o.r
+	protocols := map[string]string{}
+	for name, protocol := range r.entries(o.get("listener_security_protocol_map")) {
+		protocols[name] = r.text(protocol)
+	}
+	var all []cluster.Endpoint
+	for item := range r.items(o.get("endpoints")) {
+		e, ok := parseEndpoint(r.text(item))
+		if !ok {
+			r.fail(item.mustBe("like PLAINTEXT://host:9092"))
+		}
+		e.Protocol = cmp.Or(protocols[e.Listener], protocols[strings.ToUpper(e.Listener)])
+		all = append(all, withDefaults(e))
+	}
+	if host := o.get("host"); len(all) == 0 && host.present() {
+		port := int32(r.integer(o.need("port"), -1, math.MaxUint16))
+		all = append(all, withDefaults(cluster.Endpoint{Host: strings.Trim(r.text(host), "[]"), Port: port}))
+	}
+	return slices.DeleteFunc(all, func(e cluster.Endpoint) bool { return e.Host == "" || e.Port < 0 })
+}
+
+// parseEndpoint does not use net/url, which refuses "_" in a scheme and IPv6
+// without brackets. Kafka allows both.
+func parseEndpoint(text string) (cluster.Endpoint, bool) {
+	listener, address, _ := strings.Cut(text, "://")
+	colon := strings.LastIndexByte(address, ':')
+	port, err := strconv.ParseInt(address[colon+1:], 10, 32)
+	if listener == "" || colon < 0 || err != nil || port > math.MaxUint16 {
+		return cluster.Endpoint{}, false
+	}
+	return cluster.Endpoint{Listener: listener, Host: strings.Trim(address[:colon], "[]"), Port: int32(port)}, true
+}
+
+// EncodeBroker returns a registration. The id is in the node's name and the
+// epoch is its creation stamp; Leaving belongs to the [BrokerRecord].
+func EncodeBroker(b cluster.Broker, now time.Time) []byte {
+	node := struct {
+		Version int     `json:"version"`
+		Host    *string `json:"host"`
+		Port    int32   `json:"port"`
+		listeners
+		Rack           string            `json:"rack,omitempty"`
+		JMXPort        int               `json:"jmx_port"`
+		Timestamp      int64             `json:"timestamp,string"`
+		Features       struct{}          `json:"features"`
+		Process        cluster.ProcessID `json:"regent_process,omitempty"`
+		Storage        cluster.StorageID `json:"regent_storage,omitempty"`
+		ServiceAddress string            `json:"regent_service_address,omitempty"`
+		ControllerOnly bool              `json:"regent_controller_only,omitempty"`
+	}{
+		Version: 5, Port: -1, listeners: encodeListeners(b.Endpoints), Rack: b.Rack, JMXPort: -1, Timestamp: now.UnixMilli(),
+		Process: b.Process, Storage: b.Storage, ServiceAddress: b.ServiceAddress, ControllerOnly: b.ControllerOnly,
+	}
+	for _, e := range b.Endpoints {
+		if withDefaults(e).Protocol == plaintext {
+			node.Host, node.Port = &e.Host, e.Port
+			break
+		}
+	}
+	return marshal(node)
+}
+
+// DecodeBroker reads a registration of any version. One without an address
+// that can be dialled is an error.
+func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
+	var r reader
+	o := r.node(n.Data, "host", "port", "endpoints")
+	b := cluster.Broker{
+		ID:             id,
+		Epoch:          cluster.BrokerEpoch(n.Created),
+		Endpoints:      o.endpoints(),
+		Rack:           r.text(o.get("rack")),
+		Process:        cluster.ProcessID(r.text(o.get("regent_process"))),
+		Storage:        cluster.StorageID(r.text(o.get("regent_storage"))),
+		ServiceAddress: r.text(o.get("regent_service_address")),
+		ControllerOnly: r.boolean(o.get("regent_controller_only")),
+	}
+	if len(b.Endpoints) == 0 {
+		r.fail(fmt.Errorf("broker %d gives no endpoint with a host and a port", id))
+	}
+	return result(&r, b)
+}

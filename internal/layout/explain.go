@@ -1,0 +1,62 @@
+package layout
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// explain turns a syntax error at an offset, in the value that starts at from,
+// into the mistake that people most often make there.
+func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
+	if at >= len(s.text) {
+		return s.errorf(len(s.text), "the JSON ends early: it was cut off, or lacks a closing bracket or quote")
+	}
+	var (
+		r, size = utf8.DecodeRune(s.text[at:])
+		rest    = bytes.TrimPrefix(s.text[at:], []byte(byteOrderMark))
+		before  = bytes.TrimRight(s.text[from:at], whitespace)
+		during  = func(state string) bool { return strings.Contains(syntax.Error(), state) }
+		cause   string
+	)
+	switch {
+	case during("in string") && (r == '\n' || r == '\r'):
+		cause = "a line ends inside quotes: a closing quote is missing, or a long line was wrapped"
+	case during("in string"), during("escape"):
+		cause = "a backslash or control character inside quotes must be escaped"
+	case (r == ']' || r == '}') && bytes.HasSuffix(before, []byte(",")):
+		at, cause = from+len(before)-1, "JSON allows no trailing comma; remove it"
+	case r == '/' || r == '#':
+		cause = "JSON allows no comments; remove this one"
+	case r == '\'':
+		cause = `JSON allows no single quotes; use "`
+	case strings.ContainsRune("“”„‟‘’«»", r):
+		cause = `this is a curly quote, as word processors and web pages make them; use "`
+	case r == '`':
+		cause = "this backtick is not JSON; remove the Markdown around the text"
+	case r == '\\':
+		cause = "a backslash stands outside quotes, probably left over from escaping for a shell"
+	case during("after top-level") && bytes.HasPrefix(rest, []byte("{")):
+		return s.errorf(at, "%w", &twoDocuments{s.locate(from).line + 1, s.locate(at).line + 1})
+	case r == utf8.RuneError && size == 1:
+		cause = "the text is not UTF-8"
+	case r != ' ' && !unicode.IsPrint(r) && !isSpace(s.text[at]):
+		return s.errorf(at, "the invisible character %U is not allowed here; remove it, or type a plain space", r)
+	case during("after top-level"):
+		return s.errorf(at, "%s follows the end of the JSON; remove it", excerpt(s.text[at:]))
+	case len(before) == 0 || !bytes.ContainsAny(before[:1], "{["):
+		return s.errorf(from, "%s is not JSON; it should start with {", excerpt(s.text[from:]))
+	case during("beginning of object key") && unicode.IsLetter(r):
+		cause = "a key needs double quotes around it; a shell may have removed them"
+	case during("after array element") || during("after object key:value"):
+		return s.errorf(at, "a comma or the matching bracket is missing before %s", excerpt(s.text[at:]))
+	case during("in literal") || during("beginning of value") && unicode.IsLetter(r):
+		at = from + len(bytes.TrimRightFunc(s.text[from:at], unicode.IsLetter))
+		cause = "text needs double quotes around it"
+	default:
+		return s.errorf(at, "%s is not valid JSON here", excerpt(s.text[at:]))
+	}
+	return s.errorf(at, "%s", cause)
+}

@@ -1,0 +1,108 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+)
+
+const configRoot = "/config"
+
+// ErrOtherEntity marks a sound notice about settings that only Kafka uses:
+// those of an IP address, or of one client of one user.
+var ErrOtherEntity = errors.New("the settings are of a kind that Regent does not use")
+
+// SettingsPath returns the path of an entity's settings.
+func SettingsPath(e cluster.Entity) string { return configRoot + "/" + entityPath(e) }
+
+func hasFreeNames(t cluster.EntityType) bool {
+	return t == cluster.ClientEntity || t == cluster.UserEntity
+}
+
+// kafkaEscapes turns Go's percent-encoding into Kafka's.
+var kafkaEscapes = strings.NewReplacer("+", "%20", "~", "%7E")
+
+func entityPath(e cluster.Entity) string {
+	if hasFreeNames(e.Type) && e.Name != cluster.DefaultEntity {
+		e.Name = kafkaEscapes.Replace(url.QueryEscape(e.Name))
+	}
+	return e.String()
+}
+
+// parseEntity returns the entity whose node has the given folder and name.
+func parseEntity(folder, name string) (cluster.Entity, error) {
+	e := cluster.Entity{Type: cluster.EntityType(folder), Name: name}
+	if folder == "ips" || e.Type == cluster.UserEntity && strings.Contains(name, "/clients/") {
+		return cluster.Entity{}, ErrOtherEntity
+	}
+	if hasFreeNames(e.Type) {
+		var err error
+		if e.Name, err = url.QueryUnescape(name); err != nil {
+			return cluster.Entity{}, fmt.Errorf("the name %.60q is not percent-encoded", name)
+		}
+	}
+	if err := e.Validate(); err != nil {
+		return cluster.Entity{}, err
+	}
+	return e, nil
+}
+
+// EncodeSettings returns the data of an entity's node.
+func EncodeSettings(s cluster.Settings, extra Extra) []byte {
+	if s == nil {
+		s = cluster.Settings{}
+	}
+	return closeObject(append([]byte(`{"version":1,"config":`), marshal(s)...), extra)
+}
+
+// DecodeSettings reads an entity's node. An empty node has no settings, and a
+// value written as a number or boolean is taken as its text.
+func DecodeSettings(data []byte) (cluster.Settings, Extra, error) {
+	var r reader
+	settings := cluster.Settings{}
+	o := r.node(data, "version", "config")
+	if errors.Is(r.err, errNoData) {
+		return settings, "", nil
+	}
+	o.version(1)
+	for key, v := range r.entries(o.need("config")) {
+		if v.opens('{') || v.opens('[') {
+			r.fail(v.mustBe("text in quotes"))
+		} else if v.present() {
+			settings[key] = v.unquoted()
+		}
+	}
+	if r.err != nil {
+		return nil, "", r.err
+	}
+	return settings, o.extra(), nil
+}
+
+// SettingsNoticeOp tells every broker to read an entity's settings again.
+func SettingsNoticeOp(e cluster.Entity) coord.Op {
+	data := append(appendString([]byte(`{"version":2,"entity_path":`), entityPath(e)), '}')
+	return coord.CreateSequential(ConfigChanges+"/config_change_", data)
+}
+
+// DecodeSettingsNotice returns the entity that a node under [ConfigChanges]
+// names. An error that matches [ErrOtherEntity] needs no report.
+func DecodeSettingsNotice(data []byte) (cluster.Entity, error) {
+	var (
+		r            reader
+		folder, name string
+	)
+	o := r.node(data, "entity_path", "entity_type", "entity_name")
+	if o.version(2) == 2 || o.get("entity_path").present() {
+		folder, name, _ = strings.Cut(r.text(o.need("entity_path")), "/")
+	} else {
+		folder, name = r.text(o.need("entity_type")), r.text(o.need("entity_name"))
+	}
+	if r.err != nil {
+		return cluster.Entity{}, r.err
+	}
+	return parseEntity(folder, name)
+}
