@@ -1,0 +1,283 @@
+package kafkawire
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/regent/regent/cluster"
+)
+
+// protocols is indexed by Kafka's number for each.
+var protocols = []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
+
+func (x *exchange) control(controller, epoch int32, brokerEpoch int64, kraft bool) cluster.Control {
+	if kraft {
+		x.refuse(cluster.ErrInvalidRequest.Errorf("a KRaft controller cannot govern this node"))
+	}
+	return cluster.Control{
+		Controller:      cluster.BrokerID(controller),
+		ControllerEpoch: cluster.ControllerEpoch(epoch),
+		BrokerEpoch:     cluster.BrokerEpoch(brokerEpoch),
+	}
+}
+
+// estimate returns about the encoded size of topics, going by each one's first partition.
+func estimate(topics []cluster.Topic) (bytes int) {
+	for _, t := range topics {
+		if bytes += len(t.Name) + 32; len(t.Partitions) > 0 {
+			bytes += len(t.Partitions) * (36 + 8*len(t.Partitions[0].Replicas))
+		}
+	}
+	return bytes
+}
+
+// topicFrom completes a topic of one of the controller's updates.
+func (x *exchange) topicFrom(name string, id cluster.TopicID, partitions []cluster.Partition, tags *kmsg.Tags) cluster.Topic {
+	x.refuse(invalid(readPartitionExtras(tags, partitions)))
+	sortPartitions(partitions)
+	return cluster.Topic{Name: name, ID: id, Partitions: partitions}
+}
+
+func stateFrom(leader, leaderEpoch, partitionEpoch, controllerEpoch int32, isr []int32, recovery int8) cluster.PartitionState {
+	return cluster.PartitionState{
+		Leader: cluster.BrokerID(leader), LeaderEpoch: cluster.LeaderEpoch(leaderEpoch),
+		PartitionEpoch: cluster.PartitionEpoch(partitionEpoch), ControllerEpoch: cluster.ControllerEpoch(controllerEpoch),
+		ISR: brokerIDs(isr), Recovering: recovery != 0,
+	}
+}
+
+func refusalsByPartition(refused []cluster.PartitionResult) map[cluster.TopicPartition]error {
+	errs := make(map[cluster.TopicPartition]error, len(refused))
+	for _, r := range refused {
+		errs[r.TopicPartition] = r.Err
+	}
+	return errs
+}
+
+func (c *call) leaderAndISR(req *cluster.LeaderAndISRRequest) (cluster.Response, error) {
+	out := &kmsg.LeaderAndISRRequest{
+		Version: 7, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
+	}
+	setFlag(&out.UnknownTags, tagComplete, req.Complete)
+	out.TopicStates = convert(req.Topics, func(t *cluster.Topic) kmsg.LeaderAndISRRequestTopicState {
+		topic := kmsg.LeaderAndISRRequestTopicState{Topic: t.Name, TopicID: t.ID}
+		setPartitionExtras(&topic.UnknownTags, t.Partitions, roleExtras)
+		topic.PartitionStates = convert(t.Partitions, func(p *cluster.Partition) kmsg.LeaderAndISRRequestTopicPartition {
+			return kmsg.LeaderAndISRRequestTopicPartition{
+				Partition: int32(p.ID), ControllerEpoch: int32(p.ControllerEpoch), Leader: int32(p.Leader), LeaderEpoch: int32(p.LeaderEpoch),
+				ISR: wireIDs(p.ISR), ZKVersion: int32(p.PartitionEpoch), LeaderRecoveryState: recoveryState(p.Recovering),
+				Replicas: wireIDs(p.Replicas), AddingReplicas: wireIDs(p.Adding), RemovingReplicas: wireIDs(p.Removing),
+				// IsNew lets a Kafka broker with a failed disk start an empty log. A
+				// move does not set it: the recipient may be an old replica, whose
+				// data is on that disk.
+				IsNew: p.LeaderEpoch == 0,
+			}
+		})
+		return topic
+	})
+	c.sizeHint = estimate(req.Topics)
+
+	var in kmsg.LeaderAndISRResponse
+	if err := c.roundTrip(out, &in); err != nil || in.ErrorCode != 0 {
+		return nil, first(err, cluster.Code(in.ErrorCode))
+	}
+	names := make(map[cluster.TopicID]string, len(req.Topics))
+	for _, t := range req.Topics {
+		names[t.ID] = t.Name
+	}
+	resp := &cluster.LeaderAndISRResponse{}
+	for _, t := range in.Topics {
+		name := textTag(&t.UnknownTags, tagTopicName, names[t.TopicID])
+		for _, p := range t.Partitions {
+			if err := entryError(&p.UnknownTags, p.ErrorCode); err != nil {
+				resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: partitionOf(name, p.Partition), Err: err})
+			}
+		}
+	}
+	return resp, nil
+}
+
+func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response {
+	req := &cluster.LeaderAndISRRequest{
+		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
+		Complete: flag(&in.UnknownTags, tagComplete),
+	}
+	// The reply is laid out first, so that the decoded request can be freed while the server works.
+	replies := make([]kmsg.LeaderAndISRResponseTopic, 0, len(in.TopicStates))
+	req.Topics = convert(in.TopicStates, func(t *kmsg.LeaderAndISRRequestTopicState) cluster.Topic {
+		reply := kmsg.LeaderAndISRResponseTopic{TopicID: t.TopicID}
+		if x.regent && cluster.TopicID(t.TopicID).IsZero() {
+			reply.UnknownTags.Set(tagTopicName, []byte(t.Topic))
+		}
+		reply.Partitions = convert(t.PartitionStates, func(p *kmsg.LeaderAndISRRequestTopicPartition) kmsg.LeaderAndISRResponseTopicPartition {
+			return kmsg.LeaderAndISRResponseTopicPartition{Topic: t.Topic, Partition: p.Partition}
+		})
+		replies = append(replies, reply)
+		partitions := convert(t.PartitionStates, func(p *kmsg.LeaderAndISRRequestTopicPartition) cluster.Partition {
+			return cluster.Partition{
+				ID:             cluster.PartitionID(p.Partition),
+				Assignment:     cluster.Assignment{Replicas: brokerIDs(p.Replicas), Adding: brokerIDs(p.AddingReplicas), Removing: brokerIDs(p.RemovingReplicas)},
+				PartitionState: stateFrom(p.Leader, p.LeaderEpoch, p.ZKVersion, p.ControllerEpoch, p.ISR, p.LeaderRecoveryState),
+			}
+		})
+		return x.topicFrom(t.Topic, t.TopicID, partitions, &t.UnknownTags)
+	})
+	*in = kmsg.LeaderAndISRRequest{Version: in.Version}
+
+	errs := refusalsByPartition(ask(x, req).Refused)
+	out := &kmsg.LeaderAndISRResponse{ErrorCode: codeOf(x.err)}
+	if x.err != nil {
+		return out
+	}
+	out.Topics = replies
+	for _, t := range replies {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			p.ErrorCode = entryCode(&p.UnknownTags, errs[partitionOf(p.Topic, p.Partition)])
+		}
+		if in.Version < 5 {
+			out.Partitions = append(out.Partitions, t.Partitions...)
+		}
+	}
+	return out
+}
+
+func (c *call) updateMetadata(req *cluster.UpdateMetadataRequest) (cluster.Response, error) {
+	out := &kmsg.UpdateMetadataRequest{
+		Version: 8, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
+	}
+	setFlag(&out.UnknownTags, tagComplete, req.Complete)
+	out.LiveBrokers = convert(req.Brokers, func(b *cluster.Broker) kmsg.UpdateMetadataRequestLiveBroker {
+		broker := kmsg.UpdateMetadataRequestLiveBroker{ID: int32(b.ID), Rack: orNull(b.Rack)}
+		setBrokerExtras(&broker.UnknownTags, *b)
+		broker.Endpoints = convert(b.Endpoints, func(e *cluster.Endpoint) kmsg.UpdateMetadataRequestLiveBrokerEndpoint {
+			return kmsg.UpdateMetadataRequestLiveBrokerEndpoint{
+				Host: e.Host, Port: e.Port, ListenerName: e.Listener, SecurityProtocol: int16(max(slices.Index(protocols, e.Protocol), 0)),
+			}
+		})
+		return broker
+	})
+	out.TopicStates = convert(req.Topics, func(t *cluster.Topic) kmsg.UpdateMetadataRequestTopicState {
+		topic := kmsg.UpdateMetadataRequestTopicState{Topic: t.Name, TopicID: t.ID}
+		setPartitionExtras(&topic.UnknownTags, t.Partitions, metadataExtras)
+		topic.PartitionStates = convert(t.Partitions, func(p *cluster.Partition) kmsg.UpdateMetadataRequestTopicPartition {
+			return kmsg.UpdateMetadataRequestTopicPartition{
+				Partition: int32(p.ID), ControllerEpoch: int32(p.ControllerEpoch), Leader: int32(p.Leader), LeaderEpoch: int32(p.LeaderEpoch),
+				ISR: wireIDs(p.ISR), ZKVersion: int32(p.PartitionEpoch), Replicas: wireIDs(p.Replicas), OfflineReplicas: wireIDs(p.Offline),
+			}
+		})
+		return topic
+	})
+	c.sizeHint = estimate(req.Topics) + 256*len(req.Brokers)
+
+	var in kmsg.UpdateMetadataResponse
+	if err := c.roundTrip(out, &in); err != nil || in.ErrorCode != 0 {
+		return nil, first(err, cluster.Code(in.ErrorCode))
+	}
+	return &cluster.UpdateMetadataResponse{}, nil
+}
+
+func serveUpdateMetadata(x *exchange, in *kmsg.UpdateMetadataRequest) kmsg.Response {
+	req := &cluster.UpdateMetadataRequest{
+		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
+		Complete: flag(&in.UnknownTags, tagComplete),
+	}
+	req.Brokers = convert(in.LiveBrokers, func(b *kmsg.UpdateMetadataRequestLiveBroker) cluster.Broker {
+		broker, err := brokerFrom(b.ID, b.Rack, &b.UnknownTags)
+		x.refuse(invalid(err))
+		broker.Endpoints = convert(b.Endpoints, func(e *kmsg.UpdateMetadataRequestLiveBrokerEndpoint) cluster.Endpoint {
+			endpoint := cluster.Endpoint{Listener: e.ListenerName, Host: e.Host, Port: e.Port}
+			if n := int(e.SecurityProtocol); 0 <= n && n < len(protocols) {
+				endpoint.Protocol = protocols[n]
+			}
+			return endpoint
+		})
+		return broker
+	})
+	req.Topics = convert(in.TopicStates, func(t *kmsg.UpdateMetadataRequestTopicState) cluster.Topic {
+		partitions := convert(t.PartitionStates, func(p *kmsg.UpdateMetadataRequestTopicPartition) cluster.Partition {
+			return cluster.Partition{
+				ID:             cluster.PartitionID(p.Partition),
+				Assignment:     cluster.Assignment{Replicas: brokerIDs(p.Replicas)},
+				PartitionState: stateFrom(p.Leader, p.LeaderEpoch, p.ZKVersion, p.ControllerEpoch, p.ISR, 0),
+				Offline:        brokerIDs(p.OfflineReplicas),
+			}
+		})
+		return x.topicFrom(t.Topic, t.TopicID, partitions, &t.UnknownTags)
+	})
+	*in = kmsg.UpdateMetadataRequest{Version: in.Version} // frees it while the server works
+	ask(x, req)
+	return &kmsg.UpdateMetadataResponse{ErrorCode: codeOf(x.err)}
+}
+
+func (c *call) stopReplica(req *cluster.StopReplicaRequest) (cluster.Response, error) {
+	// Version 4 adds only the KRaft flag; see mendStopReplica.
+	out := &kmsg.StopReplicaRequest{
+		Version: 3, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
+	}
+	topicOf := func(r cluster.ReplicaStop) cluster.TopicRef { return cluster.TopicRef{Name: r.Topic, ID: r.TopicID} }
+	for _, stops := range groupBy(req.Replicas, topicOf) {
+		topic := kmsg.StopReplicaRequestTopic{Topic: stops[0].Topic}
+		topic.UnknownTags.Set(tagTopicID, stops[0].TopicID[:])
+		topic.PartitionStates = convert(stops, func(r *cluster.ReplicaStop) kmsg.StopReplicaRequestTopicPartitionState {
+			return kmsg.StopReplicaRequestTopicPartitionState{Partition: int32(r.Partition), LeaderEpoch: int32(r.LeaderEpoch), Delete: r.Delete}
+		})
+		out.Topics = append(out.Topics, topic)
+	}
+	var in kmsg.StopReplicaResponse
+	if err := c.roundTrip(out, &in); err != nil || in.ErrorCode != 0 {
+		return nil, first(err, cluster.Code(in.ErrorCode))
+	}
+	resp := &cluster.StopReplicaResponse{}
+	// A partition may be listed twice, once for each topic that had its name.
+	seen := map[cluster.TopicPartition]bool{}
+	for _, p := range in.Partitions {
+		tp := partitionOf(p.Topic, p.Partition)
+		if err := entryError(&p.UnknownTags, p.ErrorCode); err != nil && !seen[tp] {
+			seen[tp] = true
+			resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: tp, Err: err})
+		}
+	}
+	return resp, nil
+}
+
+// mendStopReplica reorders a version 4 body for kmsg, which expects the controller
+// epoch before the KRaft flag where Kafka sends it after.
+func mendStopReplica(req kmsg.Request, body []byte) {
+	if req.Key() == kmsg.StopReplica.Int16() && req.GetVersion() == 4 {
+		kraft := body[4]
+		copy(body[4:8], body[5:9])
+		body[8] = kraft
+	}
+}
+
+func serveStopReplica(x *exchange, in *kmsg.StopReplicaRequest) kmsg.Response {
+	req := &cluster.StopReplicaRequest{Control: x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController)}
+	var replies []kmsg.StopReplicaResponsePartition
+	for _, t := range in.Topics {
+		var id cluster.TopicID
+		if raw, found := tag(&t.UnknownTags, tagTopicID); found && copy(id[:], raw) != len(id) {
+			x.refuse(invalid(badTagError(tagTopicID)))
+		}
+		add := func(partition int32, epoch cluster.LeaderEpoch, remove bool) {
+			req.Replicas = append(req.Replicas, cluster.ReplicaStop{TopicPartition: partitionOf(t.Topic, partition), TopicID: id, LeaderEpoch: epoch, Delete: remove})
+			replies = append(replies, kmsg.StopReplicaResponsePartition{Topic: t.Topic, Partition: partition})
+		}
+		for _, p := range t.Partitions {
+			add(p, cluster.UnknownLeaderEpoch, in.DeletePartitions)
+		}
+		for _, p := range t.PartitionStates {
+			add(p.Partition, cluster.LeaderEpoch(p.LeaderEpoch), p.Delete)
+		}
+	}
+	errs := refusalsByPartition(ask(x, req).Refused)
+	if x.err != nil {
+		return &kmsg.StopReplicaResponse{ErrorCode: codeOf(x.err)}
+	}
+	for i := range replies {
+		p := &replies[i]
+		p.ErrorCode = entryCode(&p.UnknownTags, errs[partitionOf(p.Topic, p.Partition)])
+	}
+	return &kmsg.StopReplicaResponse{Partitions: replies}
+}

@@ -1,0 +1,102 @@
+// Package kafkawire is the default [cluster.Transport]: Kafka's protocol over
+// TCP, as Kafka 3.9 speaks it in ZooKeeper mode. It only encodes; every decision
+// is the [cluster.Server]'s.
+//
+// What Kafka's messages have no place for travels in tagged fields, which Kafka
+// and its clients skip. They are listed in tags.go.
+package kafkawire
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/cluster"
+)
+
+// Config sets up a transport. The zero value is plain TCP, on which every peer
+// may send everything.
+type Config struct {
+	// TLS, if set, is used to listen and to dial. Whatever its ClientAuth says, a
+	// listener admits only peers whose certificate is signed by one of ClientCAs,
+	// or else of RootCAs; the system's authorities never count. With no
+	// identities listed below, every such peer may send everything.
+	TLS *tls.Config
+	// NodeIdentities may send every request, and AdminIdentities may change
+	// topics and settings. Once any is listed, other peers may only ask questions.
+	// An identity is a certificate's common name, or one of its DNS or URI names,
+	// matched exactly.
+	NodeIdentities, AdminIdentities []string
+	Limits
+	// Logger is silent if nil.
+	Logger hclog.Logger
+}
+
+// Limits bounds what peers can make a listener hold. Zero means the default.
+//
+// A request past a limit is refused with [cluster.ErrInvalidRequest] before it is
+// decoded. Where Kafka's reply has no place for that, the connection is closed.
+type Limits struct {
+	// MaxConnections is 4,096 by default. Further ones are closed at once.
+	MaxConnections int
+	// MaxRequestBytes bounds a client's request: 32 MiB by default. All large
+	// requests in progress may take four times as much; more get [cluster.ErrBusy].
+	MaxRequestBytes int
+	// MaxNodeBytes does the same for requests between nodes, and bounds any
+	// response that is read: 256 MiB by default.
+	MaxNodeBytes int
+	// MaxRequestPartitions bounds the partitions that one request lists:
+	// 2,000,000 by default.
+	MaxRequestPartitions int
+	// MaxRequestNames bounds the topics, entities and settings that a client's
+	// request lists: 200,000 by default.
+	MaxRequestNames int
+	// IdleTimeout closes a connection that sends no request: 10 minutes by default.
+	IdleTimeout time.Duration
+	// TransferTimeout bounds the arrival of a request that has begun, and the
+	// departure of its response: 2 minutes by default.
+	TransferTimeout time.Duration
+}
+
+const (
+	handshakeTimeout = 15 * time.Second
+	// defaultTimeout is given to a request whose own timeout is 0 or less.
+	defaultTimeout = 30 * time.Second
+	// maxTimeout caps a request's own timeout, and is asked for by a caller that
+	// has no deadline.
+	maxTimeout = time.Hour
+)
+
+func (l Limits) withDefaults() Limits {
+	return Limits{
+		MaxConnections:       cmp.Or(l.MaxConnections, 4096),
+		MaxRequestBytes:      cmp.Or(l.MaxRequestBytes, 32<<20),
+		MaxNodeBytes:         cmp.Or(l.MaxNodeBytes, 256<<20),
+		MaxRequestPartitions: cmp.Or(l.MaxRequestPartitions, 2*cluster.MaxRequestPartitions),
+		MaxRequestNames:      cmp.Or(l.MaxRequestNames, 200_000),
+		IdleTimeout:          cmp.Or(l.IdleTimeout, 10*time.Minute),
+		TransferTimeout:      cmp.Or(l.TransferTimeout, 2*time.Minute),
+	}
+}
+
+func (l Limits) validate() error {
+	if min(l.MaxConnections, l.MaxRequestBytes, l.MaxNodeBytes, l.MaxRequestPartitions, l.MaxRequestNames) < 0 ||
+		min(l.IdleTimeout, l.TransferTimeout) < 0 {
+		return errors.New("the transport's limits cannot be negative")
+	}
+	return nil
+}
+
+type transport struct{ Config }
+
+// New returns a transport. Its Listen reports a config that cannot work.
+func New(cfg Config) cluster.Transport {
+	cfg.Limits = cfg.withDefaults()
+	if cfg.Logger == nil {
+		cfg.Logger = hclog.NewNullLogger()
+	}
+	return &transport{cfg}
+}
