@@ -82,7 +82,7 @@ func (c rootedConn) Commit(ctx context.Context, ops []Op) ([]Result, error) {
 		full[i].Path = c.root + full[i].Path
 	}
 	results, err := c.Conn.Commit(ctx, full)
-	for lacksRoot(ops, err) {
+	for tries := 0; tries < 3 && lacksRoot(ops, err); tries++ { // others may be deleting it
 		if err := c.makeRoot(ctx); err != nil {
 			return nil, err
 		}

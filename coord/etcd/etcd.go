@@ -1,0 +1,204 @@
+// Package etcd is the etcd backend of package coord, for etcd 3.4 and later.
+//
+// # Stored format
+//
+// A node is one key, whose value is the node's bytes. The key is the parent's
+// path, a NUL and the node's name, so that a node's children are one range:
+//
+//	/orders          is  "/\x00orders"
+//	/orders/brokers  is  "/orders\x00brokers"
+//
+// A node's version is the key's less one, its creation stamp is the key's
+// create revision, and its owner is the key's lease. There are two more kinds
+// of key. A node's key followed by a NUL holds, in decimal, the number for its
+// next sequential child; for "/" that is "/\x00\x00". And each session, which
+// is a lease, holds the key ROOT + "/\x01" + the lease's id in 16 hex digits.
+// Every transaction compares that key, so that an expired session cannot write
+// and a write with an unknown outcome can be made void.
+//
+// # Running etcd
+//
+// With authentication on, a role for the root /orders needs read and write
+// permission on the prefixes "/orders\x00" and "/orders/", and on the range
+// from "/\x00orders" to "/\x00orders\x01".
+//
+// The limits assume the defaults of --max-txn-ops and --max-request-bytes, or
+// more. Turn on --auto-compaction-retention: etcd keeps every revision, and at
+// its quota writes and new sessions fail with [coord.ErrNoSpace]. Session
+// timeouts are rounded up to whole seconds.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+
+	"github.com/regent/regent/coord"
+)
+
+// Config says where the cluster is and how to get in.
+type Config struct {
+	// Endpoints are host:port addresses, with or without http:// or https://.
+	// The port defaults to 2379.
+	Endpoints []string
+	// Root is the node under which everything is kept. The default is "/".
+	Root string
+	// TLS, if set, is used for every connection.
+	TLS *tls.Config
+	// Username and Password are those of an etcd user.
+	Username, Password string
+	// Client, if set, takes the place of Endpoints, TLS, Username and Password,
+	// and is never closed. Only its connection and credentials are used, and
+	// not a namespace laid over it: use Root. It should send keepalives, and
+	// reconnect well within the session timeout.
+	Client *clientv3.Client
+	// Logger gets news of broken watches, at debug level. The default is each
+	// session's logger.
+	Logger hclog.Logger
+}
+
+// String gives the store's URL, which has no credentials.
+func (cfg Config) String() string {
+	endpoints := cfg.Endpoints
+	if cfg.Client != nil {
+		endpoints = cfg.Client.Endpoints()
+	}
+	hosts := make([]string, len(endpoints))
+	for i, endpoint := range endpoints {
+		_, host := cutScheme(endpoint)
+		hosts[i] = host[strings.LastIndexByte(host, '@')+1:]
+	}
+	return "etcd://" + strings.Join(hosts, ",") + cfg.Root
+}
+
+// GoString keeps the password out of %#v.
+func (cfg Config) GoString() string { return fmt.Sprintf("etcd.Config(%q)", cfg.String()) }
+
+// Open checks the configuration and returns the store. It does not connect.
+func Open(cfg Config) (*coord.Store, error) {
+	switch {
+	case cfg.Client != nil && (len(cfg.Endpoints) > 0 || cfg.TLS != nil || cfg.Username != "" || cfg.Password != ""):
+		return nil, fmt.Errorf("%w etcd configuration: a client brings its own endpoints, TLS and credentials", coord.ErrInvalid)
+	case cfg.Client != nil && cfg.Client.ActiveConnection() == nil:
+		return nil, fmt.Errorf("%w etcd configuration: the client has no gRPC connection", coord.ErrInvalid)
+	case cfg.Client == nil && len(cfg.Endpoints) == 0:
+		return nil, fmt.Errorf("%w etcd configuration: no endpoints", coord.ErrInvalid)
+	case (cfg.Username == "") != (cfg.Password == ""):
+		return nil, fmt.Errorf("%w etcd credentials: give a user name and a password, or neither", coord.ErrInvalid)
+	}
+	d := &driver{cfg: cfg, sessions: strings.TrimSuffix(cfg.Root, "/") + "/\x01"}
+	d.cfg.Root, d.cfg.Endpoints, d.cfg.TLS = "", nil, cfg.TLS.Clone()
+	for _, endpoint := range cfg.Endpoints {
+		addr, err := d.address(endpoint)
+		if err != nil {
+			return nil, err
+		}
+		d.cfg.Endpoints = append(d.cfg.Endpoints, addr)
+	}
+	for _, endpoint := range cfg.Endpoints {
+		if scheme, _ := cutScheme(endpoint); scheme == "http" && d.cfg.TLS != nil {
+			return nil, fmt.Errorf("%w etcd endpoint %q: it rules out the TLS that is asked for", coord.ErrInvalid, endpoint)
+		}
+	}
+	return coord.NewStoreAt(d, cfg.Root)
+}
+
+func cutScheme(endpoint string) (scheme, rest string) {
+	endpoint = strings.TrimSpace(endpoint)
+	if scheme, rest, ok := strings.Cut(endpoint, "://"); ok {
+		return scheme, strings.TrimSuffix(rest, "/")
+	}
+	return "", endpoint
+}
+
+type driver struct {
+	cfg      Config
+	sessions string // the prefix of their keys
+}
+
+// address returns an endpoint's host:port, and turns TLS on for https.
+func (d *driver) address(endpoint string) (string, error) {
+	if strings.Contains(endpoint, "@") { // not echoed, as it may hold a password
+		return "", fmt.Errorf("%w etcd endpoint: an address cannot hold credentials", coord.ErrInvalid)
+	}
+	scheme, addr := cutScheme(endpoint)
+	if !strings.Contains(addr, ":") || strings.HasSuffix(addr, "]") {
+		addr += ":2379"
+	}
+	host, port, _ := net.SplitHostPort(addr)
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || host == "" || strings.ContainsAny(host, "/, \t\r\n") ||
+		(scheme != "" && scheme != "http" && scheme != "https") {
+		return "", fmt.Errorf("%w etcd endpoint %q: want host:port", coord.ErrInvalid, endpoint)
+	}
+	if scheme == "https" && d.cfg.TLS == nil {
+		d.cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	return addr, nil
+}
+
+func (d *driver) String() string { return d.cfg.String() }
+
+func (*driver) Close() error { return nil }
+
+func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, error) {
+	if d.cfg.Logger != nil {
+		cfg.Logger = d.cfg.Logger
+	}
+	life, end := context.WithCancelCause(context.Background())
+	client := d.cfg.Client
+	if client == nil {
+		stop := context.AfterFunc(ctx, func() { end(errDropped) })
+		var err error
+		client, err = d.newClient(life)
+		if err == nil {
+			context.AfterFunc(life, func() { _ = client.Close() })
+		}
+		if !stop() {
+			err = ctx.Err()
+		}
+		if err != nil {
+			end(errDropped)
+			return nil, readError(err)
+		}
+	}
+	c := newConn(life, end, client.ActiveConnection(), cfg.Logger)
+	if err := c.open(ctx, d.sessions, cfg.Timeout); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// newClient does I/O only if it has to log in.
+func (d *driver) newClient(life context.Context) (*clientv3.Client, error) {
+	failFast := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		return invoke(ctx, method, req, reply, cc, append(opts, grpc.WaitForReady(false))...)
+	}
+	return clientv3.New(clientv3.Config{
+		Context: life, Endpoints: d.cfg.Endpoints, TLS: d.cfg.TLS,
+		Username: d.cfg.Username, Password: d.cfg.Password,
+		Logger:               zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second, // the least that gRPC allows
+		DialKeepAliveTimeout: 5 * time.Second,
+		DialOptions: []grpc.DialOption{
+			// So that a login that cannot connect says why.
+			grpc.WithChainUnaryInterceptor(failFast),
+			// By default gRPC backs off for up to two minutes, which no session outlasts.
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+				MinConnectTimeout: 5 * time.Second,
+			}),
+		},
+	})
+}

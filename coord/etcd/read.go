@@ -1,0 +1,159 @@
+package etcd
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/regent/regent/coord"
+)
+
+const (
+	// pageKeys is how many of the wanted keys one range covers.
+	pageKeys = 4096
+	// pageSlack is how many keys a range may return for each wanted one. A
+	// partition's state has one unwanted neighbour, its parent.
+	pageSlack     = 3
+	parallelPages = 4
+)
+
+func (s span) request() *pb.RangeRequest {
+	return &pb.RangeRequest{Key: []byte(s.key), RangeEnd: []byte(s.end)}
+}
+
+// ranges reads at one revision, in as few transactions as etcd allows.
+func (c *conn) ranges(ctx context.Context, requests []*pb.RangeRequest) ([][]*mvccpb.KeyValue, error) {
+	found := make([][]*mvccpb.KeyValue, 0, len(requests))
+	var revision int64
+	for batch := range slices.Chunk(requests, maxTxnOps) {
+		txn := new(pb.TxnRequest)
+		for _, request := range batch {
+			request.Revision = revision
+			txn.Success = append(txn.Success, &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: request}})
+		}
+		resp, err := c.kv.Txn(ctx, txn, anySize())
+		if err != nil {
+			return nil, err
+		}
+		if revision == 0 {
+			revision = resp.GetHeader().GetRevision()
+		}
+		for _, reply := range resp.Responses {
+			found = append(found, reply.GetResponseRange().GetKvs())
+		}
+	}
+	return found, nil
+}
+
+// wanted is a key to read, and where its node goes.
+type wanted struct {
+	key  string
+	node *coord.Node
+}
+
+func toNode(kv *mvccpb.KeyValue) coord.Node {
+	return coord.Node{
+		Exists: true, Data: kv.Value, Version: coord.Version(kv.Version - 1),
+		Created: coord.Stamp(kv.CreateRevision), Owner: coord.SessionID(kv.Lease),
+	}
+}
+
+func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
+	nodes := make([]coord.Node, len(paths))
+	all := make([]wanted, len(paths))
+	for i, path := range paths {
+		all[i] = wanted{nodeKey(path), &nodes[i]}
+	}
+	return nodes, c.call(ctx, func(ctx context.Context) error {
+		if len(all) <= maxTxnOps {
+			return c.pick(ctx, all)
+		}
+		slices.SortFunc(all, func(a, b wanted) int { return strings.Compare(a.key, b.key) })
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallelPages)
+		for page := range slices.Chunk(all, pageKeys) {
+			group.Go(func() error { return c.scan(ctx, page) })
+		}
+		return group.Wait()
+	})
+}
+
+// scan reads sorted keys as one range, for as far as they lie close together,
+// and picks the rest.
+func (c *conn) scan(ctx context.Context, page []wanted) error {
+	request := span{page[0].key, page[len(page)-1].key + "\x00"}.request()
+	request.Limit = int64(pageSlack * len(page))
+	resp, err := c.kv.Range(ctx, request, anySize())
+	if is(err, rpctypes.ErrPermissionDenied) { // perhaps only for keys in between
+		return c.pick(ctx, page)
+	}
+	if err != nil {
+		return err
+	}
+	for _, kv := range resp.Kvs {
+		for repeat := false; len(page) > 0 && page[0].key <= string(kv.Key); page = page[1:] {
+			if page[0].key == string(kv.Key) {
+				*page[0].node = toNode(kv)
+				if repeat {
+					page[0].node.Data = slices.Clone(kv.Value)
+				}
+				repeat = true
+			}
+		}
+	}
+	if !resp.More {
+		return nil
+	}
+	return c.pick(ctx, page)
+}
+
+// pick reads keys one by one.
+func (c *conn) pick(ctx context.Context, all []wanted) error {
+	for batch := range slices.Chunk(all, maxTxnOps) {
+		requests := make([]*pb.RangeRequest, len(batch))
+		for i, w := range batch {
+			requests[i] = span{key: w.key}.request()
+		}
+		found, err := c.ranges(ctx, requests)
+		if err != nil {
+			return err
+		}
+		for i, kvs := range found {
+			if len(kvs) > 0 {
+				*batch[i].node = toNode(kvs[0])
+			}
+		}
+	}
+	return nil
+}
+
+func (c *conn) Children(ctx context.Context, path string) ([]string, error) {
+	children := childSpan(path)
+	requests := []*pb.RangeRequest{children.request(), span{key: nodeKey(path)}.request()}
+	for _, request := range requests {
+		request.KeysOnly = true
+	}
+	var found [][]*mvccpb.KeyValue
+	err := c.call(ctx, func(ctx context.Context) (err error) {
+		found, err = c.ranges(ctx, requests)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(found[1]) == 0 && path != "/" {
+		return nil, coord.ErrNoNode
+	}
+	var names []string
+	for _, kv := range found[0] {
+		if key := string(kv.Key); !isSequenceKey(key) {
+			names = append(names, key[len(children.key):])
+		}
+	}
+	return names, nil
+}

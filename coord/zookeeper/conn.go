@@ -1,0 +1,302 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/regent/regent/coord"
+)
+
+// parallelReads is how many requests are in flight for one call. The library
+// has no request that reads several nodes.
+const parallelReads = 64
+
+// conn is one session.
+type conn struct {
+	driver  *driver
+	link    *link
+	watches *watches
+
+	mu sync.Mutex
+	// abandoned has the writes that are still in the library's hands, though
+	// their callers have given up.
+	abandoned map[<-chan struct{}]struct{}
+}
+
+func (c *conn) Info() coord.ConnInfo {
+	g := c.link.session()
+	return coord.ConnInfo{ID: coord.SessionID(g.id), Timeout: g.timeout, Limits: c.driver.limits()}
+}
+
+// wait gives a call of the library the context that it lacks.
+func (c *conn) wait(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.link.life.Done():
+		return context.Cause(c.link.life)
+	}
+}
+
+// read makes a call that changes nothing. After an error the call may still be
+// running, so what it assigns must not be used.
+func (c *conn) read(ctx context.Context, call func() error) error {
+	if err := c.link.await(ctx); err != nil {
+		return err
+	}
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = call()
+	}()
+	if cut := c.wait(ctx, done); cut != nil {
+		return cut
+	}
+	if err == nil {
+		return nil
+	}
+	if cause := refusal(err); cause != nil {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", coord.ErrUnavailable, err)
+}
+
+// refusal translates an error by which the server turned a request down. For
+// any other it returns nil.
+func refusal(err error) error {
+	for _, pair := range [...]struct{ theirs, ours error }{
+		{zk.ErrNoNode, coord.ErrNoNode},
+		{zk.ErrNodeExists, coord.ErrExists},
+		{zk.ErrBadVersion, coord.ErrBadVersion},
+		{zk.ErrNotEmpty, coord.ErrNotEmpty},
+		{zk.ErrNoChildrenForEphemerals, coord.ErrEphemeralParent},
+		{zk.ErrNoAuth, coord.ErrDenied},
+		{zk.ErrAuthFailed, coord.ErrDenied},
+		{zk.ErrInvalidACL, coord.ErrDenied},
+		{zk.ErrBadArguments, coord.ErrInvalid},
+		{zk.ErrSessionExpired, coord.ErrExpired},
+	} {
+		if errors.Is(err, pair.theirs) {
+			return pair.ours
+		}
+	}
+	switch err.Error() { // codes that are newer than the library
+	case "unknown error: -124": // the server requires SASL
+		return coord.ErrDenied
+	case "unknown error: -125": // a hard quota
+		return coord.ErrNoSpace
+	}
+	return nil
+}
+
+// Heartbeat sends a transaction, which a quorum orders after all of the
+// session's earlier ones whether it passes or not.
+func (c *conn) Heartbeat(ctx context.Context) error {
+	return c.read(ctx, func() error {
+		results, err := c.link.client.Multi(&zk.CheckVersionRequest{Path: "/", Version: -1})
+		if len(results) > 0 && errors.Is(err, zk.ErrNoAuth) {
+			return nil
+		}
+		return err
+	})
+}
+
+func (c *conn) Settle(ctx context.Context) error {
+	c.mu.Lock()
+	writes := slices.Collect(maps.Keys(c.abandoned))
+	c.mu.Unlock()
+	for _, done := range writes {
+		if err := c.wait(ctx, done); err != nil {
+			return err
+		}
+	}
+	return c.Heartbeat(ctx)
+}
+
+// each calls do for 0 to n-1, several at a time, until one fails or ctx ends.
+func each(ctx context.Context, n int, do func(i int) error) error {
+	if n == 1 {
+		return do(0)
+	}
+	var next atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(n, parallelReads) {
+		group.Go(func() error {
+			for ctx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= n {
+					return nil
+				}
+				if err := do(i); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return group.Wait()
+}
+
+func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
+	paths = slices.Clone(paths)
+	nodes := make([]coord.Node, len(paths))
+	get := func(i int) error {
+		if hidden(paths[i]) {
+			return nil
+		}
+		data, stat, err := c.link.client.Get(paths[i])
+		if err == nil {
+			nodes[i] = coord.Node{
+				Exists: true, Data: data, Version: coord.Version(stat.Version),
+				Created: coord.Stamp(stat.Czxid), Owner: coord.SessionID(stat.EphemeralOwner),
+			}
+		}
+		if errors.Is(err, zk.ErrNoNode) {
+			return nil
+		}
+		return err
+	}
+	if err := c.read(ctx, func() error { return each(ctx, len(paths), get) }); err != nil {
+		return nil, err
+	}
+	return nodes, nil
+}
+
+func (c *conn) Children(ctx context.Context, path string) ([]string, error) {
+	if hidden(path) {
+		return nil, coord.ErrNoNode
+	}
+	var names []string
+	err := c.read(ctx, func() (err error) {
+		names, _, err = c.link.client.Children(path)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if path == "/" {
+		names = slices.DeleteFunc(names, func(name string) bool { return hidden("/" + name) })
+	}
+	return names, nil
+}
+
+func (c *conn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	requests := make([]any, len(ops))
+	for i, op := range ops {
+		if hidden(op.Path) && (op.Path != systemNode || !op.Sequential) {
+			return nil, &coord.OpError{Index: i, Err: fmt.Errorf("%w: %s belongs to ZooKeeper", coord.ErrDenied, systemNode)}
+		}
+		requests[i] = c.request(op)
+	}
+	replies, err := c.multi(ctx, requests)
+	if err != nil {
+		return nil, err
+	}
+	if len(replies) != len(ops) {
+		return nil, fmt.Errorf("ZooKeeper answered %d of %d operations", len(replies), len(ops))
+	}
+	results := make([]coord.Result, len(ops))
+	for i, reply := range replies {
+		results[i].Path = ops[i].Path
+		if ops[i].Sequential {
+			results[i].Path = reply.String
+		}
+		if reply.Stat != nil {
+			results[i].Version = coord.Version(reply.Stat.Version)
+		}
+	}
+	return results, nil
+}
+
+// request copies the data, as the library may send it after Commit has returned.
+func (c *conn) request(op coord.Op) any {
+	switch op.Kind {
+	case coord.OpCreate:
+		create := &zk.CreateRequest{Path: op.Path, Data: slices.Clone(op.Data), Acl: c.driver.acl}
+		if op.Ephemeral {
+			create.Flags |= zk.FlagEphemeral
+		}
+		if op.Sequential {
+			create.Flags |= zk.FlagSequence
+		}
+		return create
+	case coord.OpSet:
+		return &zk.SetDataRequest{Path: op.Path, Data: slices.Clone(op.Data), Version: int32(op.Version)}
+	case coord.OpDelete:
+		return &zk.DeleteRequest{Path: op.Path, Version: int32(op.Version)}
+	}
+	return &zk.CheckVersionRequest{Path: op.Path, Version: int32(op.Version)}
+}
+
+func (c *conn) multi(ctx context.Context, requests []any) ([]zk.MultiResponse, error) {
+	if err := c.link.await(ctx); err != nil {
+		return nil, err
+	}
+	var (
+		replies []zk.MultiResponse
+		err     error
+	)
+	done := make(chan struct{})
+	go func() {
+		replies, err = c.link.client.Multi(requests...)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.abandoned, done)
+		close(done)
+	}()
+	if cut := c.wait(ctx, done); cut != nil && c.abandon(done) {
+		return nil, fmt.Errorf("%w: %s", coord.ErrUnknownOutcome, cut.Error())
+	}
+	if err == nil {
+		return replies, nil
+	}
+
+	cause := refusal(err)
+	blamed := slices.IndexFunc(replies, func(reply zk.MultiResponse) bool { return reply.Error != nil })
+	switch {
+	case cause == nil && blamed >= 0:
+		return nil, fmt.Errorf("%w: %w", coord.ErrUnavailable, err)
+	case cause == nil || blamed < 0:
+		return nil, fmt.Errorf("%w: %w", coord.ErrUnknownOutcome, err)
+	case errors.Is(cause, coord.ErrExpired):
+		return nil, cause
+	}
+	return nil, &coord.OpError{Index: blamed, Err: cause}
+}
+
+// abandon leaves a write for Settle to wait for, unless it has just finished.
+func (c *conn) abandon(done <-chan struct{}) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-done:
+		return false
+	default:
+		c.abandoned[done] = struct{}{}
+		return true
+	}
+}
+
+func (c *conn) Server(ctx context.Context) (name string, err error) {
+	err = c.link.visit(ctx, func(sock net.Conn) (err error) {
+		name, err = askVersion(sock)
+		return err
+	})
+	return name, err
+}
+
+func (c *conn) End(ctx context.Context) error { return c.link.revoke(ctx) }
+
+func (c *conn) Close() { c.link.stop(errDropped) }

@@ -1,0 +1,194 @@
+package zookeeper
+
+// This file holds the few bytes of ZooKeeper's protocol that the client
+// library does not give access to.
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"time"
+)
+
+const (
+	opExists       = 3
+	opGetChildren2 = 12
+	opCloseSession = -11
+
+	maxSmallFrame = 1024
+)
+
+var order = binary.BigEndian
+
+// grant is the server's answer to a handshake. A zero id means expired.
+type grant struct {
+	timeout  time.Duration
+	id       int64
+	password []byte
+}
+
+// readFrame reads a short message, with the length that precedes it.
+func readFrame(r io.Reader) ([]byte, error) {
+	frame := make([]byte, 4)
+	if _, err := io.ReadFull(r, frame); err != nil {
+		return nil, err
+	}
+	size := order.Uint32(frame)
+	if size < 16 || size > maxSmallFrame {
+		return nil, errors.New("the answer is not ZooKeeper's")
+	}
+	frame = append(frame, make([]byte, size)...)
+	_, err := io.ReadFull(r, frame[4:])
+	return frame, err
+}
+
+func readGrant(r io.Reader) (grant, []byte, error) {
+	frame, err := readFrame(r)
+	if err != nil {
+		return grant{}, nil, err
+	}
+	// Length, protocol version, timeout, session id, and the password with its length.
+	if len(frame) < 24 || uint64(order.Uint32(frame[20:])) > uint64(len(frame)-24) {
+		return grant{}, nil, errors.New("the answer is not ZooKeeper's")
+	}
+	return grant{
+		timeout:  time.Duration(order.Uint32(frame[8:])) * time.Millisecond,
+		id:       int64(order.Uint64(frame[12:])),
+		password: frame[24 : 24+order.Uint32(frame[20:])],
+	}, frame, nil
+}
+
+func writeFrame(w io.Writer, fields ...any) error {
+	frame := make([]byte, 4)
+	for _, field := range fields {
+		var err error
+		if frame, err = binary.Append(frame, order, field); err != nil {
+			return err
+		}
+	}
+	order.PutUint32(frame, uint32(len(frame)-4))
+	_, err := w.Write(frame)
+	return err
+}
+
+// closeSession takes a session over and closes it. Unlike the library's Close,
+// it tells whether that worked.
+func closeSession(sock net.Conn, g grant) error {
+	const protocol, lastZxid, xid = int32(0), int64(0), int32(1)
+	err := writeFrame(sock, protocol, lastZxid, int32(g.timeout.Milliseconds()), g.id, int32(len(g.password)), g.password)
+	if err != nil {
+		return err
+	}
+	if g, _, err = readGrant(sock); err != nil || g.id == 0 {
+		return err
+	}
+	if err := writeFrame(sock, xid, int32(opCloseSession)); err != nil {
+		return err
+	}
+	reply, err := readFrame(sock)
+	if err != nil {
+		return err
+	}
+	if code := int32(order.Uint32(reply[16:])); code != 0 { // after length, xid and zxid
+		return fmt.Errorf("ZooKeeper answered with error %d", code)
+	}
+	return nil
+}
+
+var versionLine = regexp.MustCompile(`^Zookeeper version: (\d+(?:\.\d+)+)`)
+
+// askVersion uses the one four-letter command that servers allow by default.
+func askVersion(sock net.Conn) (string, error) {
+	if _, err := io.WriteString(sock, "srvr"); err != nil {
+		return "", err
+	}
+	reply, err := io.ReadAll(io.LimitReader(sock, maxSmallFrame))
+	if match := versionLine.FindSubmatch(reply); match != nil {
+		return "ZooKeeper " + string(match[1]), nil
+	}
+	return "ZooKeeper (version not disclosed)", err
+}
+
+// visit runs an exchange on a connection of its own, with each server in turn
+// until one succeeds. It starts with the last one that answered.
+func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err error) {
+	try := func(server string) error {
+		ctx, cancel := context.WithTimeout(ctx, l.patience)
+		defer cancel()
+		sock, err := l.driver.connect(ctx, server)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = sock.Close() })
+		return exchange(sock)
+	}
+	servers := l.driver.servers
+	l.mu.Lock()
+	start := slices.Index(servers, l.server)
+	l.mu.Unlock()
+	for i := range servers {
+		if err = try(servers[(max(start, 0)+i)%len(servers)]); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// socket is the library's connection to one server.
+type socket struct {
+	net.Conn
+	link   *link
+	server string
+
+	greeted bool
+	unread  bytes.Reader // what is left of the handshake's answer
+	spoke   bool
+}
+
+// Read takes the granted session from the answer to the handshake, and waits
+// less long for it than the library would.
+func (s *socket) Read(p []byte) (int, error) {
+	if !s.greeted {
+		s.greeted = true
+		_ = s.SetReadDeadline(time.Now().Add(s.link.patience))
+		g, frame, err := readGrant(s.Conn)
+		if err != nil {
+			s.link.failed(fmt.Errorf("no handshake from %s: %w", s.server, err))
+			return 0, err
+		}
+		s.link.granted(s.server, g)
+		s.unread.Reset(frame)
+	}
+	if s.unread.Len() > 0 {
+		return s.unread.Read(p)
+	}
+	return s.Conn.Read(p)
+}
+
+// Write gets one request at a time, and sets the watch flag on those that arm
+// a watch. The library would do that too, but it then keeps a channel that
+// cannot be removed, and restores the watch after a reconnect from a
+// transaction id that it reads without a lock.
+func (s *socket) Write(p []byte) (int, error) {
+	const pathAt = 16 // after length, xid, opcode and the path's length
+	request := p
+	if s.spoke && len(p) > pathAt {
+		op, flag := order.Uint32(p[8:]), len(p)-1
+		if op == opExists || (op == opGetChildren2 && s.link.watches.onChildren(string(p[pathAt:flag]))) {
+			request = append(p[:flag:flag], 1)
+		}
+	}
+	s.spoke = true
+	if _, err := s.Conn.Write(request); err != nil {
+		// The next Read reports it. Given the error here, the library answers
+		// the request twice, and can block for ever doing so.
+		_ = s.Close()
+	}
+	return len(p), nil
+}
