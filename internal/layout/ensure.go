@@ -74,7 +74,7 @@ func missingNodes(ctx context.Context, s *coord.Session, random io.Reader) (clus
 		clusterID = id.String()
 	}
 	data := map[string][]byte{
-		ClusterID: append(appendString([]byte(`{"version":"1","id":`), clusterID), '}'),
+		ClusterID: encodeClusterID(clusterID),
 		Format:    append(appendInt(nil, `{"version":`, FormatVersion), '}'),
 	}
 	for i, path := range skeleton {
@@ -118,6 +118,10 @@ func checkFormat(data []byte) error {
 		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewerFormat, version, FormatVersion)
 	}
 	return r.err
+}
+
+func encodeClusterID(id string) []byte {
+	return append(appendString([]byte(`{"version":"1","id":`), id), '}')
 }
 
 func decodeClusterID(data []byte) (string, error) {

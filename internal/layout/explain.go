@@ -22,6 +22,8 @@ func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
 		cause   string
 	)
 	switch {
+	case len(before) > 0 && !bytes.ContainsAny(before[:1], "{["):
+		return s.notJSON(from)
 	case during("in string") && (r == '\n' || r == '\r'):
 		cause = "a line ends inside quotes: a closing quote is missing, or a long line was wrapped"
 	case during("in string"), during("escape"):
@@ -46,17 +48,24 @@ func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
 		return s.errorf(at, "the invisible character %U is not allowed here; remove it, or type a plain space", r)
 	case during("after top-level"):
 		return s.errorf(at, "%s follows the end of the JSON; remove it", excerpt(s.text[at:]))
-	case len(before) == 0 || !bytes.ContainsAny(before[:1], "{["):
-		return s.errorf(from, "%s is not JSON; it should start with {", excerpt(s.text[from:]))
+	case len(before) == 0:
+		return s.notJSON(from)
 	case during("beginning of object key") && unicode.IsLetter(r):
 		cause = "a key needs double quotes around it; a shell may have removed them"
+	case unicode.IsDigit(r) && s.text[at-1] == '0':
+		cause = "a number cannot start with a zero"
 	case during("after array element") || during("after object key:value"):
 		return s.errorf(at, "a comma or the matching bracket is missing before %s", excerpt(s.text[at:]))
 	case during("in literal") || during("beginning of value") && unicode.IsLetter(r):
 		at = from + len(bytes.TrimRightFunc(s.text[from:at], unicode.IsLetter))
-		cause = "text needs double quotes around it"
+		word := s.text[at : len(s.text)-len(bytes.TrimLeftFunc(s.text[at:], unicode.IsLetter))]
+		return s.errorf(at, "the bare word %s is not a JSON value; write a number, or text in double quotes", excerpt(word))
 	default:
 		return s.errorf(at, "%s is not valid JSON here", excerpt(s.text[at:]))
 	}
 	return s.errorf(at, "%s", cause)
+}
+
+func (s *source) notJSON(from int) error {
+	return s.errorf(from, "%s is not JSON; it should start with {", excerpt(s.text[from:]))
 }

@@ -1,0 +1,103 @@
+package layout
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+)
+
+func seedNodes(f *testing.F, kind string) {
+	for _, c := range slices.Concat(written, alsoRead, refused) {
+		if c.kind == kind {
+			f.Add([]byte(c.text))
+		}
+	}
+}
+
+func seedPlans(f *testing.F) {
+	files, err := os.ReadDir("testdata/plans")
+	require.NoError(f, err)
+	for _, file := range files {
+		f.Add(sample(f, file.Name()))
+	}
+}
+
+// requirePrintable fails if a message could do more in a terminal than show.
+func requirePrintable(t *testing.T, err error) {
+	if err != nil {
+		require.True(t, utf8.ValidString(err.Error()), "%q", err)
+		require.False(t, strings.ContainsFunc(err.Error(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }), "%q", err)
+	}
+}
+
+// fuzzNode checks that whatever is read can be written, and then reads the same.
+func fuzzNode(f *testing.F, kind string) {
+	seedNodes(f, kind)
+	c := codecs[kind]
+	f.Fuzz(func(t *testing.T, data []byte) {
+		value, err := c.decode(data)
+		requirePrintable(t, err)
+		if err != nil || value == (ProducerIDs{Broker: -1, Last: -1}) { // no block is ever written
+			return
+		}
+		encoded := c.encode(value)
+		require.True(t, json.Valid(encoded) && utf8.Valid(encoded), "%q", encoded)
+		again, err := c.decode(encoded)
+		require.NoError(t, err)
+		require.Equal(t, value, again)
+	})
+}
+
+func FuzzBroker(f *testing.F)         { fuzzNode(f, "broker") }
+func FuzzBrokerRecord(f *testing.F)   { fuzzNode(f, "record") }
+func FuzzClaim(f *testing.F)          { fuzzNode(f, "claim") }
+func FuzzClusterID(f *testing.F)      { fuzzNode(f, "cluster id") }
+func FuzzLogDirEvent(f *testing.F)    { fuzzNode(f, "event") }
+func FuzzPartitionList(f *testing.F)  { fuzzNode(f, "partitions") }
+func FuzzProducerIDs(f *testing.F)    { fuzzNode(f, "producers") }
+func FuzzReport(f *testing.F)         { fuzzNode(f, "report") }
+func FuzzSettings(f *testing.F)       { fuzzNode(f, "settings") }
+func FuzzSettingsNotice(f *testing.F) { fuzzNode(f, "notice") }
+func FuzzState(f *testing.F)          { fuzzNode(f, "state") }
+func FuzzTopic(f *testing.F)          { fuzzNode(f, "topic") }
+
+func FuzzPlainStateAgreesWithTheGeneralDecoder(f *testing.F) {
+	seedNodes(f, "state")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if fast, ok := scanPlainState(data); ok {
+			general, extra, err := decodeAnyState(data)
+			require.NoError(t, err)
+			require.Equal(t, state{general, extra}, state{Value: fast})
+		}
+	})
+}
+
+func FuzzPlan(f *testing.F) {
+	seedPlans(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		plan, err := ParsePlan(data)
+		requirePrintable(t, errors.Join(append(plan.Bad, err, errors.New(strings.Join(plan.Warnings, "")))...))
+		require.Len(t, plan.Lines, len(plan.Moves))
+		if len(plan.Moves) > 0 {
+			again, err := ParsePlan(EncodePlan(plan.Moves))
+			require.NoError(t, err)
+			require.Equal(t, plan.Moves, again.Moves)
+		}
+	})
+}
+
+func FuzzTopicsFile(f *testing.F) {
+	seedPlans(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		names, err := ParseTopicsFile(data)
+		requirePrintable(t, err)
+		require.Equal(t, err == nil, len(names) > 0)
+	})
+}
