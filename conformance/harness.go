@@ -1,0 +1,70 @@
+package conformance
+
+import (
+	"context"
+
+	"github.com/regent/regent/coord"
+)
+
+// Harness describes the set-up under test. Only Open is required, but a check whose hook is nil is
+// not run, and the verdict is then [Incomplete].
+//
+// The hooks break the whole store, so it must serve nothing else meanwhile. The suite calls them
+// one at a time.
+type Harness struct {
+	// Name names the set-up in the verdict. The default is the server's own name and version.
+	Name string
+	// Addrs are the HOST:PORT addresses of a store that is reached over TCP.
+	Addrs []string
+	// Open returns a new client of the store, which the suite closes. It must follow the route.
+	Open func(Route) (*coord.Store, error)
+
+	// Expire ends a session at the store, without telling its client, and returns once it has.
+	Expire func(ctx context.Context, id coord.SessionID) error
+	// Crash kills every server with no chance to save anything, and Restart brings them back on
+	// the same data and addresses.
+	Crash, Restart func(ctx context.Context) error
+	// Failover kills the leading server and returns once the store is whole again. With a single
+	// server, that is a crash and a restart.
+	Failover func(ctx context.Context) error
+	// Compact discards the history from which a watch could resume. For a store that keeps none
+	// it does nothing.
+	Compact func(ctx context.Context) error
+	// Deny takes away the right of Open's clients to read and write the node at a path, which
+	// starts at the top of the store, until allow is called. It may take away more.
+	Deny func(ctx context.Context, path string) (allow func() error, err error)
+
+	// AllowIncomplete keeps [Run] from failing the test because a hook is missing.
+	AllowIncomplete bool
+	// Seed picks the random operations; 0 means a new seed. The report gives the one used.
+	Seed int
+	// Artifacts is the folder for pictures of failing histories. The default is the system's
+	// temporary folder.
+	Artifacts string
+}
+
+// Route says how a client must reach the store, so that the suite can break that one client's
+// connection.
+type Route struct {
+	// Addrs are to be dialed in place of [Harness.Addrs].
+	Addrs []string
+	// Root is the path under which the client works; empty means the top of the store.
+	Root string
+	// Link stands in for the network if the harness has no Addrs. Pass it to [coord.Store.Wrap].
+	Link func(coord.Driver) coord.Driver
+}
+
+// need is something that a check cannot run without.
+type need struct {
+	what string
+	met  func(*suite) bool
+}
+
+var (
+	needLink     = need{"fault injection", func(s *suite) bool { return !s.harmless }}
+	needExpire   = need{"the Expire hook", func(s *suite) bool { return s.Expire != nil }}
+	needRestart  = need{"the Crash and Restart hooks", func(s *suite) bool { return s.Crash != nil && s.Restart != nil }}
+	needFailover = need{"the Failover hook", func(s *suite) bool { return s.Failover != nil }}
+	needCompact  = need{"the Compact hook", func(s *suite) bool { return s.Compact != nil }}
+	needDeny     = need{"the Deny hook", func(s *suite) bool { return s.Deny != nil }}
+)
