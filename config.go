@@ -1,0 +1,233 @@
+package regent
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/controller"
+	"github.com/regent/regent/internal/kafkawire"
+)
+
+// AutoID, as [Config.ID], has the store hand out an id, from 1001. A service
+// with data keeps [Node]'s ID with it, and gives that from then on.
+const AutoID cluster.BrokerID = -1
+
+// DefaultSessionTimeout is Kafka's.
+const DefaultSessionTimeout = 18 * time.Second
+
+// Role says which work a node takes on.
+type Role uint8
+
+// The roles of a node.
+const (
+	// RoleBoth holds replicas, and runs for controller.
+	RoleBoth Role = iota
+	// RoleBroker holds replicas, and never runs.
+	RoleBroker
+	// RoleController runs for controller, and is never given replicas.
+	RoleController
+)
+
+func roleNames() []string { return []string{"both", "broker", "controller"} }
+
+// String returns "both", "broker" or "controller".
+func (r Role) String() string {
+	if r > RoleController {
+		return strconv.Itoa(int(r))
+	}
+	return roleNames()[r]
+}
+
+// ParseRole reads what [Role.String] returns.
+func ParseRole(text string) (Role, error) {
+	i := slices.Index(roleNames(), text)
+	if i < 0 {
+		return 0, fmt.Errorf("unknown role %.40q: use both, broker or controller", text)
+	}
+	return Role(i), nil
+}
+
+// Limits bounds what peers can make a node hold. Zero means the default:
+//
+//	MaxConnections        4,096
+//	MaxRequestBytes       32 MiB, for a client's request
+//	MaxNodeBytes          256 MiB, for a request between nodes and any response
+//	MaxRequestPartitions  2,000,000
+//	MaxRequestNames       200,000 topics, entities and settings
+//	IdleTimeout           10 minutes
+//	TransferTimeout       2 minutes
+type Limits = kafkawire.Limits
+
+// Config describes a node. Only Listen is required.
+type Config struct {
+	// ID is unique in the cluster, whatever the role, or else [AutoID].
+	ID cluster.BrokerID
+	// Listen is the host:port to bind. Port 0 picks a free one.
+	Listen string
+	// Advertise is the host:port that peers dial, if not the bound one. Port 0
+	// stands for the bound port.
+	Advertise string
+	// ListenerName is Kafka's name for that endpoint, PLAINTEXT by default. Beside
+	// Kafka's brokers, it must be the one that they use among themselves.
+	ListenerName string
+	// Rack keeps a partition's replicas apart. Give it on all brokers or on none.
+	Rack string
+	Role Role
+	// SessionTimeout is how long the store waits for a silent node before it counts
+	// as dead: [DefaultSessionTimeout] if zero. A store may grant another.
+	SessionTimeout time.Duration
+
+	// Handler is the service. With none, the node holds no data; see [broker.Dataless].
+	Handler broker.Handler
+	// CatchUp is how long a node without a Handler keeps a live follower out of
+	// the ISR.
+	CatchUp time.Duration
+	// ServiceAddress is where the service takes its own traffic. It reaches peers
+	// and clients as [cluster.Broker.ServiceAddress].
+	ServiceAddress string
+	// StorageID is drawn by the service when it first makes its storage, and kept in
+	// there. A broker that returns with another is not elected until it has caught up.
+	StorageID cluster.StorageID
+	// ClusterID is that of the cluster which the service's data belongs to. If it is
+	// given, the node refuses to start on any other store, an empty one included.
+	ClusterID string
+	// Replicas lists what the service holds at the start, so that it is told to
+	// delete what the broker has lost meanwhile. It needs ClusterID.
+	Replicas []broker.Replica
+	// ValidateSettings may refuse settings before they are stored. Any node may
+	// take a change, so give it to all.
+	ValidateSettings cluster.SettingsValidator
+
+	// TLS is used to listen and to dial. Only peers with a certificate signed by
+	// one of its ClientCAs, or else RootCAs, are admitted.
+	TLS *tls.Config
+	// NodeIdentities may send every request, and AdminIdentities may change topics
+	// and settings. Once any is listed, other peers may only ask questions. An
+	// identity is a certificate's common name, or one of its DNS or URI names.
+	NodeIdentities, AdminIdentities []string
+	// AllowPlaintext permits listening beyond loopback without TLS, where anyone who
+	// can connect can command the cluster.
+	AllowPlaintext bool
+	Limits         Limits
+	// Transport replaces Kafka's protocol over TCP, and with it the five fields above.
+	Transport cluster.Transport
+
+	// Controller tunes this node's work while it is the controller.
+	Controller controller.Options
+	// Random is the source of ids and of placement's offsets: crypto/rand if nil.
+	Random io.Reader
+	// Logger is silent if nil.
+	Logger hclog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, DefaultSessionTimeout)
+	c.ListenerName = strings.ToUpper(cmp.Or(c.ListenerName, cluster.DefaultListener)) // as Kafka does
+	if c.Handler == nil {
+		c.Handler = broker.Dataless{CatchUp: c.CatchUp}
+	}
+	if c.Random == nil {
+		c.Random = rand.Reader
+	}
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	if c.Transport == nil {
+		c.Transport = kafkawire.New(kafkawire.Config{
+			TLS: c.TLS, NodeIdentities: c.NodeIdentities, AdminIdentities: c.AdminIdentities,
+			Limits: c.Limits, Logger: c.Logger.Named("transport"),
+		})
+	}
+	return c
+}
+
+var (
+	listenerName = regexp.MustCompile(`^[A-Za-z0-9_-]*$`)
+	hostName     = regexp.MustCompile(`^[A-Za-z0-9_.:%-]*$`)
+)
+
+func (c Config) validate() error {
+	identities := len(c.NodeIdentities)+len(c.AdminIdentities) > 0
+	switch {
+	case c.ID < AutoID:
+		return fmt.Errorf("the id %d is negative", c.ID)
+	case c.Role > RoleController:
+		return fmt.Errorf("unknown Role %v", c.Role)
+	case c.SessionTimeout < 0 || c.CatchUp < 0:
+		return errors.New("neither SessionTimeout nor CatchUp can be negative")
+	case c.CatchUp > 0 && c.Handler != nil:
+		return errors.New("CatchUp is only for a node without a Handler")
+	case c.Role == RoleController && len(c.Replicas) > 0:
+		return errors.New("a node with RoleController holds no Replicas")
+	case !listenerName.MatchString(c.ListenerName):
+		return fmt.Errorf("the listener name %.40q may only have letters, digits, '_' and '-'", c.ListenerName)
+	case c.Transport != nil && (c.TLS != nil || identities || c.Limits != Limits{}):
+		return errors.New("TLS, identities and Limits belong to the default transport, but Transport is set")
+	case c.TLS == nil && identities:
+		return errors.New("NodeIdentities and AdminIdentities need TLS")
+	}
+	return c.validateAddresses()
+}
+
+func (c Config) validateAddresses() error {
+	host, _, err := splitAddress(c.Listen)
+	if err != nil {
+		return fmt.Errorf("the address to listen on: %w", err)
+	}
+	ip, _ := netip.ParseAddr(host)
+	if c.Transport == nil && c.TLS == nil && !c.AllowPlaintext && host != "localhost" && !ip.IsLoopback() {
+		return fmt.Errorf("listening on %s without TLS lets anyone who can connect command the cluster: set up TLS, or allow plaintext", c.Listen)
+	}
+	if c.Advertise != "" {
+		if host, _, err = splitAddress(c.Advertise); err != nil {
+			return fmt.Errorf("the address to advertise: %w", err)
+		}
+		ip, _ = netip.ParseAddr(host)
+	}
+	if host == "" || ip.IsUnspecified() {
+		return fmt.Errorf("peers cannot dial %s: advertise an address that names this host", cmp.Or(c.Advertise, c.Listen))
+	}
+	return nil
+}
+
+func splitAddress(address string) (host string, port int32, err error) {
+	host, digits, err := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(digits, 10, 16)
+	if err != nil || portErr != nil || !hostName.MatchString(host) {
+		return "", 0, fmt.Errorf("%.80q is not host:port", address)
+	}
+	return host, int32(number), nil
+}
+
+// self describes the node once it is bound.
+func (c Config) self(bound string) (cluster.Broker, error) {
+	_, boundPort, err := splitAddress(bound)
+	if err != nil {
+		return cluster.Broker{}, fmt.Errorf("the transport's address: %w", err)
+	}
+	// A name stays a name, since certificates are issued for it.
+	host, port, err := splitAddress(cmp.Or(c.Advertise, c.Listen))
+	e := cluster.Endpoint{Listener: c.ListenerName, Protocol: "PLAINTEXT", Host: host, Port: cmp.Or(port, boundPort)}
+	if c.TLS != nil {
+		e.Protocol = "SSL"
+	}
+	return cluster.Broker{
+		ID: c.ID, Endpoints: []cluster.Endpoint{e}, Rack: c.Rack, ServiceAddress: c.ServiceAddress,
+		Storage: c.StorageID, ControllerOnly: c.Role == RoleController,
+	}, err
+}

@@ -1,0 +1,217 @@
+package regent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/controller"
+	"github.com/regent/regent/coord"
+)
+
+const (
+	connectTimeout = 8 * time.Second
+	leaveTimeout   = 5 * time.Second
+)
+
+// Node is one running member of a cluster. It is safe for concurrent use.
+//
+// Its [broker.Member] answers what a service asks: its roles, who leads a
+// partition and at which address, metadata, settings and health. It also changes
+// an ISR, and takes reports of failed replicas.
+type Node struct {
+	*broker.Member
+
+	listener   cluster.Listener
+	sessions   *coord.Keeper
+	broker     *broker.Broker
+	controller *controller.Controller // nil with RoleBroker
+
+	stop     context.CancelFunc
+	done     chan struct{}
+	err      error // set before done is closed
+	closeErr error // likewise
+}
+
+// Start binds the node's address, registers it in the store and, unless its role
+// is [RoleBroker], has it run for controller. ctx bounds only the start. The store
+// stays the caller's, to close after the node.
+//
+// If the id or address is still registered, Start waits for that session to
+// expire, and fails if it does not. A start that fails for that, a bad config, a
+// taken port or another cluster's store has written nothing.
+func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
+	if store == nil {
+		return nil, errors.New("no store is given")
+	}
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("config: %w", err)
+	}
+	cfg = cfg.withDefaults()
+	listener, err := cfg.Transport.Listen(cfg.Listen)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{listener: listener, done: make(chan struct{})}
+	if err := n.join(ctx, store, cfg); err != nil {
+		_ = n.release() // the first error is the one to tell
+		return nil, err
+	}
+	running, stop := context.WithCancel(context.Background())
+	n.stop = stop
+	go n.run(running)
+	return n, nil
+}
+
+func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
+	self, err := cfg.self(n.listener.Address())
+	if err != nil {
+		return err
+	}
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	n.sessions, err = store.Keep(connecting, coord.SessionConfig{Timeout: cfg.SessionTimeout, Logger: cfg.Logger.Named("store")})
+	if err != nil {
+		return err
+	}
+
+	// Bad options must show before anything is written, when an automatic id is
+	// not known yet, so this controller is only a trial.
+	trial := self
+	trial.ID = max(trial.ID, 0)
+	if _, err := n.newController(cfg, trial); err != nil {
+		return err
+	}
+	n.broker, err = broker.Start(ctx, broker.Config{
+		Self: self, Sessions: n.sessions, Transport: cfg.Transport, Handler: cfg.Handler,
+		ClusterID: cfg.ClusterID, Replicas: cfg.Replicas, ValidateSettings: cfg.ValidateSettings,
+		UncleanElection: cfg.Controller.UncleanElection, Random: cfg.Random, Logger: cfg.Logger.Named("broker"),
+	})
+	if err != nil {
+		return err
+	}
+	n.Member = n.broker.Member
+	if cfg.Role != RoleBroker {
+		n.controller, err = n.newController(cfg, n.broker.Self())
+	}
+	return err
+}
+
+func (n *Node) newController(cfg Config, self cluster.Broker) (*controller.Controller, error) {
+	return controller.New(controller.Config{
+		Options: cfg.Controller, Self: self, Sessions: n.sessions, Transport: cfg.Transport,
+		Random: cfg.Random, Logger: cfg.Logger.Named("controller"), ValidateSettings: cfg.ValidateSettings,
+		Hint: func() []cluster.Topic { return n.broker.CompleteTopics() },
+	})
+}
+
+func (n *Node) run(ctx context.Context) {
+	defer close(n.done)
+	var parts sync.WaitGroup
+	served := make(chan error, 1)
+	parts.Go(func() { served <- n.listener.Serve(router{n}) })
+	governed := make(chan struct{})
+	go func() {
+		defer close(governed)
+		if n.controller != nil {
+			n.controller.Run(ctx)
+		}
+	}()
+
+	select {
+	case <-ctx.Done():
+	case <-n.broker.Done():
+		n.err = n.broker.Err()
+	case err := <-served:
+		n.err = errors.Join(errors.New("the listener has stopped"), err)
+	}
+	n.stop()
+	<-governed
+	n.closeErr = n.release()
+	parts.Wait()
+}
+
+// release ends whatever has been started. The service's roles end before the
+// session does, and so before anyone else is given them.
+func (n *Node) release() error {
+	_ = n.listener.Close() // it may have failed already
+	var err error
+	if n.broker != nil {
+		err = n.broker.Close()
+	}
+	if n.sessions != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+		defer cancel()
+		if closeErr := n.sessions.Close(ctx); closeErr != nil {
+			err = errors.Join(err, fmt.Errorf("the registration stays until its session expires: %w", closeErr))
+		}
+	}
+	return err
+}
+
+type router struct{ n *Node }
+
+func (r router) Serve(ctx context.Context, from cluster.Peer, req cluster.Request) (cluster.Response, error) {
+	if req.Class().ForController() && r.n.controller != nil {
+		return r.n.controller.Serve(ctx, from, req)
+	}
+	return r.n.broker.Serve(ctx, from, req)
+}
+
+// Address returns the host:port that the node advertises.
+func (n *Node) Address() string { return n.broker.Self().Endpoints[0].Address() }
+
+// ControllerStats describes this node's controller, which is inactive unless the
+// node has been elected.
+func (n *Node) ControllerStats() controller.Stats {
+	if n.controller == nil {
+		return controller.Stats{}
+	}
+	return n.controller.Stats()
+}
+
+// Shutdown has the node's leaderships moved to other brokers, waits until the
+// handler has been told, and closes the node. It returns the partitions that had
+// nowhere to go, which are now offline.
+//
+// The handover ends with ctx, or after 30 s if ctx has no deadline. If it fails,
+// the node is closed all the same, and all that it still led is returned. On a
+// node that has stopped, Shutdown does nothing.
+func (n *Node) Shutdown(ctx context.Context) (stranded []cluster.TopicPartition, err error) {
+	select {
+	case <-n.broker.Done():
+		<-n.done
+		return nil, nil
+	default:
+	}
+	stranded, err = n.broker.HandOver(ctx)
+	return stranded, errors.Join(err, n.Close())
+}
+
+// Close stops the node without a handover, and ends its registration, so that
+// the controller treats it as dead at once. It waits at most 5 s for the handler
+// to return, and as long for the store. It may be called again.
+func (n *Node) Close() error {
+	n.stop()
+	<-n.done
+	return n.closeErr
+}
+
+// Done is closed once the node has stopped, on request or by itself.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err says why the node stopped by itself: another process took its id while its
+// session was gone, the store now holds another cluster or was closed, or the
+// listener failed. It is nil otherwise. An outage of the store never stops a node.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
