@@ -80,16 +80,21 @@ func (s Situation) Enqueue(p *cluster.Partition, target []cluster.BrokerID) Deci
 	return s.conclude(p, d)
 }
 
+// Between returns the assignment of a partition on its way from origin to target.
+func Between(origin, target []cluster.BrokerID) cluster.Assignment {
+	removing := idsOutside(origin, target)
+	a := cluster.Assignment{Replicas: slices.Concat(target, removing), Adding: idsOutside(target, origin), Removing: removing}
+	if a.Moving() {
+		a.Before = origin
+	}
+	return a
+}
+
 // retarget points the partition from its origin to target. Replicas that an
 // earlier move added go at once, unless the partition depends on them.
 func (s Situation) retarget(d *Decision, target []cluster.BrokerID) {
 	p := &d.Next
-	origin := p.Origin()
-	removing := idsOutside(origin, target)
-	p.Assignment = cluster.Assignment{Replicas: slices.Concat(target, removing), Adding: idsOutside(target, origin), Removing: removing}
-	if p.Moving() {
-		p.Before = origin
-	}
+	p.Assignment = Between(p.Origin(), target)
 	if !s.confine(d, p.Replicas) {
 		adoptStrangers(p)
 	}
