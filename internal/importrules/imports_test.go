@@ -1,0 +1,96 @@
+// Package importrules tests which of the module's packages may import which,
+// and what a program that uses them links.
+package importrules
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/regent/regent"
+
+var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/layout", "internal/kafkawire"}
+
+// allowed lists what each package may import, besides the helpers under
+// internal/ that are not listed here themselves.
+var allowed = map[string][]string{
+	"coord":              {},
+	"coord/zookeeper":    {"coord"},
+	"coord/etcd":         {"coord"},
+	"coord/memory":       {"coord"},
+	"conformance":        {"coord", "coord/memory"},
+	"cluster":            {},
+	"fsm":                {"cluster"},
+	"internal/layout":    {"cluster", "coord"},
+	"internal/kafkawire": {"cluster"},
+	"controller":         {"cluster", "coord", "fsm", "internal/layout"},
+	"broker":             {"cluster", "coord", "internal/layout"},
+	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
+	"client":             {"cluster", "coord", "fsm", "internal/layout", "internal/kafkawire"},
+	"observe":            node,
+	"regenttest":         slices.Concat(node, []string{"client", "coord/memory"}),
+	"compare":            slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
+}
+
+// list runs go list in the module's root, and returns its lines with the
+// module's own packages named by their folders.
+func list(t *testing.T, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir = "../.."
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return strings.Split(strings.NewReplacer(module+"/", "./", module, "./.").Replace(strings.TrimSpace(string(out))), "\n")
+}
+
+func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
+	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		fields := strings.Fields(line)
+		pkg := strings.TrimPrefix(fields[0], "./")
+		may, ruled := allowed[pkg]
+		top, _, _ := strings.Cut(pkg, "/")
+		if !ruled {
+			require.Contains(t, []string{"internal", "cli", "cmd", "examples", "interop"}, top, "%s has no rule", pkg)
+		}
+		for _, imported := range fields[1:] {
+			if strings.HasPrefix(imported, "github.com/prometheus/") {
+				require.Equal(t, "observe", pkg, "only observe imports Prometheus")
+			}
+			own, ok := strings.CutPrefix(imported, "./")
+			if _, listed := allowed[own]; !ok || !ruled || strings.HasPrefix(own, "internal/") && !listed {
+				continue
+			}
+			require.Contains(t, may, own, "%s may not import %s", pkg, own)
+		}
+	}
+}
+
+func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
+	const etcd, etcdServer, grpc, zookeeper = "go.etcd.io/etcd", "go.etcd.io/etcd/server", "google.golang.org/grpc", "github.com/go-zookeeper"
+	testLibraries := []string{"testing", "github.com/stretchr", "pgregory.net/rapid", "github.com/anishathalye", "go.uber.org/goleak"}
+	for _, tc := range []struct{ packages, banned []string }{
+		{[]string{".", "./client", "./coord/zookeeper"}, append([]string{etcd, grpc}, testLibraries...)},
+		{[]string{".", "./client", "./coord/etcd"}, append([]string{zookeeper, etcdServer}, testLibraries...)},
+		{[]string{"./conformance", "./regenttest", "./cli"}, []string{etcd, grpc, zookeeper}},
+	} {
+		for _, linked := range list(t, append([]string{"-deps"}, tc.packages...)...) {
+			for _, banned := range tc.banned {
+				require.False(t, linked == banned || strings.HasPrefix(linked, banned+"/"), "%v link %s", tc.packages, linked)
+			}
+		}
+	}
+}
+
+func TestDecisionsArePure(t *testing.T) {
+	for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./fsm")[0]) {
+		top, _, _ := strings.Cut(imported, "/")
+		require.NotContains(t, []string{"context", "crypto", "io", "net", "os", "sync", "time"}, top, "fsm imports %s", imported)
+		require.NotContains(t, imported, "rand")
+	}
+}
