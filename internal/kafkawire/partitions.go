@@ -174,7 +174,7 @@ func serveElectLeaders(x *exchange, in *kmsg.ElectLeadersRequest) kmsg.Response 
 	out := &kmsg.ElectLeadersResponse{}
 	if x.err != nil {
 		resp.Results = convert(req.Partitions, func(tp *cluster.TopicPartition) cluster.PartitionResult {
-			return cluster.PartitionResult{TopicPartition: *tp, Err: x.err}
+			return cluster.PartitionResult{TopicPartition: *tp, Err: cluster.Code(codeOf(x.err))}
 		})
 		// Kafka says NOT_CONTROLLER on the partitions alone.
 		if len(resp.Results) == 0 || cluster.CodeOf(x.err) != cluster.ErrNotController {

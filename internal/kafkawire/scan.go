@@ -5,6 +5,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// maxTopicBytes is a little above the longest legal name with its length.
+const maxTopicBytes = 256
+
 // scanner counts what a request lists, without allocating. The size of a frame is
 // a poor bound on memory: two bytes can decode to a hundred.
 type scanner struct {
@@ -13,6 +16,9 @@ type scanner struct {
 	flexible bool
 	// names counts topics, entities, settings, brokers and tagged fields.
 	names, partitions int
+	// longestTopic is among the names that are repeated for each partition, once
+	// decoded or answered.
+	longestTopic int
 }
 
 func measure(a api, req kmsg.Request, body []byte) (*scanner, error) {
@@ -38,6 +44,12 @@ func (s *scanner) text() {
 	} else {
 		s.skip(max(int(s.Int16()), 0))
 	}
+}
+
+func (s *scanner) topic() {
+	before := len(s.Src)
+	s.text()
+	s.longestTopic = max(s.longestTopic, before-len(s.Src))
 }
 
 func (s *scanner) length() int {
@@ -116,7 +128,7 @@ func (s *scanner) leaderAndISR() {
 	s.since(7, 1)
 	s.since(5, 1)
 	s.eachName(func() {
-		s.text()
+		s.topic()
 		s.since(5, 16)
 		s.eachPartition(func() {
 			s.state()
@@ -154,7 +166,7 @@ func (s *scanner) stopReplica() {
 		return
 	}
 	s.since(4, 1)
-	s.eachName(func() { s.text(); s.eachPartition(func() { s.skip(9) }) })
+	s.eachName(func() { s.topic(); s.eachPartition(func() { s.skip(9) }) })
 }
 
 func (s *scanner) controlledShutdown()  { s.skip(4); s.since(2, 8) }
@@ -164,7 +176,7 @@ func (s *scanner) alterPartition() {
 	s.skip(12)
 	s.eachName(func() {
 		if s.since(2, 16); s.version < 2 {
-			s.text()
+			s.topic()
 		}
 		s.eachPartition(func() {
 			if s.skip(8); s.version < 3 {
@@ -182,7 +194,7 @@ func (s *scanner) assignments() { s.eachPartition(func() { s.skip(4); s.ints() }
 func (s *scanner) settings()    { s.eachName(func() { s.text(); s.text() }) }
 
 func (s *scanner) partitionLists() {
-	s.eachName(func() { s.text(); s.partitions += s.ints() })
+	s.eachName(func() { s.topic(); s.partitions += s.ints() })
 }
 
 func (s *scanner) createTopics() {
@@ -205,7 +217,7 @@ func (s *scanner) createPartitions() {
 	s.skip(5)
 }
 
-func (s *scanner) reassign()          { s.skip(4); s.eachName(func() { s.text(); s.assignments() }) }
+func (s *scanner) reassign()          { s.skip(4); s.eachName(func() { s.topic(); s.assignments() }) }
 func (s *scanner) listReassignments() { s.skip(4); s.partitionLists() }
 func (s *scanner) electLeaders()      { s.since(1, 1); s.partitionLists(); s.skip(4) }
 

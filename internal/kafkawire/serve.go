@@ -143,6 +143,8 @@ func (c *inbound) decode(x *exchange, f *frame, a api, req kmsg.Request) (releas
 		x.refuse(cluster.ErrInvalidRequest.Errorf("the request lists %d partitions; the limit is %d", size.partitions, c.cfg.MaxRequestPartitions))
 	case size.names > maxNames:
 		x.refuse(cluster.ErrInvalidRequest.Errorf("the request lists %d topics and other names; the limit is %d", size.names, maxNames))
+	case size.longestTopic > maxTopicBytes:
+		x.refuse(cluster.ErrInvalidTopic.Errorf("a topic's name is too long"))
 	default:
 		mendStopReplica(req, body)
 		err = req.ReadFrom(body)
