@@ -105,7 +105,7 @@ func (n *Node) newController(cfg Config, self cluster.Broker) (*controller.Contr
 	return controller.New(controller.Config{
 		Options: cfg.Controller, Self: self, Sessions: n.sessions, Transport: cfg.Transport,
 		Random: cfg.Random, Logger: cfg.Logger.Named("controller"), ValidateSettings: cfg.ValidateSettings,
-		Hint: func() []cluster.Topic { return n.broker.CompleteTopics() },
+		Hint: func() cluster.Metadata { return n.broker.Hint() },
 	})
 }
 

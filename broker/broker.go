@@ -129,17 +129,27 @@ func (b *Broker) Self() cluster.Broker {
 	return self
 }
 
-// CompleteTopics returns the cached topics, or nil unless they stem from a
-// controller's complete state.
-func (b *Broker) CompleteTopics() []cluster.Topic {
+// Hint returns what the last controller has told this node, for its own to take
+// over from. Topics is nil unless it stems from a complete state.
+func (b *Broker) Hint() cluster.Metadata {
 	b.mu.Lock()
-	if !b.view.complete || b.wentBack != nil {
+	if b.wentBack != nil {
 		b.mu.Unlock()
-		return nil
+		return cluster.Metadata{ClusterID: b.clusterID, Controller: cluster.NoBroker}
 	}
-	topics := b.view.snapshot()
+	hint := cluster.Metadata{
+		ClusterID: b.clusterID, Controller: b.view.sender().ID,
+		ControllerEpoch: b.view.source.ControllerEpoch, Brokers: b.view.listBrokers(),
+	}
+	var topics []viewTopic
+	if b.view.complete {
+		topics = b.view.snapshot()
+	}
 	b.mu.Unlock()
-	return unpackTopics(topics)
+	if topics != nil {
+		hint.Topics = unpackTopics(topics)
+	}
+	return hint
 }
 
 // Done is closed when the broker stops, by Close or by itself.

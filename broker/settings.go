@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -139,7 +140,7 @@ func (m *Member) readNotices(ctx context.Context, s *coord.Session, names []stri
 	for i, node := range nodes {
 		if e, err := layout.DecodeSettingsNotice(node.Data); err == nil {
 			wanted[e] = true
-		} else {
+		} else if !errors.Is(err, layout.ErrOtherEntity) {
 			m.log.Warn("cannot read a notice of changed settings; reading all settings", "path", paths[i], "error", err)
 			unclear = true
 		}

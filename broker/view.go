@@ -212,10 +212,7 @@ func (m *Member) describe(refs []cluster.TopicRef) *cluster.MetadataResponse {
 // listBrokers includes the active controller, which clients must be able to
 // reach, and before the first update this node.
 func (m *Member) listBrokers() []cluster.Broker {
-	var brokers []cluster.Broker
-	for _, b := range m.view.brokers {
-		brokers = append(brokers, cloneBroker(b.Broker))
-	}
+	brokers := m.view.listBrokers()
 	if len(brokers) == 0 {
 		self := cloneBroker(m.self)
 		self.Epoch = m.epoch
@@ -225,6 +222,17 @@ func (m *Member) listBrokers() []cluster.Broker {
 	if c.ID != cluster.NoBroker && !slices.ContainsFunc(brokers, func(b cluster.Broker) bool { return b.ID == c.ID }) {
 		brokers = append(brokers, cloneBroker(c))
 	}
-	slices.SortFunc(brokers, func(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(brokers, compareBrokers)
 	return brokers
 }
+
+func (v *view) listBrokers() []cluster.Broker {
+	var brokers []cluster.Broker
+	for _, b := range v.brokers {
+		brokers = append(brokers, cloneBroker(b.Broker))
+	}
+	slices.SortFunc(brokers, compareBrokers)
+	return brokers
+}
+
+func compareBrokers(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) }
