@@ -3,10 +3,12 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -65,7 +67,7 @@ func UnderReplicated(p *cluster.Partition) bool {
 }
 
 // Moving reports whether p has a move that is running or queued.
-func Moving(p *cluster.Partition) bool { return p.Moving() || len(p.Queued) > 0 }
+func Moving(p *cluster.Partition) bool { return p.Moving() || fsm.Waiting(p) }
 
 // Description is the cluster as the store holds it. It is read in several steps,
 // so a change that is under way may show in part.
@@ -102,7 +104,7 @@ func (r *reader) describe(ctx context.Context, named []string) (*Description, er
 		return nil, err
 	}
 	d := &Description{Controller: o.holder, ControllerEpoch: o.epoch, Brokers: []Broker{}}
-	if d.ClusterID, err = layout.ReadClusterID(ctx, r.s); transient(err) {
+	if d.ClusterID, err = layout.ReadClusterID(ctx, r.s); transient(err) || errors.Is(err, layout.ErrNewerFormat) {
 		return nil, err
 	} else if err != nil {
 		r.note("", layout.ClusterID, err)

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/regent/regent"
+	"github.com/regent/regent/cluster"
+)
+
+// brokerFlags is what does not go into the node's config as it is.
+type brokerFlags struct {
+	id, role                   string
+	autoRebalance, deleteTopic bool
+	child                      bool
+}
+
+func (a *app) brokerCommand() *cobra.Command {
+	var (
+		cfg   regent.Config
+		flags brokerFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "broker --id N --listen HOST:PORT",
+		Short: "Run a node that holds no data",
+		Long: `Run a node that holds no data.
+
+SIGTERM or Ctrl-C hands its partitions over, for at most --timeout, and exits.
+A second signal exits at once.`,
+		Example: `  regent broker --store zk://127.0.0.1:2181/orders --id 1 --listen 127.0.0.1:9092
+  regent broker --id 2 --listen :9092 --advertise b2.example.com:9092 --rack east \
+    --tls-cert node.pem --tls-key node.key --tls-ca ca.pem --node-identity node --admin-identity ops`,
+		Args: takes(0, 0),
+	}
+	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+		if cmd.Flags().Changed("id") && flags.id == "" {
+			return usagef("--id is empty; leave it out to draw an id from the store")
+		}
+		if err := a.completeConfig(&cfg, flags); err != nil {
+			return err
+		}
+		return a.runBroker(ctx, cfg, flags.child)
+	})
+	f := cmd.Flags()
+	f.StringVar(&flags.id, "id", "", "the broker's id, a `NUMBER` (default: a new one from the store, from 1001)")
+	f.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to serve on")
+	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` at which others reach it (default: --listen)")
+	f.StringVar(&cfg.ListenerName, "listener-name", "", "the listener's `NAME`, to match that of Kafka brokers")
+	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
+	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
+	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long after a crash it counts as gone")
+	f.DurationVar(&cfg.CatchUp, "catch-up", 0, "how long a live follower stays out of the ISR")
+	f.BoolVar(&flags.autoRebalance, "auto-rebalance", true, "as controller, give partitions back to their preferred leaders")
+	f.DurationVar(&cfg.Controller.RebalanceInterval, "rebalance-interval", 300*time.Second, "how often it looks for that")
+	f.BoolVar(&flags.deleteTopic, "topic-deletion", true, "as controller, allow topics to be deleted")
+	f.StringArrayVar(&cfg.NodeIdentities, "node-identity", nil, "a certificate `NAME` that may act as a node; repeat for more")
+	f.StringArrayVar(&cfg.AdminIdentities, "admin-identity", nil, "a certificate `NAME` that may ask for changes; repeat for more")
+	plaintextFlag(cmd, &cfg.AllowPlaintext)
+	f.BoolVar(&flags.child, "demo-child", false, "ignore Ctrl-C, and exit when standard input closes")
+	f.Lookup("demo-child").Hidden = true
+	return cmd
+}
+
+func plaintextFlag(cmd *cobra.Command, allow *bool) {
+	cmd.Flags().BoolVar(allow, "allow-plaintext", false, "listen beyond loopback without TLS, open to anyone who can connect")
+}
+
+func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) {
+	cfg.ID = regent.AutoID
+	if flags.id != "" {
+		if cfg.ID, err = parseBrokerID(flags.id); err != nil {
+			return err
+		}
+	}
+	if cfg.Role, err = regent.ParseRole(flags.role); err != nil {
+		return asUsage(err)
+	}
+	switch {
+	case cfg.SessionTimeout <= 0 || cfg.Controller.RebalanceInterval <= 0:
+		return usagef("--session-timeout and --rebalance-interval must be above 0")
+	case cfg.CatchUp < 0:
+		return usagef("--catch-up cannot be negative")
+	case len(cfg.NodeIdentities)+len(cfg.AdminIdentities) > 0 && a.nodeTLS.ca == "":
+		return usagef("--node-identity and --admin-identity name certificates, so they need --tls-cert, --tls-key and --tls-ca")
+	}
+	if err := a.checkListen(cfg.Listen, cfg.AllowPlaintext); err != nil {
+		return err
+	}
+	cfg.Controller.DisableAutoRebalance, cfg.Controller.DisableTopicDeletion = !flags.autoRebalance, !flags.deleteTopic
+	a.logLevel = cmp.Or(a.logLevel, "info")
+	cfg.Logger = a.logger()
+	cfg.TLS, err = a.nodeTLS.load(cfg.Logger)
+	return err
+}
+
+func (a *app) runBroker(ctx context.Context, cfg regent.Config, child bool) error {
+	if child {
+		signal.Ignore(os.Interrupt)
+		go func() {
+			_, _ = io.Copy(io.Discard, a.stdin) // it ends when the demo does, however that ends
+			os.Exit(exitFailure)
+		}()
+	}
+	store, err := a.openStore()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }()
+	node, err := regent.Start(ctx, store, cfg)
+	if err != nil {
+		return err
+	}
+	err = a.announce(struct {
+		ID        cluster.BrokerID `json:"id"`
+		Address   string           `json:"address"`
+		ClusterID string           `json:"cluster_id"`
+	}{node.ID(), node.Address(), node.ClusterID()}, func() {
+		a.out.linef("Broker %d is serving at %s, on %v.", node.ID(), node.Address(), store)
+	})
+	if err != nil {
+		cfg.Logger.Warn("cannot write to standard output", "error", err)
+	}
+	select {
+	case <-node.Done():
+		return fmt.Errorf("broker %d stopped: %w", node.ID(), node.Err())
+	case <-ctx.Done():
+	}
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+	defer cancel()
+	stranded, err := node.Shutdown(leaving)
+	if len(stranded) > 0 {
+		cfg.Logger.Warn("no other replica could take over these partitions", "count", len(stranded), "partitions", some(stranded))
+	}
+	if err != nil {
+		return fmt.Errorf("broker %d stopped without a full handover: %w", node.ID(), err)
+	}
+	return nil
+}

@@ -1,0 +1,226 @@
+// Package cli is the regent command line, for any set of backends. It links no
+// store itself: a main function names the URL schemes, and gets every command for
+// them. See [Main].
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/regent/regent/coord"
+)
+
+// StoreConfig is what the command line knows about a store.
+type StoreConfig struct {
+	// Servers holds at least one HOST or HOST:PORT.
+	Servers []string
+	// Root is a valid path, and "/" if the URL has none.
+	Root string
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// User and Password are both set or both empty.
+	User, Password string
+	Logger         hclog.Logger
+}
+
+// Opener opens one kind of store. It should not wait for the servers.
+type Opener func(StoreConfig) (*coord.Store, error)
+
+// EmbeddedConfig describes a store to run inside this process.
+type EmbeddedConfig struct {
+	// Dir holds the data, and is made if it is missing.
+	Dir string
+	// Listen is a HOST:PORT; port 0 picks a free one.
+	Listen string
+	// CertFile, KeyFile and CAFile are all set or all empty. They turn on TLS, with
+	// client certificates.
+	CertFile, KeyFile, CAFile string
+}
+
+// Embedded is a store that runs inside this process.
+type Embedded struct {
+	// URL reaches it, with one of the schemes in [Options].
+	URL string
+	// Done is closed if it stops by itself.
+	Done <-chan struct{}
+	// Stop returns once the port and the folder are free.
+	Stop func()
+}
+
+// Options is what a main function supplies.
+type Options struct {
+	// Stores maps each URL scheme to its backend. A URL without a scheme means "zk".
+	Stores map[string]Opener
+	// Embed, if set, serves "store serve", and "demo" without --store. Its context
+	// bounds only the starting.
+	Embed func(context.Context, EmbeddedConfig) (Embedded, error)
+}
+
+// Exit codes.
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Main runs the command in os.Args and exits. The first SIGINT or SIGTERM asks
+// the command to stop, and a second ends the process. The demo starts its brokers
+// by running this same program.
+func Main(opts Options) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	os.Exit(Run(ctx, opts, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// Run runs one command until it is done or ctx ends. It returns the exit code:
+// 0 for success, 1 for failure and 2 for wrong usage.
+func Run(ctx context.Context, opts Options, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{opts: opts, stdin: stdin, out: newPrinter(stdout), stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.InitDefaultCompletionCmd()
+	demandSubcommands(root)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if flushErr := a.out.flush(); err == nil && flushErr != nil {
+		err = failure{flushErr}
+	}
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errHelpShown):
+		return exitUsage
+	case errors.As(err, new(failure)):
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		}
+		a.printError(err, "")
+		return exitFailure
+	}
+	a.printError(err, fmt.Sprintf(" (see '%s --help')", cmd.CommandPath()))
+	return exitUsage
+}
+
+// failure marks an error of the work itself. Any other is one of usage.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// usageError is wrong usage that only the command could find.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usageError{err}
+}
+
+// listError is the one kind of error that takes several lines.
+type listError struct {
+	summary string
+	items   []string
+}
+
+func (e listError) Error() string { return e.summary }
+
+// userInfo finds credentials in a URL that was given in the wrong place, and that
+// an error would otherwise repeat.
+var userInfo = regexp.MustCompile(`://\S*@`)
+
+func (a *app) printError(err error, hint string) {
+	text := strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' }), "; ")
+	a.progressf("regent: %s%s", userInfo.ReplaceAllString(text, "://...@"), hint)
+	var list listError
+	if errors.As(err, &list) {
+		for _, item := range list.items {
+			a.progressf("  %s", item)
+		}
+	}
+}
+
+// action makes work a command's body.
+func action(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := work(cmd.Context(), args)
+		if err == nil || errors.As(err, new(usageError)) {
+			return err
+		}
+		return failure{err}
+	}
+}
+
+var errHelpShown = errors.New("no command was given")
+
+// demandSubcommands makes a missing or mistyped subcommand wrong usage, where
+// cobra would print help and succeed.
+func demandSubcommands(cmd *cobra.Command) {
+	if !cmd.HasSubCommands() {
+		return
+	}
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.SuggestionsMinimumDistance = 2
+	cmd.FParseErrWhitelist.UnknownFlags = true // they belong to the mistyped command
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			cmd.SetOut(cmd.ErrOrStderr())
+			return errors.Join(errHelpShown, cmd.Help())
+		}
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+		}
+		return fmt.Errorf("unknown command %q", args[0])
+	}
+	for _, sub := range cmd.Commands() {
+		demandSubcommands(sub)
+	}
+}
+
+func group(use, short string, subs ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short}
+	cmd.AddCommand(subs...)
+	return cmd
+}
+
+// takes checks the number of arguments; most is -1 for any number.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: %s %s", cmd.Parent().CommandPath(), cmd.Use)
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %.80q", args[most])
+		}
+		return nil
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := group("regent", "Run and operate a cluster with Kafka's controller, on a store of your choice",
+		a.demoCommand(), a.brokerCommand(), a.statusCommand(), a.topicsCommand(), a.configsCommand(),
+		a.reassignCommand(), a.brokersCommand(), a.electCommand(), a.storeCommand(), a.conformCommand(), a.versionCommand())
+	root.Example = `  regent demo
+  export REGENT_STORE=zk://127.0.0.1:2181/orders
+  regent broker --id 1 --listen 127.0.0.1:9092
+  regent topics create orders --partitions 6 --replication-factor 1
+  regent status`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Version = buildVersion().Version
+	a.addGlobalFlags(root)
+	return root
+}

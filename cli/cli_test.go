@@ -1,0 +1,225 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/memory"
+)
+
+// shell runs commands on a backend of its own, as another main would.
+type shell struct {
+	t      *testing.T
+	opts   Options
+	opened []StoreConfig
+	stdin  string
+}
+
+func newShell(t *testing.T) *shell {
+	t.Setenv("REGENT_STORE", "mem://local/root")
+	store, sh := memory.New(), &shell{t: t}
+	t.Cleanup(func() { _ = store.Close() })
+	sh.opts.Stores = map[string]Opener{"mem": func(c StoreConfig) (*coord.Store, error) {
+		sh.opened = append(sh.opened, c)
+		return store.Sub(c.Root)
+	}}
+	return sh
+}
+
+func (sh *shell) exits(code int, args ...string) (stdout, stderr string) {
+	sh.t.Helper()
+	var out, errOut strings.Builder
+	require.Equal(sh.t, code, Run(sh.t.Context(), sh.opts, args, strings.NewReader(sh.stdin), &out, &errOut), "%q: %s", args, &errOut)
+	return out.String(), errOut.String()
+}
+
+func (sh *shell) ok(args ...string) string {
+	sh.t.Helper()
+	stdout, _ := sh.exits(exitOK, args...)
+	return stdout
+}
+
+func TestWrongUsageIsOneLineAndTouchesNoStore(t *testing.T) {
+	sh := newShell(t)
+	for line, cause := range map[string]string{
+		"statsu":                                 `did you mean "status"`,
+		"topics craete t --partitions 3":         `did you mean "create"`,
+		"completion tcsh":                        "unknown command",
+		"status --nope":                          "unknown flag",
+		"status extra":                           "unexpected argument",
+		"status --timeout 0s":                    "--timeout",
+		"status --log-level loud":                "--log-level",
+		"status --store http://a:1":              "mem://",
+		"status --store mem://a:x":               "port",
+		"status --store=":                        "no store is given",
+		"status --store-user me":                 "password",
+		"status --tls-cert a.pem":                "--tls-key",
+		"topics create":                          "missing",
+		"topics create a/b":                      "contains '/'",
+		"topics create t --partitions 0":         "from 1 to",
+		"topics create t --partitions -1":        "from 1 to",
+		"topics create t --partitions x":         "--partitions",
+		"topics create t --config k":             "KEY=VALUE",
+		"topics create t --replica-assignment ,": "empty",
+		"topics create t --replica-assignment=":  "empty",
+		"topics expand t":                        "--partitions",
+		"configs get things":                     "unknown entity type",
+		"configs set topics t a=1 a=2":           "twice",
+		"configs unset topics t a=1":             "without a value",
+		"brokers remove one":                     "not a broker id",
+		"elect unclean":                          "--topic or --all",
+		"elect preferred --topic=":               "empty",
+		"elect preferred --partition 1":          "needs --topic",
+		"reassign cancel":                        "exactly one",
+		"reassign execute - --max-moves 0":       "at least 1",
+		"reassign generate --without=":           "empty",
+		"store get brokers":                      "start with /",
+		"store rm // --recursive":                "empty name",
+		"broker --id 1":                          "--listen",
+		"broker --id -1 --listen localhost:0":    "not a broker id",
+		"broker --listen 0.0.0.0:0":              "--allow-plaintext",
+		"broker --listen localhost:0 --role x":   "role",
+		"broker --listen localhost:0 --tls":      "--tls-ca",
+	} {
+		stdout, stderr := sh.exits(exitUsage, strings.Fields(line)...)
+		assert.Empty(t, stdout, line)
+		assert.Contains(t, stderr, cause, line)
+		assert.Equal(t, 1, strings.Count(stderr, "\n"), "%s: %s", line, stderr)
+	}
+	assert.Empty(t, sh.opened)
+}
+
+func TestHelp(t *testing.T) {
+	sh := newShell(t)
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		args := strings.Fields(cmd.CommandPath())[1:]
+		if cmd.HasSubCommands() {
+			_, stderr := sh.exits(exitUsage, args...)
+			assert.Contains(t, stderr, "Available Commands:")
+		} else {
+			assert.Contains(t, sh.ok(append(args, "--help")...), "Examples:\n", args)
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit((&app{}).rootCommand())
+	assert.Contains(t, sh.ok("completion", "bash"), "__start_regent")
+	assert.Contains(t, sh.ok("__complete", "reassign", "ex"), "execute")
+	assert.Contains(t, sh.ok("version", "--json"), `"go":"go`)
+}
+
+func TestSecretsReachOnlyTheBackend(t *testing.T) {
+	sh := newShell(t)
+	file := filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(file, []byte("\ufeffhunter2 \r\n"), 0o600))
+	sh.ok("store", "ls", "--store-user", "me", "--store-password-file", file)
+	t.Setenv("REGENT_STORE_USER", "you")
+	t.Setenv("REGENT_STORE_PASSWORD", "hunter2")
+	sh.ok("store", "ls")
+	assert.Equal(t, []string{"me", "hunter2 ", "you", "hunter2"}, []string{sh.opened[0].User, sh.opened[0].Password, sh.opened[1].User, sh.opened[1].Password})
+
+	for line, code := range map[string]int{
+		"status --log-level debug":             exitFailure,
+		"status --help":                        exitOK,
+		"status --store mem://me:hunter2@a:1":  exitUsage,
+		"status mem://me:hunter2@a:1":          exitUsage,
+		"status --store-password=hunter2":      exitUsage,
+		"status --store-password-file hunter2": exitFailure,
+	} {
+		stdout, stderr := sh.exits(code, strings.Fields(line)...)
+		assert.NotContains(t, stdout+stderr, "hunter2", line)
+	}
+}
+
+func TestStoreCommands(t *testing.T) {
+	sh := newShell(t)
+	sh.stdin = "\xff\x1b[2J\n"
+	assert.Equal(t, "Created /a/b/c: 6 bytes, version 0.\n", sh.ok("store", "set", "/a/b/c", "-"))
+	assert.Equal(t, `\xff\x1b[2J`+"\n", sh.ok("store", "get", "/a/b/c"))
+	assert.Equal(t, sh.stdin, sh.ok("store", "get", "/a/b/c", "--raw"))
+	var node nodeResult
+	require.NoError(t, json.Unmarshal([]byte(sh.ok("store", "get", "/a/b/c", "--json")), &node))
+	assert.Equal(t, sh.stdin, string(node.Base64))
+	sh.exits(exitFailure, "store", "set", "/a/b/c", "x", "--if-version", "7")
+	sh.ok("store", "set", "/a/b/c", "x", "--if-version", "0")
+
+	_, stderr := sh.exits(exitFailure, "store", "rm", "/a")
+	assert.Contains(t, stderr, "--recursive")
+	assert.Equal(t, "Would delete /a and 2 nodes below it: /a/b, /a/b/c\n", sh.ok("store", "rm", "/a/", "-r", "--dry-run"))
+	assert.Equal(t, "/a\n/a/b\n/a/b/c\n", sh.ok("store", "ls", "-r"))
+	assert.Contains(t, sh.ok("store", "rm", "/a", "--recursive"), "2 nodes")
+	assert.Equal(t, "[]\n", sh.ok("store", "ls", "--json"))
+	_, stderr = sh.exits(exitFailure, "store", "rm", "/a", "--recursive")
+	assert.Contains(t, stderr, "there is no node /a")
+}
+
+func TestStoredTextCannotDriveTheTerminal(t *testing.T) {
+	sh := newShell(t)
+	const evil = `\u001b[2J\u009b\nforged`
+	for path, data := range map[string]string{
+		"/cluster/id":              `{"version":"1","id":"x"}`,
+		"/brokers/ids/1":           `{"version":3,"host":"h","port":1,"endpoints":["PLAINTEXT://h:1"],"rack":"` + evil + `"}`,
+		"/brokers/topics/t":        `{"version":1,"partitions":{"0":[1]}}`,
+		"/brokers/topics/\u202eb":  "\x1b[2J",
+		"/config/topics/t":         `{"version":1,"config":{"k":"` + evil + `"}}`,
+		"/regent/report":           `{"version":1,"decisions":[{"topic":"t","subject":"t-0","text":"` + evil + `"}]}`,
+		"/admin/delete_topics/nil": "",
+	} {
+		sh.ok("store", "set", path, data)
+	}
+	for _, line := range []string{"status", "brokers list", "topics describe", "topics describe t", "configs get topics", "configs get topics t"} {
+		for _, format := range []string{"--json=false", "--json"} {
+			out := sh.ok(append(strings.Fields(line), format)...)
+			assert.Contains(t, out, "forged", line)
+			assert.False(t, strings.ContainsAny(out, "\x1b\u009b\u202e") || strings.Contains(out, "\nforged"), "%s: %q", line, out)
+		}
+	}
+}
+
+func TestLargeClustersStayReadable(t *testing.T) {
+	const n = 100_000
+	topic := client.Topic{Topic: cluster.Topic{Name: "big", Partitions: make([]cluster.Partition, n)}}
+	status := &client.Status{Partitions: n}
+	for i := range topic.Partitions {
+		p := &topic.Partitions[i]
+		p.ID, p.Replicas, p.Leader, p.ISR = cluster.PartitionID(i), []cluster.BrokerID{1, 2}, 1, []cluster.BrokerID{1}
+		status.UnderReplicated = append(status.UnderReplicated, cluster.TopicPartition{Topic: "big", Partition: p.ID})
+		status.Report.Decisions = append(status.Report.Decisions, cluster.Note{Subject: "big", Text: fmt.Sprint("decision ", i)})
+	}
+	topic.Partitions[77_777].Leader = cluster.NoBroker
+
+	var out strings.Builder
+	p := newPrinter(&out)
+	p.printStatus(status, false)
+	p.printTopic(topic, summarize(topic), true)
+	require.NoError(t, p.flush())
+	assert.Less(t, out.Len(), 3000)
+	for _, want := range []string{"100000: big-0,", "and 99990 more", "decision 99999", "1 offline", "77777 "} {
+		assert.Contains(t, out.String(), want)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }
+
+func TestUnwrittenResultIsAFailure(t *testing.T) {
+	var stderr strings.Builder
+	assert.Equal(t, exitFailure, Run(context.Background(), Options{}, []string{"version"}, nil, fullDisk{}, &stderr))
+	assert.Contains(t, stderr.String(), "no space left")
+}

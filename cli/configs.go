@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+)
+
+func (a *app) configsCommand() *cobra.Command {
+	cmd := group("configs", "Read and change the settings of topics, brokers, clients and users",
+		a.configsGetCommand(),
+		a.configsEditCommand(cluster.EditSet, &cobra.Command{
+			Use:   "set TYPE NAME KEY=VALUE...",
+			Short: "Set settings, all or none",
+			Example: `  regent configs set topics orders min.insync.replicas=2 retention.ms=86400000
+  regent configs set brokers '<default>' unclean.leader.election.enable=false`,
+		}),
+		a.configsEditCommand(cluster.EditUnset, &cobra.Command{
+			Use:     "unset TYPE NAME KEY...",
+			Short:   "Remove settings",
+			Example: "  regent configs unset topics orders retention.ms",
+		}))
+	for _, sub := range cmd.Commands() {
+		sub.Long = sub.Short + ".\n\nTYPE is topics, brokers, clients or users. Except for topics, the NAME\n'<default>' holds the type's defaults."
+		sub.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return []string{"topics", "brokers", "clients", "users"}, cobra.ShellCompDirectiveNoFileComp
+		}
+	}
+	return cmd
+}
+
+// parseEntity takes the type in the singular too.
+func parseEntity(kind, name string) (cluster.Entity, error) {
+	if slices.Contains([]string{"topic", "broker", "client", "user"}, kind) {
+		kind += "s"
+	}
+	e := cluster.Entity{Type: cluster.EntityType(kind), Name: name}
+	return e, asUsage(e.Validate())
+}
+
+// parseSettings's errors repeat no value, which may be a secret.
+func parseSettings(pairs []string) (cluster.Settings, error) {
+	settings := cluster.Settings{}
+	for i, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if key = strings.TrimSpace(key); !ok || key == "" {
+			return nil, usagef("setting %d is not of the form KEY=VALUE", i+1)
+		}
+		if _, twice := settings[key]; twice {
+			return nil, usagef("setting %.60q is given twice", key)
+		}
+		settings[key] = value
+	}
+	return settings, asUsage(cluster.ValidateSettings(cluster.Entity{}, settings, nil))
+}
+
+type entitySettings struct {
+	cluster.Entity
+	Settings cluster.Settings `json:"settings"`
+}
+
+func readSettings(ctx context.Context, c *client.Client, e cluster.Entity) (entitySettings, error) {
+	settings, err := c.Settings(ctx, e)
+	if settings == nil {
+		settings = cluster.Settings{}
+	}
+	return entitySettings{e, settings}, err
+}
+
+func (p *printer) printSettings(prefix string, s cluster.Settings) {
+	for _, key := range slices.Sorted(maps.Keys(s)) {
+		p.linef("%s%s=%s", prefix, key, s[key])
+	}
+}
+
+func (a *app) showSettings(ctx context.Context, c *client.Client, e cluster.Entity) error {
+	found, err := readSettings(ctx, c, e)
+	if err != nil {
+		return err
+	}
+	return a.result(found, func() {
+		if a.out.printSettings("", found.Settings); len(found.Settings) == 0 {
+			a.progressf("%v has no settings of its own.", e)
+		}
+	})
+}
+
+func (a *app) showAllSettings(ctx context.Context, c *client.Client, kind cluster.EntityType) error {
+	entities, err := c.Entities(ctx, kind)
+	if err != nil {
+		return err
+	}
+	all, unreadable := []entitySettings{}, listError{summary: "some settings cannot be read:"}
+	for _, e := range entities {
+		switch found, err := readSettings(ctx, c, e); {
+		case storeLost(err):
+			return err
+		case err != nil:
+			unreadable.items = append(unreadable.items, e.String()+": "+err.Error())
+		case len(found.Settings) > 0:
+			all = append(all, found)
+		}
+	}
+	err = a.result(all, func() {
+		for _, found := range all {
+			a.out.printSettings(found.Name+"  ", found.Settings)
+		}
+	})
+	if err == nil && len(unreadable.items) > 0 {
+		return unreadable
+	}
+	return err
+}
+
+func (a *app) configsGetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "get TYPE [NAME]",
+		Short: "Show the stored settings of one entity, or of all of a type",
+		Example: `  regent configs get topics orders
+  regent configs get users`,
+		Args: takes(1, 2),
+		RunE: action(func(ctx context.Context, args []string) error {
+			// Without a name, one that suits every type stands in while the type is checked.
+			e, err := parseEntity(args[0], append(args[1:], "0")[0])
+			if err != nil {
+				return err
+			}
+			return a.withClient(ctx, func(c *client.Client) error {
+				if len(args) == 1 {
+					return a.showAllSettings(ctx, c, e.Type)
+				}
+				return a.showSettings(ctx, c, e)
+			})
+		}),
+	}
+}
+
+func (a *app) configsEditCommand(op cluster.EditOp, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = takes(3, -1)
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		e, err := parseEntity(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		keys, values := args[2:], cluster.Settings{}
+		if op == cluster.EditSet {
+			if values, err = parseSettings(keys); err != nil {
+				return err
+			}
+			keys = slices.Sorted(maps.Keys(values))
+		}
+		change := cluster.SettingsChange{Entity: e}
+		for _, key := range keys {
+			if name, _, valued := strings.Cut(key, "="); valued {
+				return usagef("give %.60q without a value", name)
+			}
+			change.Edits = append(change.Edits, cluster.Edit{Op: op, Key: key, Value: values[key]})
+		}
+		return a.withClient(ctx, func(c *client.Client) error {
+			if err := c.ChangeSettings(ctx, change); err != nil {
+				return err
+			}
+			return a.showSettings(ctx, c, e)
+		})
+	})
+	return cmd
+}

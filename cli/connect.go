@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/regent/regent/coord"
+)
+
+// passwordVariable has no flag, since other users can read a process's arguments.
+const passwordVariable = "REGENT_STORE_PASSWORD"
+
+// storeFlags says where the store is and how to get in.
+type storeFlags struct {
+	url, user, passwordFile string
+	tls                     tlsFlags
+	// embedded marks the demo's own store, which takes no password.
+	embedded bool
+}
+
+func (s *storeFlags) addFlags(f *pflag.FlagSet) {
+	f.StringVar(&s.url, "store", "", "the store's `URL`: SCHEME://HOST:PORT[,HOST:PORT][/ROOT]")
+	f.StringVar(&s.user, "store-user", "", "the user's `NAME` at the store")
+	f.StringVar(&s.passwordFile, "store-password-file", "", "`FILE` with that user's password (or set "+passwordVariable+")")
+	s.tls.addFlags(f, "store-tls", "the store")
+}
+
+func (s *storeFlags) password() (string, error) {
+	if s.embedded {
+		return "", nil
+	}
+	password := os.Getenv(passwordVariable)
+	if s.passwordFile != "" {
+		var err error
+		if password, err = readSecret(s.passwordFile); err != nil {
+			return "", fmt.Errorf("--store-password-file: %w", err)
+		}
+	}
+	if (s.user == "") != (password == "") {
+		return "", usagef("give both --store-user and a password, in --store-password-file or %s", passwordVariable)
+	}
+	return password, nil
+}
+
+// readSecret's errors leave out the path, in case the secret was given in its place.
+func readSecret(path string) (string, error) {
+	const most = 4096
+	f, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer func() { _ = f.Close() }()
+		data, err = io.ReadAll(io.LimitReader(f, most+1))
+	}
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	if err != nil {
+		return "", err
+	}
+	secret := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	if secret == "" || len(data) > most || strings.ContainsAny(secret, "\r\n\x00") {
+		return "", errors.New("the file must hold one line of UTF-8 text")
+	}
+	return secret, nil
+}
+
+// storeURL parses --store.
+func (a *app) storeURL() (storeURL, error) {
+	if a.store.url == "" {
+		return storeURL{}, usagef("no store is given: use --store or set REGENT_STORE")
+	}
+	u, err := parseStoreURL(a.store.url)
+	return u, asUsage(err)
+}
+
+func (a *app) openStore() (*coord.Store, error) {
+	u, err := a.storeURL()
+	if err != nil {
+		return nil, err
+	}
+	return a.open(u)
+}
+
+func (a *app) open(u storeURL) (*coord.Store, error) {
+	opener := a.opts.Stores[u.scheme]
+	if opener == nil {
+		schemes := slices.Sorted(maps.Keys(a.opts.Stores))
+		return nil, usagef("unknown kind of store %.40q: the URL must start with %s://", u.scheme, strings.Join(schemes, ":// or "))
+	}
+	cfg := StoreConfig{Servers: u.servers, Root: u.root, User: a.store.user, Logger: a.logger()}
+	var err error
+	if cfg.Password, err = a.store.password(); err != nil {
+		return nil, err
+	}
+	if cfg.TLS, err = a.store.tls.load(cfg.Logger, u.servers...); err != nil {
+		return nil, err
+	}
+	return opener(cfg)
+}
+
+func (a *app) connect(ctx context.Context, store *coord.Store) (*coord.Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.connectTimeout())
+	defer cancel()
+	return store.Connect(ctx, coord.SessionConfig{Logger: a.logger()})
+}
+
+// storeLost reports whether err is about reaching the store, not about a node.
+func storeLost(err error) bool {
+	return errors.Is(err, coord.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}

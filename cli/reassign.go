@@ -1,0 +1,331 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/layout"
+)
+
+func (a *app) reassignCommand() *cobra.Command {
+	return group("reassign", "Move replicas between brokers",
+		a.generateCommand(), a.executeCommand(), a.verifyCommand(), a.reassignListCommand(), a.cancelCommand())
+}
+
+func (p *printer) printPlan(moves []cluster.Move) {
+	p.raw(escape(strings.TrimSpace(string(layout.EncodePlan(moves))), "\n\t") + "\n")
+}
+
+func (a *app) generateCommand() *cobra.Command {
+	var (
+		goal                         client.Goal
+		brokers, without, topicsFile string
+	)
+	cmd := &cobra.Command{
+		Use:   "generate",
+		Short: "Print a plan that spreads replicas over brokers with the fewest moves",
+		Long: `Print a plan that spreads replicas over brokers with the fewest moves.
+
+By default it plans for all topics and all live brokers, which is what a new
+broker needs. Racks are kept apart. It changes nothing.`,
+		Example: `  regent reassign generate > plan.json
+  regent reassign generate --without 3 | regent reassign execute - --wait
+  regent reassign generate --topics orders --brokers 1,2,3 --replication-factor 3`,
+		Args: takes(0, 0),
+	}
+	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
+		for _, name := range []string{"brokers", "without", "topics", "topics-file"} {
+			if f := cmd.Flag(name); f.Changed && strings.Trim(f.Value.String(), "[]") == "" {
+				return usagef("--%s is empty", name)
+			}
+		}
+		if goal.Brokers, err = parseBrokerIDs(brokers, ","); err != nil {
+			return err
+		}
+		if goal.Without, err = parseBrokerIDs(without, ","); err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("replication-factor") && goal.ReplicationFactor < 1 {
+			return usagef("--replication-factor must be at least 1")
+		}
+		if topicsFile != "" {
+			named, err := a.readTopicsFile(ctx, topicsFile)
+			if err != nil {
+				return err
+			}
+			goal.Topics = append(goal.Topics, named...)
+		}
+		return a.withClient(ctx, func(c *client.Client) error {
+			moves, err := c.GeneratePlan(ctx, goal)
+			if err != nil {
+				return err
+			}
+			if len(moves) == 0 {
+				a.progressf("Nothing needs to move.")
+			}
+			a.out.printPlan(moves)
+			return nil
+		})
+	})
+	f := cmd.Flags()
+	f.StringVar(&brokers, "brokers", "", "`IDS` of the brokers that are to hold the replicas (default: all live ones)")
+	f.StringVar(&without, "without", "", "`IDS` of brokers to drain")
+	f.StringSliceVar(&goal.Topics, "topics", nil, "`NAMES` of the topics to plan for (default: all)")
+	f.StringVar(&topicsFile, "topics-file", "", "Kafka's topics-to-move `FILE`, or -")
+	f.IntVar(&goal.ReplicationFactor, "replication-factor", 0, "change the number of replicas")
+	return cmd
+}
+
+func (a *app) readTopicsFile(ctx context.Context, path string) ([]string, error) {
+	data, err := a.readInput(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	names, err := layout.ParseTopicsFile(data)
+	if err == nil && len(names) == 0 {
+		err = errors.New("it names no topic")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", inputName(path), err)
+	}
+	return names, nil
+}
+
+// planAction is the body of a command whose argument is a plan file.
+func (a *app) planAction(work func(context.Context, *client.Client, planFile) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, args []string) error {
+		plan, err := a.readPlan(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.withClient(ctx, func(c *client.Client) error { return work(ctx, c, plan) })
+	})
+}
+
+func (a *app) executeCommand() *cobra.Command {
+	var (
+		pace   client.Pace
+		dryRun bool
+	)
+	cmd := &cobra.Command{
+		Use:   "execute FILE",
+		Short: "Check a plan, start its moves, and print the plan that undoes it",
+		Long: `Check a plan, start its moves, and print the plan that undoes it.
+
+FILE is Kafka's reassignment JSON, or - for standard input. If any entry is bad,
+all bad ones are listed and nothing moves. Standard output is the undo plan
+alone, written before the first move starts.`,
+		Example: `  regent reassign execute plan.json --dry-run
+  regent reassign execute plan.json > undo.json
+  regent reassign execute plan.json --max-moves 10 > undo.json`,
+		Args: takes(1, 1),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("max-moves") && pace.MaxMoves < 1 {
+				return errors.New("--max-moves must be at least 1")
+			}
+			return nil
+		},
+		RunE: a.planAction(func(ctx context.Context, c *client.Client, plan planFile) error {
+			changes, err := c.CheckPlan(ctx, plan.Moves)
+			if err := plan.badEntries(err, "nothing was changed"); err != nil {
+				return err
+			}
+			if len(changes) == 0 {
+				a.progressf("Nothing moves: every partition of the plan is in place.")
+			}
+			if dryRun {
+				return a.result(map[string][]client.Change{"moves": changes}, func() {
+					for _, change := range changes {
+						a.out.linef("%s", describeChange(change))
+					}
+				})
+			}
+			return a.execute(ctx, c, plan, changes, pace)
+		}),
+	}
+	cmd.Flags().IntVar(&pace.MaxMoves, "max-moves", 0, "run at most `N` moves at once, and wait for all")
+	cmd.Flags().BoolVar(&pace.Wait, "wait", false, "return only when every move has finished")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print only the moves, and change nothing")
+	return cmd
+}
+
+func describeChange(c client.Change) string {
+	return fmt.Sprintf("%v: %s -> %s", c.TopicPartition, idList(c.From), idList(c.To))
+}
+
+func (a *app) execute(ctx context.Context, c *client.Client, plan planFile, changes []client.Change, pace client.Pace) error {
+	for _, change := range changes[:min(len(changes), brief)] {
+		a.progressf("Moving %s", describeChange(change))
+	}
+	if len(changes) > brief {
+		a.progressf("and %d more.", len(changes)-brief)
+	}
+	undo := client.Undo(changes)
+	if len(changes) > 0 && !a.json {
+		a.progressf("This plan undoes it:")
+	}
+	err := a.announce(struct {
+		Moves []client.Change `json:"moves"`
+		Undo  json.RawMessage `json:"undo"`
+	}{changes, layout.EncodePlan(undo)}, func() { a.out.printPlan(undo) })
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+
+	waits := pace.Wait || pace.MaxMoves > 0
+	var last client.Progress
+	var told time.Time
+	pace.Progress = func(p client.Progress) {
+		if last = p; waits && (p.Running == 0 || time.Since(told) >= time.Second) {
+			told = time.Now()
+			a.progressf("%d of %d done, %d running.", p.Done, len(changes), p.Running)
+		}
+	}
+	_, err = c.Reassign(ctx, plan.Moves, pace)
+	switch {
+	case err == nil && !waits:
+		a.progressf("Started %s; 'regent reassign list' shows those still running.", count(len(changes), "move"))
+	case err != nil && last == (client.Progress{}):
+		return plan.badEntries(err, "nothing was changed")
+	case err != nil:
+		a.progressf("Stopped with %d done, %d left to run on and %d not started; running the plan again resumes it.", last.Done, last.Running, last.Pending)
+		return plan.badEntries(err, "no further move was started")
+	}
+	return nil
+}
+
+func (p *printer) printMoves(moves []client.MoveStatus, all bool) {
+	var rows []row
+	for _, m := range moves {
+		if len(rows) == maxRows && !all {
+			break
+		}
+		t := map[client.MoveState]tone{client.MoveElsewhere: bad, client.MoveUnknown: bad}[m.State]
+		rows = append(rows, cells(t, m.TopicPartition, m.State, idList(m.Replicas), idList(m.Current), idList(m.Awaited)))
+	}
+	p.table("PARTITION STATE TARGET REPLICAS AWAITED", rows)
+	if hidden := len(moves) - len(rows); hidden > 0 {
+		p.linef("and %d more (--all shows them)", hidden)
+	}
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "verify FILE",
+		Short:   "Exit 0 only if every partition of a plan rests where the plan puts it",
+		Example: "  regent reassign verify plan.json",
+		Args:    takes(1, 1),
+		RunE: a.planAction(func(ctx context.Context, c *client.Client, plan planFile) error {
+			if err := plan.badEntries(nil, "it cannot be verified"); err != nil {
+				return err
+			}
+			moves, err := c.VerifyPlan(ctx, plan.Moves)
+			if err != nil {
+				return err
+			}
+			open := slices.DeleteFunc(slices.Clone(moves), func(m client.MoveStatus) bool { return m.State == client.MoveDone })
+			err = a.result(moves, func() {
+				a.out.printMoves(open, all)
+				a.out.linef("%d of %s done.", len(moves)-len(open), count(len(moves), "move"))
+			})
+			if err == nil && len(open) > 0 {
+				err = errors.New("the plan is not in place")
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "shorten nothing")
+	return cmd
+}
+
+func (a *app) reassignListCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the moves that are running, and the replicas that each waits for",
+		Example: "  regent reassign list",
+		Args:    takes(0, 0),
+		RunE: a.clientAction(func(ctx context.Context, c *client.Client, _ []string) error {
+			moves, err := c.Reassignments(ctx)
+			if err != nil {
+				return err
+			}
+			return a.result(moves, func() {
+				if a.out.printMoves(moves, all); len(moves) == 0 {
+					a.progressf("No partition is moving.")
+				}
+			})
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "shorten nothing")
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	var (
+		chosen      selection
+		all, dryRun bool
+	)
+	cmd := &cobra.Command{
+		Use:   "cancel (FILE | --topic NAME | --all)",
+		Short: "Put moving partitions back on their old replicas, and delete the added ones",
+		Example: `  regent reassign cancel plan.json
+  regent reassign cancel --topic orders --partition 3
+  regent reassign cancel --all`,
+		Args: takes(0, 1),
+		RunE: action(func(ctx context.Context, args []string) error {
+			ways := slices.DeleteFunc([]bool{len(args) > 0, chosen.topic != "", all}, func(given bool) bool { return !given })
+			if len(ways) != 1 {
+				return usagef("give exactly one of a plan file, --topic and --all")
+			}
+			planned, err := a.plannedPartitions(ctx, args)
+			if err != nil {
+				return err
+			}
+			return a.withClient(ctx, func(c *client.Client) error {
+				moving, err := chosen.resolve(ctx, c, func(t client.Topic, p *cluster.Partition) bool {
+					return client.Moving(p) && (len(args) == 0 || planned[cluster.TopicPartition{Topic: t.Name, Partition: p.ID}])
+				})
+				if err != nil {
+					return err
+				}
+				if dryRun {
+					return a.showPreview(moving, "Would cancel the move of")
+				}
+				results, err := c.CancelMoves(ctx, moving)
+				if err != nil {
+					return err
+				}
+				return a.showOutcomes(results, cluster.ErrNoReassignment, "Cancelled the move of", "There was no move to cancel.")
+			})
+		}),
+	}
+	chosen.addFlags(cmd)
+	cmd.Flags().BoolVar(&all, "all", false, "every move")
+	dryRunFlag(cmd, &dryRun)
+	return cmd
+}
+
+func (a *app) plannedPartitions(ctx context.Context, paths []string) (map[cluster.TopicPartition]bool, error) {
+	planned := map[cluster.TopicPartition]bool{}
+	for _, path := range paths {
+		plan, err := a.readPlan(ctx, path)
+		if err := plan.badEntries(err, "nothing was cancelled"); err != nil {
+			return nil, err
+		}
+		for _, m := range plan.Moves {
+			planned[m.TopicPartition] = true
+		}
+	}
+	return planned, nil
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/regent/regent/coord"
+)
+
+// holdSignals turns every signal that would end the process into the end of the
+// returned context, until release, so that a command gets to clean up.
+func holdSignals(ctx context.Context) (_ context.Context, release func()) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Caught, SIGPIPE leaves a write to a closed output to fail in the usual way.
+	pipe := make(chan os.Signal, 1)
+	signal.Notify(pipe, syscall.SIGPIPE)
+	return ctx, func() { stop(); signal.Stop(pipe) }
+}
+
+// inScratchRoot calls work with a new root below that of u. Afterwards it removes
+// that root, and those of its parents that were made for it.
+func (a *app) inScratchRoot(ctx context.Context, u storeURL, purpose string, work func(storeURL) error) (err error) {
+	top, scratch := u, u
+	top.root = "/"
+	scratch.root = path.Join(u.root, "regent-"+purpose+"-"+strings.ToLower(rand.Text()[:10]))
+	store, err := a.open(top)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }()
+	s, err := a.connect(ctx, store)
+	if err != nil {
+		return err
+	}
+	probe, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	var made []string
+	for parent := u.root; parent != "/"; parent = path.Dir(parent) {
+		if _, err := s.Get(probe, parent); errors.Is(err, coord.ErrNoNode) {
+			made = append(made, parent)
+		}
+	}
+
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+		defer cancel()
+		s, left := a.connect(ctx, store) // the first session may not have lasted
+		if left == nil {
+			left = s.DeleteTree(ctx, scratch.root)
+		}
+		if left != nil {
+			a.progressf("regent: %v is left behind: %v", scratch, left)
+			err = errors.Join(err, errors.New("the scratch root was not removed"))
+			return
+		}
+		for _, parent := range made {
+			_, _ = s.Commit(ctx, coord.Delete(parent, 0)) // refused if someone else uses it by now
+		}
+	}()
+	if err := work(scratch); err != nil {
+		return fmt.Errorf("%s: %w", purpose, err)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var (
+		watch, all bool
+		interval   time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the controller, the brokers and whatever needs attention",
+		Long: `Show the controller, the brokers and whatever needs attention.
+
+It only reads the store, so it works while there is no controller. It exits 0
+whenever it could read the cluster, healthy or not.`,
+		Example: `  regent status
+  regent status --watch
+  regent status --json`,
+		Args: takes(0, 0),
+		RunE: action(func(ctx context.Context, _ []string) error {
+			if interval <= 0 {
+				return usagef("--interval must be above 0")
+			}
+			return a.withClient(ctx, func(c *client.Client) error {
+				s, err := c.Status(ctx)
+				if err != nil {
+					return err
+				}
+				if watch {
+					return a.watchStatus(ctx, c, s, interval, all)
+				}
+				return a.result(s, func() { a.out.printStatus(s, all) })
+			})
+		}),
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "show it again whenever it changes, until interrupted")
+	cmd.Flags().DurationVar(&interval, "interval", 2*time.Second, "how often --watch looks")
+	cmd.Flags().BoolVar(&all, "all", false, "show all of the controller's notes")
+	return cmd
+}
+
+// watchStatus outlasts an outage of the store.
+func (a *app) watchStatus(ctx context.Context, c *client.Client, s *client.Status, interval time.Duration, all bool) error {
+	for shown := (*client.Status)(nil); ; {
+		if s != nil && !reflect.DeepEqual(s, shown) {
+			err := a.announce(s, func() {
+				if a.out.terminal {
+					a.out.raw("\x1b[H\x1b[2J")
+				}
+				a.out.tonef(heading, "As of %s", time.Now().Format(time.DateTime))
+				a.out.printStatus(s, all)
+				a.out.linef("")
+			})
+			if err != nil {
+				return err
+			}
+		}
+		shown = s
+		if !sleep(ctx, interval) {
+			return nil
+		}
+		var err error
+		if s, err = c.Status(ctx); err != nil && ctx.Err() == nil {
+			a.printError(err, "")
+		}
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (p *printer) printStatus(s *client.Status, all bool) {
+	field := func(t tone, name, value string) { p.tonef(t, "%-18s%s", name, value) }
+	tally := func(t tone, name string, n int, list string) {
+		if n == 0 {
+			field(plain, name, "0")
+		} else {
+			field(t, name, fmt.Sprintf("%d: %s", n, list))
+		}
+	}
+	field(plain, "Cluster", s.ClusterID)
+	if s.Controller == cluster.NoBroker {
+		field(bad, "Controller", fmt.Sprintf("none (last epoch %d)", s.ControllerEpoch))
+	} else {
+		field(good, "Controller", fmt.Sprintf("%d (epoch %d)", s.Controller, s.ControllerEpoch))
+	}
+	field(plain, "Topics", fmt.Sprintf("%d (%s)", s.Topics, count(s.Partitions, "partition")))
+	tally(bad, "Offline", len(s.Offline), some(s.Offline))
+	tally(notice, "Under-replicated", len(s.UnderReplicated), some(s.UnderReplicated))
+	tally(notice, "Moving", len(s.Moving), some(s.Moving))
+	tally(notice, "Deleting", len(s.Deleting), some(s.Deleting))
+	p.linef("")
+	p.printBrokers(s.Brokers, s.Controller)
+	p.printReport(s.Report, all)
+}

@@ -1,0 +1,49 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/internal/testserver"
+)
+
+// The recipes run as written, but on free ports.
+func TestOperationsRecipes(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/operations.md")
+	require.NoError(t, err)
+	script := "set -ex\nport=("
+	for range 6 {
+		script += " " + testserver.FreeAddr(t)
+	}
+	script += ")\n"
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	require.NotEmpty(t, blocks)
+	for _, block := range blocks {
+		script += strings.NewReplacer("127.0.0.1:2379", "${port[0]}", "127.0.0.1:909$1", "${port[$1]}", "127.0.0.1:9095", "${port[5]}").Replace(block[1])
+	}
+	require.NotContains(t, script[strings.Index(script, ")"):], "127.0.0.1", "a fixed port is left")
+
+	self, err := os.Executable()
+	require.NoError(t, err)
+	bin := t.TempDir()
+	require.NoError(t, os.Symlink(self, filepath.Join(bin, "regent")))
+	bash := exec.Command("bash", "-c", script)
+	bash.Dir, bash.WaitDelay = t.TempDir(), time.Second // after a failure, its jobs hold the pipes open
+	p := start(t, bash, []string{"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH")})
+	defer p.signalGroup(syscall.SIGKILL)
+	require.Zero(t, p.wait())
+	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0"} {
+		require.Contains(t, p.stdout.String(), want)
+	}
+}

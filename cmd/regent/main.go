@@ -1,0 +1,39 @@
+// Command regent runs and operates a cluster on ZooKeeper or etcd. Start with
+// "regent demo".
+package main
+
+import (
+	"context"
+
+	"github.com/regent/regent/cli"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/coord/zookeeper"
+	"github.com/regent/regent/internal/embedetcd"
+)
+
+func main() { cli.Main(options()) }
+
+func options() cli.Options {
+	return cli.Options{Stores: map[string]cli.Opener{"zk": openZooKeeper, "etcd": openEtcd}, Embed: embedEtcd}
+}
+
+func openZooKeeper(c cli.StoreConfig) (*coord.Store, error) {
+	return zookeeper.Open(zookeeper.Config{Servers: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.User, Password: c.Password, Logger: c.Logger})
+}
+
+func openEtcd(c cli.StoreConfig) (*coord.Store, error) {
+	return etcd.Open(etcd.Config{Endpoints: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.User, Password: c.Password, Logger: c.Logger})
+}
+
+func embedEtcd(ctx context.Context, c cli.EmbeddedConfig) (cli.Embedded, error) {
+	cfg := embedetcd.Config{Dir: c.Dir, Listen: c.Listen}
+	if c.CertFile != "" {
+		cfg.Flags = []string{"--cert-file=" + c.CertFile, "--key-file=" + c.KeyFile, "--client-cert-auth", "--trusted-ca-file=" + c.CAFile}
+	}
+	server, err := embedetcd.Start(ctx, cfg)
+	if err != nil {
+		return cli.Embedded{}, err
+	}
+	return cli.Embedded{URL: "etcd://" + server.Addr(), Done: server.Done(), Stop: server.Close}, nil
+}
