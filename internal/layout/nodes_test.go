@@ -100,7 +100,7 @@ var written = []nodeCase{
 	{"notice", `{"version":2,"entity_path":"clients/CN%3Da%20b%2F%2A%2B%7E%C3%A9._-"}`, cluster.Entity{Type: cluster.ClientEntity, Name: "CN=a b/*+~é._-"}},
 	{"partitions", `{"version":1,"partitions":[{"topic":"t","partition":1},{"topic":"a","partition":0}]}`, []cluster.TopicPartition{{Topic: "t", Partition: 1}, {Topic: "a"}}},
 	{"event", `{"version":1,"broker":3,"event":1}`, cluster.BrokerID(3)},
-	{"producers", `{"version":1,"broker":1,"block_start":"7000","block_end":"9223372036854775807"}`, ProducerIDs{Broker: 1, First: 7000, Last: math.MaxInt64}},
+	{"producers", `{"version":1,"broker":1,"block_start":"9223372036854774808","block_end":"9223372036854775807"}`, ProducerIDs{Broker: 1, First: math.MaxInt64 - 999, Last: math.MaxInt64}},
 	{"cluster id", `{"version":"1","id":"abc"}`, "abc"},
 	{"record", `{"version":1,"epoch":0}`, BrokerRecord{}},
 	{"record", `{"version":1,"process":"p","storage":"s","epoch":9,"joined":"2023-11-14T22:13:20.123Z","leaving":true,"owed":{"a":{},"b":{"lost_storage":"old"}}}`,
