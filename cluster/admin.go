@@ -5,7 +5,7 @@ type admin struct{}
 // Class returns [ClassAdmin].
 func (admin) Class() Class { return ClassAdmin }
 
-// UseDefault, as a count in a [NewTopic], leaves the choice to the controller.
+// UseDefault as a count in a [NewTopic] leaves the choice to the controller.
 const UseDefault = -1
 
 // NewTopic describes a topic to create: by counts, or by Assignment with both

@@ -11,7 +11,7 @@ type BrokerID int32
 const (
 	// NoBroker stands for no leader, or no controller.
 	NoBroker BrokerID = -1
-	// LeaderDeleted, as a partition's leader in an [UpdateMetadataRequest],
+	// LeaderDeleted as a partition's leader in an [UpdateMetadataRequest]
 	// removes that partition from the metadata.
 	LeaderDeleted BrokerID = -2
 )

@@ -52,7 +52,8 @@ func list(t *testing.T, args ...string) []string {
 func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		fields := strings.Fields(line)
-		pkg := strings.TrimPrefix(fields[0], "./")
+		// A package's own internal packages count as part of it.
+		pkg, _, _ := strings.Cut(strings.TrimPrefix(fields[0], "./"), "/internal/")
 		may, ruled := allowed[pkg]
 		top, _, _ := strings.Cut(pkg, "/")
 		if !ruled {
@@ -63,7 +64,8 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 				require.Equal(t, "observe", pkg, "only observe imports Prometheus")
 			}
 			own, ok := strings.CutPrefix(imported, "./")
-			if _, listed := allowed[own]; !ok || !ruled || strings.HasPrefix(own, "internal/") && !listed {
+			own, _, _ = strings.Cut(own, "/internal/")
+			if _, listed := allowed[own]; !ok || !ruled || own == pkg || strings.HasPrefix(own, "internal/") && !listed {
 				continue
 			}
 			require.Contains(t, may, own, "%s may not import %s", pkg, own)
