@@ -218,15 +218,17 @@ func (t *trial) sameTree(what string, want, got map[string]coord.Node) {
 // hook calls one of the harness's hooks.
 func (t *trial) hook(name string, call func(context.Context) error) {
 	t.trace.add("hook: " + name)
-	if err := call(t.ctx); err != nil {
+	// Other checks follow, so a failure must not leave the store half broken.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), checkWait)
+	defer cancel()
+	if err := call(ctx); err != nil {
 		t.fail("the hook "+name+" to work", err)
 	}
 }
 
 // whileCrashed runs f between a crash and a restart.
 func (t *trial) whileCrashed(f func()) {
-	// The store comes back also if the check fails, since others follow.
-	defer t.hook("Restart", func(ctx context.Context) error { return t.Restart(context.WithoutCancel(ctx)) })
+	defer t.hook("Restart", t.Restart)
 	t.hook("Crash", t.Crash)
 	f()
 }

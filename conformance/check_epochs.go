@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -95,16 +96,16 @@ func fenceRacesAdvance(t *trial) {
 	old, next := t.connect(), t.connect()
 	t.commit(next, create("/n", ""))
 	fence := t.advance(next)
-	for round := range 10 {
+	for range 10 {
 		stale, writing := fence, make(chan struct{}, 1)
 		t.together(writers+1, func(i int) {
 			if i == writers {
 				t.await("a write under the current fence", writing)
-				t.pause(time.Duration(round) * 100 * time.Microsecond)
+				t.pause(rand.N(2 * time.Millisecond))
 				fence = t.advance(next, put("/n", "new"))
 				return
 			}
-			for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.pause(time.Millisecond) {
+			for deadline := time.Now().Add(patience); time.Now().Before(deadline); t.pause(rand.N(time.Millisecond)) {
 				err := t.fenced(stale, old, put("/n", "old"))
 				if errors.Is(err, coord.ErrFenced) {
 					return

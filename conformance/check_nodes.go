@@ -63,6 +63,9 @@ func rootsKeepApart(t *trial) {
 	expect(t, "the children of root ab", []string{"x", "y"}, t.children(outer, "/deep/ab"))
 	expect(t, "the children of root a", nil, t.children(outer, "/deep/a"))
 
+	if t.harmless { // the top of a store in use may hold any name
+		return
+	}
 	if top := t.children(at(""), "/"); slices.Contains(top, "zookeeper") {
 		t.fail("the store's own nodes to be hidden", top)
 	}

@@ -22,8 +22,10 @@ func (t *trial) reconnect(s *coord.Session, l link, meanwhile func()) {
 	l.Cut()
 	ctx, cancel := context.WithTimeout(t.ctx, 50*time.Millisecond)
 	defer cancel()
-	if _, err := s.Commit(ctx, coord.Check("/no such node", anyVersion)); !transient(err) {
+	if _, err := s.Commit(ctx, coord.Check("/no such node", anyVersion)); errors.Is(err, coord.ErrNoNode) {
 		t.fail("no answer through a cut link; does Open follow the route?", err)
+	} else if !transient(err) {
+		t.fail("a write through a cut link to be unavailable or unknown", err)
 	}
 	meanwhile()
 	l.Heal()
@@ -50,10 +52,9 @@ func (t *trial) breakOnceLanded(l link, landed func() bool) {
 
 func lostReply(t *trial) {
 	observer := t.connect()
-	t.commit(observer, create("/set", ""), create("/cas", ""), create("/doomed", ""), create("/q", ""))
+	t.commit(observer, create("/set", ""), create("/cas", ""), create("/made", ""), create("/doomed", ""), create("/doomed/c", ""), create("/q", ""))
 	version := func(path string) func() int { return func() int { return int(t.get(observer, path).Version) } }
 	count := func(path string) int { return len(t.children(observer, path)) }
-	t.commit(observer, create("/doomed/c", ""), create("/made", ""))
 	cases := []struct {
 		op      coord.Op
 		applied func() int
@@ -83,9 +84,6 @@ func writeWhileCutOff(t *trial) {
 	t.commit(s, create("/n", ""))
 	var err error
 	t.reconnect(s, l, func() { err = t.outcome(t.begin(s, put("/n", "")), grace) })
-	if !transient(err) {
-		t.fail("a write through a cut link to be unavailable or unknown", err)
-	}
 	t.catchUp(s)
 	t.pause(grace)
 	t.truthful(err, int(t.get(s, "/n").Version))

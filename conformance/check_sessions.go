@@ -14,8 +14,14 @@ func state(s *coord.Session) coord.State {
 }
 
 func (t *trial) reaches(s *coord.Session, want coord.State) {
-	if !t.soon(s.Timeout()+patience, func() bool { return state(s) == want }) {
-		t.fail("the session to become "+want.String(), "it stays "+state(s).String())
+	for {
+		now, changed := s.State()
+		if now == want {
+			return
+		}
+		if now == coord.Expired || !t.within(s.Timeout()+patience, changed) {
+			t.fail("the session to become "+want.String(), "it is "+now.String())
+		}
 	}
 }
 
@@ -137,10 +143,11 @@ func (t *trial) wroteNothing(err error) {
 func timedOut(t *trial) {
 	m := t.mortal(t.shortTimeout())
 	m.link.Cut()
-	t.fragile(func() { t.reaches(m.Session, coord.InDoubt) })
 	t.awaitGone(m.observer, m.Session, "/mine")
 	t.pause(m.Timeout() / 2)
-	expect(t, "the state while the store cannot have said anything", coord.InDoubt, state(m.Session))
+	t.fragile(func() {
+		expect(t, "the state while the store cannot have said anything", coord.InDoubt, state(m.Session))
+	})
 
 	// A client library may keep this write for a new session of its own making.
 	queued := t.begin(m.Session, put("/n", "queued"))

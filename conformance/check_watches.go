@@ -272,8 +272,9 @@ type markingConn struct {
 }
 
 func (c markingConn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
-	c.made(weak.Make(&notify))
-	return c.Conn.Watch(ctx, path, kind, func() { (*&notify)() })
+	mark := &notify
+	c.made(weak.Make(mark))
+	return c.Conn.Watch(ctx, path, kind, func() { (*mark)() })
 }
 
 func noLeakAfterCancel(t *trial) {
@@ -304,7 +305,7 @@ func noLeakAfterCancel(t *trial) {
 		}
 	})
 	var seen string
-	for began, wait := time.Now(), 50*time.Millisecond; time.Since(began) < patience; wait *= 2 {
+	for began, wait := time.Now(), 50*time.Millisecond; time.Since(began) < patience/2; wait *= 4 {
 		t.pause(wait)
 		runtime.GC()
 		marks = slices.DeleteFunc(marks, func(p weak.Pointer[func()]) bool { return p.Value() == nil })

@@ -221,12 +221,10 @@ func (t *trial) await(what string, done <-chan struct{}) {
 
 // soon reports whether holds becomes true within d.
 func (t *trial) soon(d time.Duration, holds func() bool) bool {
-	deadline := time.Now().Add(d)
-	for step := time.Millisecond; !holds(); step = min(2*step, 100*time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); t.pause(time.Millisecond + time.Since(began)/8) {
+		if time.Since(began) > d {
 			return false
 		}
-		t.pause(step)
 	}
 	return true
 }
@@ -241,7 +239,7 @@ func eventually[T comparable](t *trial, what string, want T, read func() T) {
 // repeat calls f again, for a while, as long as it fails in one of the given ways.
 func repeat(ctx context.Context, f func() error, while ...error) error {
 	deadline := time.Now().Add(patience)
-	for {
+	for step := 10 * time.Millisecond; ; step = min(2*step, time.Second/2) {
 		err := f()
 		if !slices.ContainsFunc(while, func(target error) bool { return errors.Is(err, target) }) ||
 			time.Now().After(deadline) {
@@ -253,7 +251,7 @@ func repeat(ctx context.Context, f func() error, while ...error) error {
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(step):
 		}
 	}
 }

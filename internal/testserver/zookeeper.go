@@ -24,9 +24,13 @@ func zookeeperClasspath() (string, error) {
 		}
 		return filepath.Join(dir, "*"), nil
 	}
-	const debian = "/usr/share/java/zookeeper.jar" // its manifest names the other jars
+	const debian = "/usr/share/java/zookeeper.jar" // its manifest names all other jars but those for logs and TLS
 	if _, err := os.Stat(debian); err == nil {
-		return debian + ":/usr/share/java/slf4j-simple.jar", nil
+		classpath := debian
+		for _, jar := range []string{"slf4j-simple", "netty-all", "netty-codec", "netty-resolver", "netty-transport-native-unix-common"} {
+			classpath += ":/usr/share/java/" + jar + ".jar"
+		}
+		return classpath, nil
 	}
 	if cache, err := os.UserCacheDir(); err == nil {
 		if dir := filepath.Join(cache, "regent", "zookeeper"); holdsZooKeeper(dir) {

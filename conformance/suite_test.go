@@ -1,0 +1,136 @@
+package conformance_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/conformance"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/memory"
+	"github.com/regent/regent/internal/harness"
+)
+
+func TestTheContractListsEveryRuleWithItsChecks(t *testing.T) {
+	contract, err := os.ReadFile("../docs/contract.md")
+	require.NoError(t, err)
+	documented := map[string]string{}
+	for _, row := range regexp.MustCompile(`(?m)^\| (\d+) \| \*\*(.+?)\.\*\* .* \| (.+) \|$`).FindAllStringSubmatch(string(contract), -1) {
+		documented[row[1]+" "+row[2]] = row[3]
+	}
+
+	const noRule = 0
+	checked, caught := map[string]string{}, map[int]bool{}
+	for _, m := range mutants() {
+		caught[m.rule] = true
+	}
+	for _, r := range verify(t, func() conformance.Harness { return harness.Memory() }, noRule).Results {
+		rule := fmt.Sprint(r.Rule, " ", r.Title)
+		checked[rule] = strings.TrimPrefix(checked[rule]+"; "+r.Check, "; ")
+		assert.True(t, caught[r.Rule], "rule %s has no mutant", rule)
+	}
+	assert.Equal(t, checked, documented)
+}
+
+func TestAMissingHookMakesTheVerdictIncomplete(t *testing.T) {
+	report := verify(t, func() conformance.Harness {
+		h := harness.Memory()
+		h.Name, h.Failover = "one of a kind", nil
+		return h
+	})
+	assert.Equal(t, conformance.Incomplete, report.Verdict)
+	assert.Regexp(t, `^one of a kind: incomplete \(\d+ passed, 0 failed, 1 not run`, report.String())
+	assert.Contains(t, report.Results, conformance.Result{
+		Rule: 17, Title: "Durability", Check: "writes survive a failover", Status: conformance.NotRun, Reason: "needs the Failover hook",
+	})
+}
+
+func TestAHarnessThatIgnoresTheRouteFails(t *testing.T) {
+	report := verify(t, func() conformance.Harness {
+		store := memory.New()
+		return conformance.Harness{Open: func(r conformance.Route) (*coord.Store, error) { return store.Sub(r.Root) }}
+	}, 18)
+	require.NotEmpty(t, failures(report))
+	assert.Contains(t, failures(report)[0].String(), "does Open follow the route?")
+}
+
+func TestARandomSequenceShrinks(t *testing.T) {
+	failed := failures(verify(t, mutant{twist: sameBytesSkipped}.harness, 15))
+	require.Len(t, failed, 1)
+	assert.Len(t, failed[0].Failure.Operations, 2, "a create and a set are enough")
+	assert.Regexp(t, `(?s)^rule 15 .*expected: applied: .*version 1.*seen: .*version 0.*operations:.*create.*set`, failed[0].String())
+}
+
+func TestAFailingHistoryGetsAPicture(t *testing.T) {
+	for _, r := range failures(verify(t, mutant{twist: versionComparedInClient}.harness, 16)) {
+		picture, err := os.ReadFile(r.Failure.Picture)
+		require.NoError(t, err)
+		assert.Contains(t, string(picture), "/r0")
+		assert.NotEmpty(t, r.Failure.Operations)
+		return
+	}
+	t.Fatal("no failure")
+}
+
+// inUse gives f a store that holds a node, and requires that it holds just that afterwards.
+func inUse(t *testing.T, f func(*testing.T, *coord.Store)) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		defer func() { _ = store.Close() }()
+		s, err := store.Connect(t.Context(), coord.SessionConfig{})
+		require.NoError(t, err)
+		_, err = s.Commit(t.Context(), coord.Create("/precious", nil))
+		require.NoError(t, err)
+		f(t, store)
+		names, err := s.Children(t.Context(), "/")
+		require.NoError(t, err)
+		assert.Equal(t, []string{"precious"}, names)
+	})
+}
+
+func TestCheckStoreLeavesNothingBehind(t *testing.T) {
+	inUse(t, func(t *testing.T, store *coord.Store) {
+		var told []conformance.Result
+		report, err := conformance.CheckStore(t.Context(), store, func(r conformance.Result) { told = append(told, r) })
+		require.NoError(t, err)
+		assert.Equal(t, conformance.Incomplete, report.Verdict)
+		assert.Greater(t, report.Count(conformance.Passed), report.Count(conformance.NotRun))
+		assert.ElementsMatch(t, report.Results, told)
+
+		text, err := json.Marshal(report)
+		require.NoError(t, err)
+		assert.Contains(t, string(text), `{"setup":"memory at memory://","verdict":"incomplete"`)
+		assert.Contains(t, string(text), `"check":"lost reply","status":"not run","reason":"needs fault injection"`)
+	})
+}
+
+func TestCheckStoreCleansUpWhenInterrupted(t *testing.T) {
+	inUse(t, func(t *testing.T, store *coord.Store) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		report, err := conformance.CheckStore(ctx, store, func(r conformance.Result) {
+			if r.Status == conformance.Passed {
+				cancel()
+			}
+		})
+		require.ErrorIs(t, err, context.Canceled)
+		assert.Empty(t, failures(report))
+	})
+}
+
+func TestCheckStoreReportsAnUnreachableStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := memory.NewServer()
+		server.Stop()
+		_, err := conformance.CheckStore(t.Context(), server.Store(), nil)
+		require.ErrorIs(t, err, coord.ErrUnavailable)
+	})
+}

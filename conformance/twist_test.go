@@ -1,0 +1,206 @@
+package conformance_test
+
+import (
+	"context"
+	"sync"
+
+	"github.com/regent/regent/conformance"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/harness"
+)
+
+// mutant is the memory backend with one mistake, and the rule that must catch it.
+type mutant struct {
+	rule  int
+	name  string
+	twist func(c *twisted)
+}
+
+// twisted is a connection whose methods can be replaced. Right is the one that it started as.
+type twisted struct {
+	right coord.Conn
+	*world
+	redial func(context.Context) (coord.Conn, error)
+
+	info      coord.ConnInfo
+	heartbeat func(context.Context) error
+	get       func(context.Context, []string) ([]coord.Node, error)
+	children  func(context.Context, string) ([]string, error)
+	commit    func(context.Context, []coord.Op) ([]coord.Result, error)
+	settle    func(context.Context) error
+	watch     func(context.Context, string, coord.WatchKind, func()) (func(), error)
+	end       func(context.Context) error
+	close     func()
+}
+
+// world is what a mutant's connections share.
+type world struct {
+	notes sync.Map
+
+	mu        sync.Mutex
+	onRestart []func()
+	onCompact []func()
+}
+
+func (w *world) after(event *[]func(), f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	*event = append(*event, f)
+}
+
+func (w *world) hook(event *[]func(), hook func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := hook(ctx)
+		w.mu.Lock()
+		due := *event
+		*event = nil
+		w.mu.Unlock()
+		for _, f := range due {
+			f()
+		}
+		return err
+	}
+}
+
+func (m mutant) harness() conformance.Harness {
+	w := new(world)
+	h := harness.Memory(func(d coord.Driver) coord.Driver { return twistedDriver{d, w, m.twist} })
+	h.Restart, h.Failover = w.hook(&w.onRestart, h.Restart), w.hook(&w.onRestart, h.Failover)
+	h.Compact = w.hook(&w.onCompact, h.Compact)
+	return h
+}
+
+type twistedDriver struct {
+	coord.Driver
+	world *world
+	twist func(*twisted)
+}
+
+func (d twistedDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, error) {
+	right, err := d.Driver.Dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &twisted{
+		right: right, world: d.world,
+		redial: func(ctx context.Context) (coord.Conn, error) { return d.Driver.Dial(ctx, cfg) },
+		info:   right.Info(), heartbeat: right.Heartbeat, get: right.Get, children: right.Children,
+		commit: right.Commit, settle: right.Settle, watch: right.Watch, end: right.End, close: right.Close,
+	}
+	d.twist(c)
+	return c, nil
+}
+
+func (c *twisted) Info() coord.ConnInfo                       { return c.info }
+func (c *twisted) Heartbeat(ctx context.Context) error        { return c.heartbeat(ctx) }
+func (c *twisted) Settle(ctx context.Context) error           { return c.settle(ctx) }
+func (c *twisted) Server(ctx context.Context) (string, error) { return c.right.Server(ctx) }
+func (c *twisted) End(ctx context.Context) error              { return c.end(ctx) }
+func (c *twisted) Close()                                     { c.close() }
+
+func (c *twisted) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
+	return c.get(ctx, paths)
+}
+
+func (c *twisted) Children(ctx context.Context, path string) ([]string, error) {
+	return c.children(ctx, path)
+}
+
+func (c *twisted) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	return c.commit(ctx, ops)
+}
+
+func (c *twisted) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
+	return c.watch(ctx, path, kind, notify)
+}
+
+// node reads what the store really holds.
+func (c *twisted) node(ctx context.Context, path string) coord.Node {
+	if nodes, err := c.right.Get(ctx, []string{path}); err == nil {
+		return nodes[0]
+	}
+	return coord.Node{}
+}
+
+// rewrite changes each operation on its way to the store.
+func (c *twisted) rewrite(change func(ctx context.Context, op *coord.Op)) {
+	c.commit = func(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+		changed := make([]coord.Op, len(ops))
+		for i, op := range ops {
+			change(ctx, &op)
+			changed[i] = op
+		}
+		return c.right.Commit(ctx, changed)
+	}
+}
+
+// misread changes each node on its way from the store.
+func (c *twisted) misread(change func(path string, n *coord.Node)) {
+	c.get = func(ctx context.Context, paths []string) ([]coord.Node, error) {
+		nodes, err := c.right.Get(ctx, paths)
+		if err != nil {
+			return nil, err
+		}
+		for i := range nodes {
+			change(paths[i], &nodes[i])
+		}
+		return nodes, nil
+	}
+}
+
+// misreport changes the error of a commit that failed.
+func (c *twisted) misreport(change func(ctx context.Context, ops []coord.Op, err error) ([]coord.Result, error)) {
+	c.commit = func(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+		results, err := c.right.Commit(ctx, ops)
+		if err != nil {
+			return change(ctx, ops, err)
+		}
+		return results, nil
+	}
+}
+
+// applied calls then for each operation of a commit that succeeded.
+func (c *twisted) applied(then func(ctx context.Context, op coord.Op)) {
+	commit := c.commit
+	c.commit = func(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+		results, err := commit(ctx, ops)
+		if err != nil {
+			return nil, err
+		}
+		for i, op := range ops {
+			op.Path = results[i].Path
+			then(ctx, op)
+		}
+		return results, nil
+	}
+}
+
+// filter gives each watch a function that says whether a notification gets through.
+func (c *twisted) filter(newFilter func(path string, kind coord.WatchKind) func() bool) {
+	c.watch = func(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
+		pass := newFilter(path, kind)
+		return c.right.Watch(ctx, path, kind, func() {
+			if pass() {
+				notify()
+			}
+		})
+	}
+}
+
+// split commits ops in transactions of the given size.
+func (c *twisted) split(ctx context.Context, ops []coord.Op, size int, between func()) (all []coord.Result, _ error) {
+	for start := 0; start < len(ops); start += size {
+		if start > 0 {
+			between()
+		}
+		results, err := c.right.Commit(ctx, ops[start:min(start+size, len(ops))])
+		if refusal := refusalOf(err); refusal != nil {
+			refusal.Index += start
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, results...)
+	}
+	return all, nil
+}
