@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/regent/regent/coord"
 )
 
 const (
@@ -77,15 +79,21 @@ func writeFrame(w io.Writer, fields ...any) error {
 	return err
 }
 
-// closeSession takes a session over and closes it. Unlike the library's Close,
-// it tells whether that worked.
-func closeSession(sock net.Conn, g grant) error {
-	const protocol, lastZxid, xid = int32(0), int64(0), int32(1)
+// attach takes a session over, unless the server says that it has expired.
+func attach(sock net.Conn, g grant) (alive bool, _ error) {
+	const protocol, lastZxid = int32(0), int64(0)
 	err := writeFrame(sock, protocol, lastZxid, int32(g.timeout.Milliseconds()), g.id, int32(len(g.password)), g.password)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if g, _, err = readGrant(sock); err != nil || g.id == 0 {
+	g, _, err = readGrant(sock)
+	return g.id != 0, err
+}
+
+// closeSession tells whether it worked, unlike the library's Close.
+func closeSession(sock net.Conn, g grant) error {
+	const xid = int32(1)
+	if alive, err := attach(sock, g); !alive {
 		return err
 	}
 	if err := writeFrame(sock, xid, int32(opCloseSession)); err != nil {
@@ -115,29 +123,48 @@ func askVersion(sock net.Conn) (string, error) {
 	return "ZooKeeper (version not disclosed)", err
 }
 
-// visit runs an exchange on a connection of its own, with each server in turn
-// until one succeeds. It starts with the last one that answered.
-func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err error) {
-	try := func(server string) error {
-		ctx, cancel := context.WithTimeout(ctx, l.patience)
-		defer cancel()
-		sock, err := l.driver.connect(ctx, server)
-		if err != nil {
-			return err
-		}
-		context.AfterFunc(ctx, func() { _ = sock.Close() })
-		return exchange(sock)
+// visitOne runs an exchange with a server on a connection of its own.
+func (l *link) visitOne(ctx context.Context, server string, exchange func(net.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, l.patience)
+	defer cancel()
+	sock, err := l.driver.connect(ctx, server)
+	if err != nil {
+		return err
 	}
+	context.AfterFunc(ctx, func() { _ = sock.Close() })
+	return exchange(sock)
+}
+
+// visit tries an exchange with each server until one succeeds. It starts with
+// the last one that answered.
+func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err error) {
 	servers := l.driver.servers
 	l.mu.Lock()
-	start := slices.Index(servers, l.server)
+	start := max(slices.Index(servers, l.server), 0)
 	l.mu.Unlock()
 	for i := range servers {
-		if err = try(servers[(max(start, 0)+i)%len(servers)]); err == nil {
+		if err = l.visitOne(ctx, servers[(start+i)%len(servers)], exchange); err == nil {
 			break
 		}
 	}
 	return err
+}
+
+// askIfExpired follows up on a server that hung up on the handshake. One that
+// has lost its data does so to every client that has seen a later transaction,
+// which would then stay in doubt for ever. It does answer one that has seen none.
+func (l *link) askIfExpired(server string) {
+	g := l.session()
+	if g.id == 0 {
+		return
+	}
+	_ = l.visitOne(l.life, server, func(sock net.Conn) error { // no answer, no news
+		alive, err := attach(sock, g)
+		if err == nil && !alive {
+			l.stop(coord.ErrExpired)
+		}
+		return err
+	})
 }
 
 // socket is the library's connection to one server.
@@ -160,6 +187,9 @@ func (s *socket) Read(p []byte) (int, error) {
 		g, frame, err := readGrant(s.Conn)
 		if err != nil {
 			s.link.failed(fmt.Errorf("no handshake from %s: %w", s.server, err))
+			if errors.Is(err, io.EOF) {
+				s.link.askIfExpired(s.server)
+			}
 			return 0, err
 		}
 		s.link.granted(s.server, g)
