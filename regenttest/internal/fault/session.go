@@ -182,9 +182,6 @@ func (s *session) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, e
 	var intercept Interceptor
 	if s.world.locked(func() { intercept = s.world.intercept }); intercept != nil {
 		fate = intercept(s.process.id, ops)
-		if err := s.process.reach(ctx); err != nil { // the interceptor may have paused it
-			return nil, err
-		}
 	}
 	switch fate {
 	case LoseRequest:
@@ -196,6 +193,9 @@ func (s *session) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, e
 		}
 		s.world.locked(func() { s.late = append(s.late, ops) })
 		return nil, errNoReply
+	}
+	if err := s.process.reach(ctx); err != nil { // the interceptor may have paused it
+		return nil, err
 	}
 	results, err := s.commit(ctx, ops)
 	if fate == CrashAfter {

@@ -102,6 +102,12 @@ func (w *World) NewProcess(id cluster.BrokerID) *Process {
 // that outlasts a session's timeout ends that session.
 func (p *Process) SetPaused(paused bool) { p.world.change(func() { p.paused = paused }) }
 
+// Paused reports whether the process is paused.
+func (p *Process) Paused() (paused bool) {
+	p.world.locked(func() { paused = p.paused })
+	return paused
+}
+
 // Die cuts the process off for good. Its sessions stay until they are ended or
 // time out.
 func (p *Process) Die() {

@@ -1,0 +1,250 @@
+package regenttest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/regent/regent"
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+)
+
+const maxPoll = 100 * time.Millisecond
+
+// Await calls check until it returns nil. If the context or the cluster's
+// patience ends first, the error has what check last said, and [Cluster.Dump].
+func (c *Cluster) Await(ctx context.Context, check func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, c.cfg.Patience)
+	defer cancel()
+	var last error
+	for pause := 2 * time.Millisecond; bounded.Err() == nil; pause = min(pause*3/2, maxPoll) {
+		began := time.Now()
+		err := check(bounded)
+		if err == nil {
+			return nil
+		}
+		if last == nil || bounded.Err() == nil { // one that was cut short says little
+			last = err
+		}
+		select {
+		case <-time.After(max(pause, time.Since(began))): // a costly check must leave the nodes their share
+		case <-bounded.Done():
+		}
+	}
+	err := fmt.Errorf("gave up waiting: %w", errors.Join(last, bounded.Err()))
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	c.dumped.Store(true)
+	return fmt.Errorf("%w\n%s", err, c.Dump())
+}
+
+// AwaitController returns the node that the store names as controller, once it
+// is active and no other node that is awake says so too.
+func (c *Cluster) AwaitController(ctx context.Context) (id cluster.BrokerID, epoch cluster.ControllerEpoch, err error) {
+	err = c.Await(ctx, func(ctx context.Context) error {
+		d, err := c.client.Describe(ctx)
+		if err != nil {
+			return err
+		}
+		id, epoch = d.Controller, d.ControllerEpoch
+		return c.awake().governed(d)
+	})
+	return id, epoch, err
+}
+
+// AwaitSettled waits until the cluster has nothing left to do:
+//
+//   - one controller is active, and every node that is awake is registered;
+//   - every partition with a live replica in sync has a leader, and an ISR of
+//     all live replicas that are not held out or failed;
+//   - no move or deletion is left that could finish;
+//   - every node's metadata and roles are the store's, and its handler has
+//     finished with them.
+//
+// A paused or crashed node keeps it waiting until that node's session ends.
+func (c *Cluster) AwaitSettled(ctx context.Context) error { return c.Await(ctx, c.settled) }
+
+// nodeSet holds the nodes that run and are not paused.
+type nodeSet map[cluster.BrokerID]*regent.Node
+
+func (c *Cluster) awake() nodeSet {
+	nodes := nodeSet{}
+	for _, p := range c.processes() {
+		if p.running() && !p.Paused() {
+			nodes[p.id] = p.node.Load()
+		}
+	}
+	return nodes
+}
+
+func (nodes nodeSet) governed(d *client.Description) error {
+	if nodes[d.Controller] == nil {
+		return fmt.Errorf("the store names no running controller, but %d", d.Controller)
+	}
+	for id, node := range nodes {
+		switch stats := node.ControllerStats(); {
+		case id != d.Controller && stats.Active:
+			return fmt.Errorf("node %d acts as controller, but the store names %d", id, d.Controller)
+		case id == d.Controller && (!stats.Active || stats.Epoch != d.ControllerEpoch):
+			return fmt.Errorf("node %d has not taken office in epoch %d", id, d.ControllerEpoch)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) settled(ctx context.Context) error {
+	d, err := c.client.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	nodes := c.awake()
+	if err := nodes.governed(d); err != nil {
+		return err
+	}
+	if err := nodes.registered(d); err != nil {
+		return err
+	}
+	for _, t := range d.Topics {
+		if err := c.topicSettled(nodes, t); err != nil {
+			return err
+		}
+	}
+	for id, node := range nodes {
+		if err := informed(node, d); err != nil {
+			return fmt.Errorf("node %d: %w", id, err)
+		}
+	}
+	return nil
+}
+
+func (nodes nodeSet) registered(d *client.Description) error {
+	live := 0
+	for _, b := range d.Brokers {
+		if !b.Live {
+			continue
+		}
+		if nodes[b.ID] == nil || nodes[b.ID].Epoch() != b.Epoch {
+			return fmt.Errorf("the registration of node %d is not that of a node that is awake", b.ID)
+		}
+		live++
+	}
+	if live != len(nodes) {
+		return fmt.Errorf("%d of %d nodes are registered", live, len(nodes))
+	}
+	return nil
+}
+
+func (c *Cluster) topicSettled(nodes nodeSet, t client.Topic) error {
+	switch {
+	case t.Unreadable:
+		return nil
+	case t.Deleting:
+		if !slices.ContainsFunc(t.Partitions, func(p cluster.Partition) bool { return len(p.Offline) > 0 || client.Moving(&p) }) {
+			return fmt.Errorf("topic %s is being deleted", t.Name)
+		}
+		return nil
+	}
+	moving := slices.ContainsFunc(t.Partitions, func(p cluster.Partition) bool { return p.Moving() })
+	for i := range t.Partitions {
+		p := &t.Partitions[i]
+		tp := cluster.TopicPartition{Topic: t.Name, Partition: p.ID}
+		if len(p.Queued) > 0 && !moving || !c.atRest(nodes, tp, p) {
+			return fmt.Errorf("%v has yet to change from %s", tp, showPartition(p))
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) atRest(nodes nodeSet, tp cluster.TopicPartition, p *cluster.Partition) bool {
+	up := func(id cluster.BrokerID) bool {
+		if nodes[id] == nil {
+			return false
+		}
+		role, _ := nodes[id].Role(tp)
+		return role.Failure == nil
+	}
+	outOfSync := func(id cluster.BrokerID) bool { return !slices.Contains(p.ISR, id) }
+	switch {
+	case !p.HasState():
+		return !slices.ContainsFunc(p.Replicas, up)
+	case p.Leader == cluster.NoBroker:
+		return p.LostStorage != "" || !slices.ContainsFunc(p.ISR, up)
+	case p.Recovering, p.Moving() && !slices.ContainsFunc(p.Target(), outOfSync):
+		return false
+	}
+	for _, id := range p.Replicas {
+		if up(id) == outOfSync(id) && (!up(id) || c.admitted(tp, id)) {
+			return false
+		}
+	}
+	return true
+}
+
+// informed checks that a node knows what the store holds.
+func informed(node *regent.Node, d *client.Description) error {
+	m := node.Metadata()
+	if m.Controller != d.Controller || m.ControllerEpoch != d.ControllerEpoch {
+		return fmt.Errorf("it follows controller %d of epoch %d", m.Controller, m.ControllerEpoch)
+	}
+	for _, b := range d.Brokers {
+		if known, ok := node.Broker(b.ID); !b.ControllerOnly && (ok != b.Live || ok && known.Epoch != b.Epoch) {
+			return fmt.Errorf("its view of broker %d is stale", b.ID)
+		}
+	}
+	stored := map[string]client.Topic{}
+	for _, t := range d.Topics {
+		stored[t.Name] = t
+		for i := range t.Partitions {
+			if p := &t.Partitions[i]; p.HasState() && !t.Deleting && !t.Unreadable {
+				if err := knows(node, t, p); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for _, t := range m.Topics {
+		if _, ok := stored[t.Name]; !ok {
+			return fmt.Errorf("it still lists topic %s", t.Name)
+		}
+	}
+	for _, role := range node.Roles() {
+		t := stored[role.Topic]
+		assigned := int(role.Partition) < len(t.Partitions) && slices.Contains(t.Partitions[role.Partition].Replicas, node.ID())
+		if role.Kind != broker.Stop && !assigned && !t.Unreadable {
+			return fmt.Errorf("it still has to %v %v", role.Kind, role.TopicPartition)
+		}
+	}
+	if h := node.Health(); h.Waiting > 0 || h.HandlerBusy > 0 {
+		return fmt.Errorf("its handler is busy, with %d changes waiting", h.Waiting)
+	}
+	return nil
+}
+
+func knows(node *regent.Node, t client.Topic, p *cluster.Partition) error {
+	tp := cluster.TopicPartition{Topic: t.Name, Partition: p.ID}
+	known, err := node.Partition(tp)
+	if err != nil {
+		return fmt.Errorf("its metadata lacks %v: %w", tp, err)
+	}
+	if known.PartitionEpoch != p.PartitionEpoch || known.Leader != p.Leader || known.LeaderEpoch != p.LeaderEpoch ||
+		!slices.Equal(known.ISR, p.ISR) || !slices.Equal(known.Replicas, p.Replicas) {
+		return fmt.Errorf("its metadata has %v as %s", tp, showPartition(&known))
+	}
+	if !slices.Contains(p.Replicas, node.ID()) {
+		return nil
+	}
+	role, ok := node.Role(tp)
+	if ok && role.Failure != nil {
+		return nil
+	}
+	if !ok || role.TopicID != t.ID || role.Leader != p.Leader || role.LeaderEpoch != p.LeaderEpoch ||
+		role.Kind == broker.Lead && !slices.Equal(role.ISR, p.ISR) {
+		return fmt.Errorf("its role in %v is %+v", tp, role)
+	}
+	return nil
+}
