@@ -122,12 +122,12 @@ func (m *Member) release(r *replica) {
 // claimReplica returns the replica that a role is for. One of another topic
 // under the same name makes way for it.
 func (m *Member) claimReplica(name Replica) *replica {
-	if d := m.deletions[name.TopicPartition]; d != nil && (d.done || d.suspicion != nil && d.TopicID == name.TopicID) {
+	r, d := m.replica(name.TopicPartition), m.deletions[name.TopicPartition]
+	if d != nil && (d.done || d.suspicion != nil && d.TopicID == name.TopicID) {
 		m.forgetDeletion(d)
 	}
-	r := m.replica(name.TopicPartition)
 	if r != nil && !sameTopic(r.id, name.TopicID) {
-		if m.deletions[name.TopicPartition] == nil {
+		if d == nil { // else r was held back, and the service has nothing of it
 			m.suspectReplaced(r)
 		}
 		m.release(r)
