@@ -1,0 +1,5 @@
+package kafkatest
+
+import "syscall"
+
+func killedWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
