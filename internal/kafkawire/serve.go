@@ -95,6 +95,8 @@ func (c *inbound) serveFrame(ctx context.Context, done func()) error {
 	}
 	resp := x.answer(a, req)
 	switch {
+	case ctx.Err() != nil:
+		return ctx.Err() // the listener or the peer has closed, which is no refusal
 	case resp == nil:
 		return fmt.Errorf("%s v%d has no place for this refusal: %w", key.Name(), version, x.err)
 	case unread:
