@@ -162,7 +162,9 @@ func TestElections(t *testing.T) {
 
 func TestStoppingAndRemovingABroker(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
-	r.create("t", ids{3}, ids{3, 2}, ids{3, 1})
+	r.create("t", ids{3, 1}, ids{3, 2}, ids{3, 1})
+	_, err := r.Reassign(ctx, []cluster.Move{move(0, 3)}, client.Pace{Wait: true})
+	require.NoError(t, err)
 	r.create("gone", ids{1, 3})
 	check, err := r.SafeToStop(ctx, 2)
 	require.NoError(t, err)

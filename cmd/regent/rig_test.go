@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -35,6 +36,10 @@ const (
 func TestMain(m *testing.M) {
 	if os.Getenv(asRegent) != "" {
 		main()
+	}
+	// These tests mostly wait for sessions to expire. The flag still overrides this.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
 	}
 	os.Exit(m.Run())
 }
