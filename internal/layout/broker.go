@@ -66,7 +66,10 @@ func (o object) endpoints() []cluster.Endpoint {
 		port := int32(r.integer(o.need("port"), -1, math.MaxUint16))
 		all = append(all, withDefaults(cluster.Endpoint{Host: strings.Trim(r.text(host), "[]"), Port: port}))
 	}
-	return slices.DeleteFunc(all, func(e cluster.Endpoint) bool { return e.Host == "" || e.Port < 0 })
+	if all = slices.DeleteFunc(all, func(e cluster.Endpoint) bool { return e.Host == "" || e.Port < 0 }); len(all) == 0 {
+		return nil
+	}
+	return all
 }
 
 // parseEndpoint does not use net/url, which refuses "_" in a scheme and IPv6

@@ -120,6 +120,7 @@ var alsoRead = []nodeCase{
 	{"broker", `{"version":3,"endpoints":["SSL://:-1","PLAINTEXT://h:9092"],"rack":"r"}`, brokerAt("r", plain)},
 	{"broker", `{"version":9,"rack":null,"listener_security_protocol_map":{"INNER_1":"SSL"},"endpoints":["inner_1://fe80::1%eth0:9093"],"new":[]}`, brokerAt("", secure)},
 	{"claim", `{"version":1,"brokerid":4,"timestamp":"1620000000000"}`, Claim{Broker: 4}},
+	{"claim", `{"brokerid":4,"endpoints":["PLAINTEXT://:9092"]}`, Claim{Broker: 4}},
 	{"claim", `4`, Claim{Broker: 4}},
 	{"claim", `{"version":2,"brokerid":3000,"kraftControllerEpoch":12}`, Claim{Broker: 3000, KRaft: true}},
 	{"topic", "{\"version\":1,\n\"partitions\":{\"1\":[\"2\"],\"0\":[1]}}", Topic{Partitions: []cluster.Assignment{{Replicas: ids{1}}, {Replicas: ids{2}}}}},
@@ -212,6 +213,15 @@ func TestJudgeClaim(t *testing.T) {
 	require.Equal(t, coord.Sound, JudgeClaim(EncodeClaim(Claim{Broker: 1}, now)))
 	require.Equal(t, coord.Foreign, JudgeClaim(EncodeClaim(Claim{Broker: 1, KRaft: true}, now)))
 	require.Equal(t, coord.Unsound, JudgeClaim(EncodeClaim(Claim{Broker: cluster.NoBroker}, now)))
+}
+
+func TestSessionTimeoutReadsAlikeHoweverSaved(t *testing.T) {
+	bare := EncodeBroker(brokerAt("", plain), now)
+	for name, data := range savedForms(t, string(WithSessionTimeout(bare, 18*time.Second))) {
+		timeout, stated := SessionTimeout(data)
+		require.True(t, stated, name)
+		require.Equal(t, 18*time.Second, timeout, name)
+	}
 }
 
 func TestParseBrokerID(t *testing.T) {

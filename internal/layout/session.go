@@ -2,7 +2,6 @@ package layout
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -16,11 +15,10 @@ func WithSessionTimeout(registration []byte, timeout time.Duration) []byte {
 
 // SessionTimeout returns the timeout that a registration states, if it does.
 func SessionTimeout(registration []byte) (timeout time.Duration, stated bool) {
-	var fields struct {
-		Millis int32 `json:"regent_session_timeout_ms"`
-	}
-	if err := json.Unmarshal(registration, &fields); err != nil || fields.Millis <= 0 {
+	var r reader
+	millis := r.int32(r.node(registration).get("regent_session_timeout_ms"), 0)
+	if r.err != nil || millis == 0 {
 		return 0, false
 	}
-	return time.Duration(fields.Millis) * time.Millisecond, true
+	return time.Duration(millis) * time.Millisecond, true
 }
