@@ -23,7 +23,7 @@ import (
 	"github.com/regent/regent/internal/kafkawire"
 )
 
-// AutoID, as [Config.ID], has the store hand out an id, from 1001. A service
+// AutoID in [Config.ID] has the store hand out an id, from 1001. A service
 // with data keeps [Node]'s ID with it, and gives that from then on.
 const AutoID cluster.BrokerID = -1
 

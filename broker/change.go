@@ -51,8 +51,8 @@ func (c *Change) context() context.Context {
 
 func (c *Change) current() bool { return c.replica != nil && c.replica.generation == c.generation }
 
-// Later, called before the handler returns, leaves the change open until finish
-// is called: with nil if it is done, or with why it failed.
+// Later leaves the change open after the handler has returned, until finish
+// is called: with nil if it is done, or with why it failed. Call it in the handler.
 //
 // Other partitions do not wait for it. Nor does a newer role of this partition,
 // unless this one is a delete; the service makes that role wait for the work

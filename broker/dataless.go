@@ -50,8 +50,6 @@ func (k *datalessKeeper) changed(r *replica) {
 	}
 }
 
-func (k *datalessKeeper) refused(r *replica) { k.m.schedule(r, time.Now().Add(refusalPause)) }
-
 func (k *datalessKeeper) review(r *replica, now time.Time) {
 	m, stored := k.m, r.state
 	if stored.recovering {

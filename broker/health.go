@@ -10,7 +10,7 @@ import (
 	"github.com/regent/regent/coord"
 )
 
-// ErrStoreWentBack, as a [Health.Problem], means that the store holds lower
+// ErrStoreWentBack is the [Health.Problem] of a store that holds lower
 // epochs than this broker has seen. The broker refuses them and deletes no stray
 // replica. It clears when a controller with a higher epoch takes over.
 var ErrStoreWentBack = errors.New("the store's epochs went back, as after a restore from a backup")

@@ -136,15 +136,14 @@ func (m *Member) resolve(r *replica, err error) {
 	if p.done != nil {
 		close(p.done)
 	}
-	if r.keeper == nil || errors.Is(err, ErrReplaced) {
+	if errors.Is(err, ErrReplaced) {
 		return
 	}
 	if err != nil && !errors.Is(err, cluster.ErrStalePartitionEpoch) {
 		m.log.Debug("an ISR change was refused", "partition", r.name(), "error", err)
-		r.keeper.refused(r)
-	} else {
-		r.keeper.changed(r)
+		r.restUntil = time.Now().Add(refusalPause)
 	}
+	r.notify()
 }
 
 // sendProposals is the one goroutine that sends ISR changes. Those that wait

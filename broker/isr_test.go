@@ -201,7 +201,10 @@ func TestDatalessHeedsAdmitAndRestsAfterARefusal(t *testing.T) {
 		w.tell(topic(idA, part(0, 1, 0, 1, 3)))
 		pass(time.Minute)
 		assert.Empty(t, w.controller.requests())
-		pass(5 * time.Second)
+		for range 50 {
+			pass(100 * time.Millisecond)
+			w.metadata(topic(idA, part(0, 1, 0, 1, 3))) // as Kafka does after each refusal
+		}
 		assert.Len(t, w.controller.requests(), 10)
 
 		w.controller.answersISR(accept)

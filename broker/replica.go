@@ -37,6 +37,7 @@ type replica struct {
 	proposal   *proposal
 	keeper     keeper
 	due        time.Time // of the keeper's next review
+	restUntil  time.Time // after a refusal
 }
 
 // tenure is the context of one generation.
@@ -68,7 +69,7 @@ func (r *replica) retire(cause error) {
 		r.tenure.end(cause)
 	}
 	r.generation++
-	r.tenure, r.keeper, r.untold, r.ready = nil, nil, false, false
+	r.tenure, r.keeper, r.untold, r.ready, r.restUntil = nil, nil, false, false, time.Time{}
 }
 
 func (t *heldTopic) replica(id cluster.PartitionID) *replica {

@@ -16,8 +16,6 @@ const refusalPause = 500 * time.Millisecond
 type keeper interface {
 	// changed says that the stored ISR, the proposal or the metadata has moved.
 	changed(r *replica)
-	// refused says that the proposal was refused.
-	refused(r *replica)
 	// review is called at the time given to Member.schedule.
 	review(r *replica, now time.Time)
 }
@@ -77,10 +75,16 @@ func (m *Member) reviewDue() (next time.Time, more bool) {
 	now := time.Now()
 	for n := 0; n < maxProposals && len(m.reviews) > 0 && !m.reviews[0].at.After(now); n++ {
 		due := heap.Pop(&m.reviews).(review)
-		if r := due.replica; r.due.Equal(due.at) {
-			if r.due = (time.Time{}); r.keeper != nil && r.proposal == nil {
-				r.keeper.review(r, now)
-			}
+		r := due.replica
+		if !r.due.Equal(due.at) {
+			continue // an earlier review has taken its place
+		}
+		switch r.due = (time.Time{}); {
+		case r.keeper == nil || r.proposal != nil:
+		case now.Before(r.restUntil):
+			m.schedule(r, r.restUntil)
+		default:
+			r.keeper.review(r, now)
 		}
 	}
 	if len(m.proposals) > 0 {

@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,6 +89,15 @@ func TestCloseDoesNotWaitForEverOnAHandler(t *testing.T) {
 		assert.ErrorContains(t, w.Close(), "has not returned")
 		assert.ErrorIs(t, context.Cause(role), broker.ErrStopped)
 		assert.NoError(t, w.Err())
+	})
+}
+
+func TestAHandlerThatEndsItsGoroutineStopsTheBroker(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start()
+		w.service.on(func(broker.Update) { runtime.Goexit() })
+		w.roles(topic(idA, part(0, 1, 0, 1)))
+		assert.ErrorContains(t, w.Err(), "ended the goroutine")
 	})
 }
 

@@ -70,7 +70,6 @@ type Tracker struct {
 	// Member.mu guards the rest.
 	position  Position
 	followers map[cluster.BrokerID]*follower
-	restUntil time.Time // after a refusal
 	moved     condition
 }
 
@@ -234,7 +233,7 @@ func (t *Tracker) record(p Progress) error {
 	}
 	t.advance()
 	if t.mayJoin(p.Follower, now) {
-		t.m.schedule(r, later(now, t.restUntil))
+		t.m.schedule(r, now)
 	}
 	return nil
 }
@@ -280,20 +279,11 @@ func (t *Tracker) mayJoin(id cluster.BrokerID, now time.Time) bool {
 
 func (t *Tracker) changed(r *replica) {
 	t.advance()
-	t.m.schedule(r, later(time.Now(), t.restUntil))
-}
-
-func (t *Tracker) refused(r *replica) {
-	t.restUntil = time.Now().Add(refusalPause)
-	t.changed(r)
+	t.m.schedule(r, time.Now())
 }
 
 func (t *Tracker) review(r *replica, now time.Time) {
 	stored := r.state.list(isrList)
-	if now.Before(t.restUntil) {
-		t.m.schedule(r, t.restUntil)
-		return
-	}
 	isr := slices.DeleteFunc(members(stored), func(member cluster.ISRMember) bool {
 		f := t.followers[member.ID]
 		if f == nil {

@@ -96,7 +96,7 @@ func BenchmarkMemory(b *testing.B) {
 		known := heap()
 		_, err = w.Serve(w.ctx, cluster.Peer{}, &cluster.LeaderAndISRRequest{Control: w.control(), Topics: topics})
 		require.NoError(b, err)
-		require.Eventually(b, func() bool { return w.Health().InSync }, time.Minute, 50*time.Millisecond)
+		require.Eventually(b, func() bool { return w.Health().InSync }, time.Minute, time.Second)
 		b.ReportMetric((known-empty)/n, "B/partition")
 		b.ReportMetric((heap()-known)/n, "B/replica")
 	}
