@@ -84,6 +84,10 @@ func (r *reign) runRequestedElection() error {
 	if node.Exists {
 		names, cause = layout.DecodePartitionList(node.Data)
 	}
+	if cause != nil && len(names) > 0 {
+		r.noteDropped("", layout.PreferredElection, cause.Error())
+		cause = nil // the sound entries still run
+	}
 	if r.noteUnreadable(layout.PreferredElection, "", cause); !node.Exists || cause != nil {
 		return nil
 	}
