@@ -38,6 +38,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -161,9 +162,6 @@ func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn,
 		stop := context.AfterFunc(ctx, func() { end(errDropped) })
 		var err error
 		client, err = d.newClient(life)
-		if err == nil {
-			context.AfterFunc(life, func() { _ = client.Close() })
-		}
 		if !stop() {
 			err = ctx.Err()
 		}
@@ -180,25 +178,42 @@ func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn,
 	return c, nil
 }
 
-// newClient does I/O only if it has to log in.
+// newClient returns a client that is closed when life ends. It does I/O only
+// if it has to log in.
 func (d *driver) newClient(life context.Context) (*clientv3.Client, error) {
-	failFast := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		return invoke(ctx, method, req, reply, cc, append(opts, grpc.WaitForReady(false))...)
-	}
-	return clientv3.New(clientv3.Config{
+	cfg := clientv3.Config{
 		Context: life, Endpoints: d.cfg.Endpoints, TLS: d.cfg.TLS,
-		Username: d.cfg.Username, Password: d.cfg.Password,
 		Logger:               zap.NewNop(),
 		DialKeepAliveTime:    10 * time.Second, // the least that gRPC allows
 		DialKeepAliveTimeout: 5 * time.Second,
-		DialOptions: []grpc.DialOption{
-			// So that a login that cannot connect says why.
-			grpc.WithChainUnaryInterceptor(failFast),
-			// By default gRPC backs off for up to two minutes, which no session outlasts.
-			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-				MinConnectTimeout: 5 * time.Second,
-			}),
-		},
-	})
+		// By default gRPC backs off for up to two minutes, which no session outlasts.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+			MinConnectTimeout: 5 * time.Second,
+		})},
+	}
+	anonymous, err := clientFor(life, cfg)
+	if err != nil || d.cfg.Username == "" {
+		return anonymous, err
+	}
+
+	// A client sends its old token along when it logs in again, as after a
+	// restart, and etcd 3.4 then refuses for ever. So logins go without one.
+	login := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if _, ok := req.(*pb.AuthenticateRequest); ok {
+			return anonymous.ActiveConnection().Invoke(ctx, method, req, reply)
+		}
+		return invoke(ctx, method, req, reply, cc, opts...)
+	}
+	cfg.Username, cfg.Password = d.cfg.Username, d.cfg.Password
+	cfg.DialOptions = append(cfg.DialOptions, grpc.WithChainUnaryInterceptor(login))
+	return clientFor(life, cfg)
+}
+
+func clientFor(life context.Context, cfg clientv3.Config) (*clientv3.Client, error) {
+	client, err := clientv3.New(cfg)
+	if err == nil {
+		context.AfterFunc(life, func() { _ = client.Close() })
+	}
+	return client, err
 }
