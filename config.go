@@ -181,7 +181,7 @@ func (c Config) validate() error {
 	case c.TLS == nil && identities:
 		return errors.New("NodeIdentities and AdminIdentities need TLS")
 	}
-	return c.validateAddresses()
+	return cmp.Or(c.validateAddresses(), c.Controller.Validate())
 }
 
 func (c Config) validateAddresses() error {

@@ -78,14 +78,6 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 	if err != nil {
 		return err
 	}
-
-	// Bad options must show before anything is written, when an automatic id is
-	// not known yet, so this controller is only a trial.
-	trial := self
-	trial.ID = max(trial.ID, 0)
-	if _, err := n.newController(cfg, trial); err != nil {
-		return err
-	}
 	n.broker, err = broker.Start(ctx, broker.Config{
 		Self: self, Sessions: n.sessions, Transport: cfg.Transport, Handler: cfg.Handler,
 		ClusterID: cfg.ClusterID, Replicas: cfg.Replicas, ValidateSettings: cfg.ValidateSettings,
@@ -95,18 +87,15 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 		return err
 	}
 	n.Member = n.broker.Member
-	if cfg.Role != RoleBroker {
-		n.controller, err = n.newController(cfg, n.broker.Self())
+	if cfg.Role == RoleBroker {
+		return nil
 	}
-	return err
-}
-
-func (n *Node) newController(cfg Config, self cluster.Broker) (*controller.Controller, error) {
-	return controller.New(controller.Config{
-		Options: cfg.Controller, Self: self, Sessions: n.sessions, Transport: cfg.Transport,
+	n.controller, err = controller.New(controller.Config{
+		Options: cfg.Controller, Self: n.broker.Self(), Sessions: n.sessions, Transport: cfg.Transport,
 		Random: cfg.Random, Logger: cfg.Logger.Named("controller"), ValidateSettings: cfg.ValidateSettings,
-		Hint: func() cluster.Metadata { return n.broker.Hint() },
+		Hint: n.broker.Hint,
 	})
+	return err
 }
 
 func (n *Node) run(ctx context.Context) {
