@@ -121,6 +121,8 @@ func rebalanceOnJoin(s *story) {
 
 func periodicRebalance(s *story) {
 	s.beginWith(rebalanceEvery(200*time.Millisecond), 1, 2, 3, 4)
+	time.Sleep(2 * time.Second) // brokers that have only just joined are exempt from the threshold
+
 	// Reordering replicas changes the preferred leader, but not the leader.
 	s.create("within", append([]ids{{2, 1}}, slices.Repeat([]ids{{1, 2}}, 9)...)...)
 	s.create("beyond", append([]ids{{4, 3}}, slices.Repeat([]ids{{3, 4}}, 8)...)...)
@@ -191,13 +193,19 @@ func failedReplica(s *story) {
 	s.endsAs("t-0", "leader 2, isr [2], epoch 1")
 	assert.NotEmpty(s, s.history.written(layout.LogDirEvents))
 	s.until("the notice is removed", func() bool { return len(s.children(layout.LogDirEvents)) == 0 })
+
+	// A new controller learns of the failure from the broker's first answer. Until
+	// then, only the replica's not catching up keeps it out of the ISR.
+	s.c.HoldOut(1)
 	s.failOver()
 	s.endsAs("t-0", "leader 2, isr [2], epoch 1")
 	s.until("the metadata shows the replica offline", func() bool {
 		p, _ := s.c.Node(2).Partition(tp)
 		return slices.Equal(p.Offline, ids{1})
 	})
+	assert.ErrorIs(s, ask(s, s.proposal("t-0", 2, 1)).Results[0].Err, cluster.ErrIneligibleReplica)
 
+	s.c.HoldOut()
 	s.c.Node(1).ReportHealthy(tp)
 	s.endsAs("t-0", "leader 2, isr [1 2], epoch 1")
 	s.endsAs("t-1", "leader 1, isr [1 2], epoch 0")
