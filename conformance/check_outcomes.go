@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/regent/regent/coord"
@@ -136,7 +137,7 @@ func settleBesideWrites(t *trial) {
 		t.together(writers, func(int) {
 			for range each {
 				t.commit(s, put("/n", ""))
-				t.pause(time.Millisecond)
+				t.pause(rand.N(2 * time.Millisecond))
 			}
 		})
 	})

@@ -16,6 +16,8 @@ import (
 const (
 	sequences     = 8
 	sequenceSteps = 40
+	drawnSteps    = 200
+	refusedStep   = "refused at operation"
 	// shrinkRuns bounds the replays spent on shortening a failing sequence.
 	shrinkRuns = 400
 )
@@ -62,7 +64,7 @@ func stepGenerator() *rapid.Generator[step] {
 	return rapid.Custom(func(r *rapid.T) step {
 		s := step{actor: rapid.IntRange(0, 1).Draw(r, "actor")}
 		// The number of operations, or 0 for a look and -1 for a new session.
-		size := rapid.SampledFrom([]int{1, 2, 1, 3, 0, 2, 1, 4, 0, -1}).Draw(r, "size")
+		size := rapid.SampledFrom([]int{1, 2, 1, 3, 2, 1, 2, 1, 4, 2, 1, 3, 1, 2, 0, -1}).Draw(r, "size")
 		if size > 0 {
 			s.ops = rapid.SliceOfN(op, size, size).Draw(r, "ops")
 		} else if size == 0 {
@@ -145,7 +147,7 @@ func (p *player) commit(s *coord.Session, index int, aliased []coord.Op) string 
 			coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion, coord.ErrNotEmpty, coord.ErrEphemeralParent, coord.ErrInvalid,
 		} {
 			if errors.Is(err, cause) {
-				return fmt.Sprintf("operation %d refused: %v", refusal.Index, cause)
+				return fmt.Sprintf("%s %d: %v", refusedStep, refusal.Index, cause)
 			}
 		}
 	}
@@ -204,6 +206,22 @@ func (p *player) dump(tree map[string]coord.Node) string {
 	return "the tree [" + strings.Join(words, "; ") + "]"
 }
 
+// thin drops most refused steps, which change nothing. Far more random transactions are refused
+// than applied, and a sequence of them would hardly leave the empty tree.
+func (p *player) thin(drawn []step) (steps []step) {
+	refusals := 0
+	for i, outcome := range p.play(drawn)[:len(drawn)] {
+		if strings.HasPrefix(outcome, refusedStep) {
+			if 3*refusals >= len(steps) {
+				continue
+			}
+			refusals++
+		}
+		steps = append(steps, drawn[i])
+	}
+	return steps[:min(len(steps), sequenceSteps)]
+}
+
 func randomSequences(t *trial) {
 	reference := memory.New()
 	t.atEnd(func() { _ = reference.Close() })
@@ -221,9 +239,9 @@ func randomSequences(t *trial) {
 		}
 		return nil
 	}
-	generator := rapid.SliceOfN(stepGenerator(), sequenceSteps, sequenceSteps)
+	generator := rapid.SliceOfN(stepGenerator(), drawnSteps, drawnSteps)
 	for i := range sequences {
-		steps := generator.Example(t.Seed + i)
+		steps := model.thin(generator.Example(t.Seed + i))
 		if failure := differs(steps); failure != nil {
 			panic(&abort{Failure: *shrink(steps, failure, differs)})
 		}

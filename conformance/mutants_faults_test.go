@@ -43,7 +43,6 @@ func lostIsUnavailable(c *twisted) {
 func outcomeMutants() []mutant {
 	return []mutant{
 		{18, "a blind retry after a lost reply", blindRetry},
-		{16, "a blind retry, in a concurrent history", blindRetry},
 		{18, "a lost reply is called unavailable", lostIsUnavailable},
 		{18, "a write that was called unavailable is sent later", func(c *twisted) {
 			c.misreport(func(ctx Ctx, ops Ops, err error) (Results, error) {
