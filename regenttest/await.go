@@ -64,7 +64,7 @@ func (c *Cluster) AwaitController(ctx context.Context) (id cluster.BrokerID, epo
 //     all live replicas that are not held out or failed;
 //   - no move or deletion is left that could finish;
 //   - every node's metadata and roles are the store's, and its handler has
-//     finished with them.
+//     made ready the replicas that are in sync.
 //
 // A paused or crashed node keeps it waiting until that node's session ends.
 func (c *Cluster) AwaitSettled(ctx context.Context) error { return c.Await(ctx, c.settled) }
@@ -117,6 +117,11 @@ func (c *Cluster) settled(ctx context.Context) error {
 	for id, node := range nodes {
 		if err := informed(node, d); err != nil {
 			return fmt.Errorf("node %d: %w", id, err)
+		}
+	}
+	for _, p := range c.processes() {
+		if nodes[p.id] != nil && len(p.busy) > 0 {
+			return fmt.Errorf("the handler of node %d is busy", p.id)
 		}
 	}
 	return nil
@@ -219,10 +224,27 @@ func informed(node *regent.Node, d *client.Description) error {
 			return fmt.Errorf("it still has to %v %v", role.Kind, role.TopicPartition)
 		}
 	}
-	if h := node.Health(); h.Waiting > 0 || h.HandlerBusy > 0 {
-		return fmt.Errorf("its handler is busy, with %d changes waiting", h.Waiting)
+	if h := node.Health(); h.Waiting > 0 || h.OutOfSync > excused(node, m, stored) {
+		return errors.New("its handler has not finished with its roles")
 	}
 	return nil
+}
+
+// excused counts the replicas that a node has out of sync however fast its
+// handler is.
+func excused(node *regent.Node, m cluster.Metadata, stored map[string]client.Topic) (n int) {
+	for _, t := range m.Topics {
+		for _, p := range t.Partitions {
+			if !slices.Contains(p.Replicas, node.ID()) {
+				continue
+			}
+			role, _ := node.Role(cluster.TopicPartition{Topic: t.Name, Partition: p.ID})
+			if !slices.Contains(p.ISR, node.ID()) || role.Failure != nil || stored[t.Name].Deleting || stored[t.Name].Unreadable {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 func knows(node *regent.Node, t client.Topic, p *cluster.Partition) error {

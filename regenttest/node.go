@@ -23,8 +23,9 @@ type process struct {
 	id      cluster.BrokerID
 	node    atomic.Pointer[regent.Node] // nil until it has started
 	crashed atomic.Bool                 // its session is left to time out
+	busy    chan struct{}               // holds a token while the handler runs
 	gone    chan struct{}               // closed once its goroutines have ended
-	err     error                       // from ending its session; set before gone
+	err     error                       // what went wrong in ending it; set before gone
 }
 
 func closed(ch <-chan struct{}) bool {
@@ -96,7 +97,7 @@ func (c *Cluster) admit(id cluster.BrokerID) (*process, error) {
 // newProcess returns a process that must then be launched.
 func (c *Cluster) newProcess(id cluster.BrokerID) *process {
 	c.alive.Add(1)
-	return &process{Process: c.world.NewProcess(id), id: id, gone: make(chan struct{})}
+	return &process{Process: c.world.NewProcess(id), id: id, busy: make(chan struct{}, 1), gone: make(chan struct{})}
 }
 
 func (c *Cluster) nodeConfig(id cluster.BrokerID) regent.Config {
@@ -137,6 +138,8 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 	cfg.Transport = p.Transport(cfg.Transport)
 	if service := cfg.Handler; service != nil {
 		cfg.Handler = broker.HandlerFunc(func(ctx context.Context, u broker.Update) {
+			p.busy <- struct{}{}
+			defer func() { <-p.busy }()
 			if p.Pass(ctx) == nil {
 				service.Handle(ctx, u)
 			}
@@ -166,10 +169,10 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 func (c *Cluster) bury(p *process, store *coord.Store) {
 	defer c.alive.Done()
 	defer close(p.gone)
+	ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Patience)
+	defer cancel()
 	if !p.crashed.Load() {
-		ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Patience)
 		p.err = p.Expire(ctx)
-		cancel()
 	}
 	// The dead cannot reach the store, so these report only that.
 	if node := p.node.Load(); node != nil {
@@ -177,6 +180,15 @@ func (c *Cluster) bury(p *process, store *coord.Store) {
 	}
 	_ = store.Close()
 	p.Release()
+	// A node does not wait for its handler, but its next run must have the storage to itself.
+	select {
+	case p.busy <- struct{}{}:
+		<-p.busy
+	case <-ctx.Done():
+		if len(p.busy) > 0 {
+			p.err = errors.Join(p.err, fmt.Errorf("the handler of node %d does not return", p.id))
+		}
+	}
 }
 
 // processes returns the latest process of each node, by id.

@@ -47,6 +47,15 @@ type clusterTest struct {
 	run  func(*story)
 }
 
+// variants makes a test of each entry.
+func variants[V any](name string, run func(*story, V), cases map[string]V) (tests []clusterTest) {
+	for variant, v := range cases {
+		tests = append(tests, clusterTest{name + "/" + variant, func(s *story) { run(s, v) }})
+	}
+	slices.SortFunc(tests, func(a, b clusterTest) int { return strings.Compare(a.name, b.name) })
+	return tests
+}
+
 // Run runs the cluster tests on a backend, as parallel subtests: elections,
 // failover, outages and each duty of the controller. Each test also checks that
 // it leaves no goroutine behind. Run them with -race.
@@ -82,7 +91,11 @@ func (b Backend) run(t *testing.T, test clusterTest, open func(*story)) {
 			s.ok(s.store.Close())
 			findLeaks(t, label)
 		})
-		pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(leakLabel, label)))
+		labelled := pprof.WithLabels(context.Background(), pprof.Labels(leakLabel, label))
+		pprof.SetGoroutineLabels(labelled)
+		if restart := s.server.Start; restart != nil { // the server's goroutines are not the cluster's
+			s.server.Start = func() { pprof.Do(labelled, pprof.Labels(leakLabel, ""), func(context.Context) { restart() }) }
+		}
 		test.run(s)
 	}
 	t.Run(test.name, func(t *testing.T) {

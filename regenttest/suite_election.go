@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,15 +12,6 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
 )
-
-// variants makes a test of each entry.
-func variants[V any](name string, run func(*story, V), cases map[string]V) (tests []clusterTest) {
-	for variant, v := range cases {
-		tests = append(tests, clusterTest{name + "/" + variant, func(s *story) { run(s, v) }})
-	}
-	slices.SortFunc(tests, func(a, b clusterTest) int { return strings.Compare(a.name, b.name) })
-	return tests
-}
 
 const claimOfB = `{"version":2,"brokerid":9002,"timestamp":"1","kraftControllerEpoch":-1}`
 

@@ -14,7 +14,7 @@ import (
 )
 
 // serverTimeout is the session timeout on a server that really expires sessions.
-const serverTimeout = 4 * time.Second
+const serverTimeout = 3 * time.Second
 
 func outageTests() []clusterTest {
 	return []clusterTest{

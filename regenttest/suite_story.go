@@ -2,6 +2,7 @@ package regenttest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -219,15 +220,16 @@ func (s *story) stored(name string) cluster.Partition {
 // see showPartition.
 func (s *story) matches(ctx context.Context, name, facts string) error {
 	tp := partition(name)
-	d, err := s.admin.Describe(ctx, tp.Topic)
+	nodes, err := s.hand.GetMany(ctx, []string{layout.TopicPath(tp.Topic), layout.StatePath(tp.Topic, tp.Partition)})
 	if err != nil {
 		return err
 	}
-	partitions := d.Topics[0].Partitions
-	if int(tp.Partition) >= len(partitions) {
-		return fmt.Errorf("the store lacks %s", name)
+	topic, topicErr := layout.DecodeTopic(nodes[0].Data)
+	state, _, stateErr := layout.DecodeState(nodes[1])
+	if err := errors.Join(topicErr, stateErr); err != nil || int(tp.Partition) >= len(topic.Partitions) {
+		return errors.Join(fmt.Errorf("the store lacks %s", name), err)
 	}
-	got := showPartition(&partitions[tp.Partition])
+	got := showPartition(&cluster.Partition{Assignment: topic.Partitions[tp.Partition], PartitionState: state})
 	for fact := range strings.SplitSeq(facts, ", ") {
 		if !slices.Contains(strings.Split(got, ", "), fact) {
 			return fmt.Errorf("%s should have %q, but has %q", name, facts, got)
