@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"time"
@@ -82,7 +83,9 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 	if cfg.Role, err = regent.ParseRole(flags.role); err != nil {
 		return asUsage(err)
 	}
-	switch {
+	switch _, _, badAdvertise := net.SplitHostPort(cfg.Advertise); {
+	case cfg.Advertise != "" && badAdvertise != nil:
+		return usagef("--advertise must be HOST:PORT, not %.80q", cfg.Advertise)
 	case cfg.SessionTimeout <= 0 || cfg.Controller.RebalanceInterval <= 0:
 		return usagef("--session-timeout and --rebalance-interval must be above 0")
 	case cfg.CatchUp < 0:

@@ -114,7 +114,7 @@ func (a *app) safeToStopCommand() *cobra.Command {
 					a.out.tonef(good, "Broker %d is safe to stop.", id)
 				}
 				if n := len(check.Stranded); n > 0 {
-					a.out.tonef(bad, "%s would have no leader: %s", count(n, "partition"), some(check.Stranded))
+					a.out.tonef(bad, "%s would have no leader: %s", count(n, "partition"), upTo(maxRows, check.Stranded))
 				}
 				if n := len(check.Unreadable); n > 0 {
 					a.out.tonef(bad, "%s cannot be read, and may depend on it: %s", count(n, "topic"), some(check.Unreadable))
@@ -151,10 +151,10 @@ func (a *app) brokersRemoveCommand() *cobra.Command {
 					a.out.linef("Deletions that stop waiting for it: %s", some(r.Deletions))
 				}
 				if len(r.NeedUnclean) > 0 {
-					a.out.tonef(bad, "Offline until 'regent elect unclean', which may lose data: %s", some(r.NeedUnclean))
+					a.out.tonef(bad, "Offline until 'regent elect unclean', which may lose data: %s", upTo(maxRows, r.NeedUnclean))
 				}
 				if len(r.Lost) > 0 {
-					a.out.tonef(bad, "Their only replica was on it: %s", some(r.Lost))
+					a.out.tonef(bad, "Their only replica was on it: %s", upTo(maxRows, r.Lost))
 				}
 				if len(r.Assigned) > 0 {
 					a.out.tonef(notice, "Still assigned to it, until a plan from 'regent reassign generate' is run: %s", some(r.Assigned))

@@ -145,6 +145,8 @@ var userInfo = regexp.MustCompile(`://\S*@`)
 
 func (a *app) printError(err error, hint string) {
 	text := strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' }), "; ")
+	// After the real cause, this only says that the retrying has ended.
+	text = strings.ReplaceAll(text, " ("+context.DeadlineExceeded.Error()+")", "")
 	a.progressf("regent: %s%s", userInfo.ReplaceAllString(text, "://...@"), hint)
 	var list listError
 	if errors.As(err, &list) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,7 +91,7 @@ func TestWrongUsageIsOneLineAndTouchesNoStore(t *testing.T) {
 		"store rm // --recursive":                "empty name",
 		"broker --id 1":                          "--listen",
 		"broker --id -1 --listen localhost:0":    "not a broker id",
-		"broker --listen 0.0.0.0:0":              "--allow-plaintext",
+		"broker --listen 0.0.0.0:0 --store=":     "--allow-plaintext",
 		"broker --listen localhost:0 --role x":   "role",
 		"broker --listen localhost:0 --tls":      "--tls-ca",
 	} {
@@ -212,6 +213,41 @@ func TestLargeClustersStayReadable(t *testing.T) {
 	for _, want := range []string{"100000: big-0,", "and 99990 more", "decision 99999", "1 offline", "77777 "} {
 		assert.Contains(t, out.String(), want)
 	}
+}
+
+// unversioned is a wrong backend: it ignores the version that a delete expects.
+type unversioned struct{ coord.Driver }
+
+func (d unversioned) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, error) {
+	conn, err := d.Driver.Dial(ctx, cfg)
+	return unversionedConn{conn}, err
+}
+
+type unversionedConn struct{ coord.Conn }
+
+func (c unversionedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	ops = slices.Clone(ops)
+	for i, op := range ops {
+		if op.Kind == coord.OpDelete {
+			ops[i].Version = coord.AnyVersion
+		}
+	}
+	return c.Conn.Commit(ctx, ops)
+}
+
+func TestConform(t *testing.T) {
+	sh := newShell(t)
+	assert.Regexp(t, `(?s)^RULE .*passed.*not run.*incomplete`, sh.ok("conform"))
+	assert.Empty(t, sh.ok("store", "ls", "--store", "mem://local"))
+
+	sound := sh.opts.Stores["mem"]
+	sh.opts.Stores["mem"] = func(c StoreConfig) (*coord.Store, error) {
+		store, err := sound(c)
+		require.NoError(t, err)
+		return store.Wrap(func(d coord.Driver) coord.Driver { return unversioned{d} }), nil
+	}
+	stdout, _ := sh.exits(exitFailure, "conform", "--json")
+	assert.Contains(t, stdout, `"verdict":"does not conform"`)
 }
 
 type fullDisk struct{}

@@ -100,9 +100,6 @@ func (a *app) topicsListCommand() *cobra.Command {
 	}
 }
 
-// maxRows is the most partitions that describe prints without being asked to.
-const maxRows = 1000
-
 // partitionFilter keeps the partitions that match any of its conditions, or all
 // if it has none.
 type partitionFilter struct {

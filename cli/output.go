@@ -148,17 +148,24 @@ func (e escaper) Write(p []byte) (int, error) {
 	return len(p), err
 }
 
-// brief is how many items of a list a summary shows.
-const brief = 10
+const (
+	// brief is how many items of a list a summary shows.
+	brief = 10
+	// maxRows is the most partitions that a command lists without being asked for all.
+	maxRows = 1000
+)
 
 // some lists the first few items, and counts the rest.
-func some[T any](items []T) string {
-	shown := make([]string, min(len(items), brief))
+func some[T any](items []T) string { return upTo(brief, items) }
+
+// upTo is some for a list that is itself the answer, and so may be longer.
+func upTo[T any](most int, items []T) string {
+	shown := make([]string, min(len(items), most))
 	for i := range shown {
 		shown[i] = fmt.Sprint(items[i])
 	}
-	if len(items) > brief {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(items)-brief)
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(items)-most)
 	}
 	return strings.Join(shown, ", ")
 }

@@ -171,7 +171,7 @@ func (a *app) execute(ctx context.Context, c *client.Client, plan planFile, chan
 	}
 	undo := client.Undo(changes)
 	if len(changes) > 0 && !a.json {
-		a.progressf("This plan undoes it:")
+		a.progressf("The plan that undoes this goes to standard output.")
 	}
 	err := a.announce(struct {
 		Moves []client.Change `json:"moves"`

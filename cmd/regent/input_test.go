@@ -33,7 +33,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 
 		s.failsInOneLine(1, "no cluster", "status")
 		s.failsInOneLine(1, "no cluster", "topics", "create", "t")
-		s.failsInOneLine(2, "etcd:// or zk://", "broker", "--id=1", "--listen=127.0.0.1:0", "--store=consul://127.0.0.1:1")
+		s.failsInOneLine(2, "etcd:// or zk://", "broker", "--id=1", "--listen=127.0.0.1:0", "--store=consul://"+taken.Addr().String())
 		s.failsInOneLine(1, "already in use", "broker", "--id=1", "--listen", taken.Addr().String())
 		s.failsInOneLine(1, "already in use", "store", "serve", "--dir", filepath.Join(t.TempDir(), "data"), "--listen", taken.Addr().String())
 		for _, command := range []string{"status", "demo", "broker --id=1 --listen=127.0.0.1:0"} {
@@ -107,4 +107,16 @@ func TestServedStoreIsDurable(t *testing.T) {
 	second.signal(syscall.SIGTERM)
 	assert.Zero(t, second.wait())
 	assert.Empty(t, second.stderr.String())
+}
+
+func TestInterruptedConformLeavesNothing(t *testing.T) {
+	onEachStore(t, func(t *testing.T, s *site) {
+		s.ok(t, "store", "set", "/kept", "")
+		p := spawn(t, nil, "conform", "--store", s.url)
+		s.eventually(func(c *assert.CollectT) { assert.Contains(c, s.ok(c, "store", "ls"), "regent-conform-") })
+		p.signal(syscall.SIGINT)
+		assert.Equal(t, 1, p.wait())
+		assert.Contains(t, p.stderr.String(), "regent: interrupted\n")
+		assert.Equal(t, "/kept\n", s.ok(t, "store", "ls", "--recursive"))
+	})
 }

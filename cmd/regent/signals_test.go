@@ -57,6 +57,7 @@ func TestSIGTERMHandsOverFirst(t *testing.T) {
 		s.brokers[2].signal(syscall.SIGTERM)
 		require.Zero(t, s.brokers[2].wait())
 		assert.Equal(t, ids{1, 3, 3}, s.leaders(t, "t"))
+		s.brokers[1].awaitText("a broker is shutting down")
 		code, stdout, _ := s.run("", "brokers", "safe-to-stop", "1")
 		assert.Equal(t, 1, code)
 		assert.Contains(t, stdout, "t-0")
