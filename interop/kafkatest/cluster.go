@@ -22,7 +22,7 @@ import (
 type Options struct {
 	// ZooKeeper is the server to use, on a fresh root. The default is the shared one.
 	ZooKeeper *testserver.Server
-	// JVM replaces [SmallJVM].
+	// JVM replaces the default flags, which give a small heap and no optimising compiler.
 	JVM []string
 	// Settings go into every broker's server.properties, over this package's. An empty
 	// value leaves the setting at Kafka's default.
@@ -51,9 +51,6 @@ func NewCluster(t testing.TB, opts Options) *Cluster {
 	if opts.ZooKeeper == nil {
 		opts.ZooKeeper = testserver.Shared(t, testserver.ZooKeeper)
 	}
-	if opts.JVM == nil {
-		opts.JVM = SmallJVM()
-	}
 	root := opts.ZooKeeper.FreshRoot()
 	c := &Cluster{Release: Pinned(t), Store: opts.ZooKeeper.OpenAt(t, root), URL: opts.ZooKeeper.URLAt(root), t: t, opts: opts}
 	var err error
@@ -75,6 +72,8 @@ type Broker struct {
 
 	c          *Cluster
 	properties string
+	// stopped is called after a clean shutdown.
+	stopped func()
 }
 
 // Start starts the brokers side by side, and returns when all of them serve.
@@ -129,8 +128,20 @@ func (c *Cluster) NewBroker(id cluster.BrokerID, settings map[string]string) *Br
 func (b *Broker) Launch() {
 	c := b.c
 	c.t.Helper()
-	cmd := c.Command(context.Background(), c.t, c.opts.JVM, cmp.Or(c.opts.LogLevel, "INFO"), "kafka.Kafka", b.properties)
+	const class = "kafka.Kafka"
+	jvm := c.opts.JVM
+	if b.stopped = func() {}; jvm == nil {
+		jvm, b.stopped = c.smallJVM(c.t, class)
+	}
+	cmd := c.Command(context.Background(), c.t, jvm, cmp.Or(c.opts.LogLevel, "INFO"), class, b.properties)
 	b.Process = Spawn(c.t, fmt.Sprint("Kafka broker ", b.ID), cmd)
+}
+
+// Terminate shuts the broker down cleanly.
+func (b *Broker) Terminate(t testing.TB) {
+	t.Helper()
+	b.Process.Terminate(t)
+	b.stopped()
 }
 
 // AwaitServing returns once the broker answers requests. By then it has registered, and has

@@ -40,7 +40,7 @@ func Spawn(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() {
-			t.Logf("the output of %s ends:\n%s", name, log[max(0, len(log)-4000):])
+			t.Logf("the output of %s ends:\n%s", name, log[max(0, len(log)-2500):])
 		}
 	})
 	return p

@@ -4,6 +4,7 @@ package kafkatest
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	_ "embed" // for the pom
 	"fmt"
@@ -76,9 +77,18 @@ func (r Release) download(ctx context.Context) error {
 	return nil
 }
 
-// SmallJVM returns the flags of a JVM that starts fast and stays small.
-func SmallJVM() []string {
-	return []string{"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+// smallJVM returns the flags of a JVM that stays small and starts fast. Loading classes is most of
+// a start, so the first JVM to exit in good order leaves an archive of them for later ones; keep
+// is to be called then.
+func (r Release) smallJVM(t testing.TB, class string) (flags []string, keep func()) {
+	flags = []string{"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xlog:disable"}
+	archive := filepath.Join(r.jars, class+".jsa")
+	if _, err := os.Stat(archive); err == nil {
+		return append(flags, "-XX:SharedArchiveFile="+archive), func() {}
+	}
+	draft := archive + "." + rand.Text()
+	t.Cleanup(func() { _ = os.Remove(draft) })
+	return append(flags, "-XX:ArchiveClassesAtExit="+draft), func() { _ = os.Rename(draft, archive) }
 }
 
 // Command returns what runs a class of this release, logging at the given level to standard error.
@@ -110,7 +120,11 @@ func (r Release) Tool(t testing.TB, class string, args ...string) (string, error
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	out, err := r.Command(ctx, t, SmallJVM(), "WARN", class, args...).CombinedOutput()
+	jvm, keep := r.smallJVM(t, class)
+	out, err := r.Command(ctx, t, jvm, "WARN", class, args...).CombinedOutput()
+	if err == nil {
+		keep()
+	}
 	return string(out), err
 }
 
