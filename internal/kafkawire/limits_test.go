@@ -96,15 +96,38 @@ func TestLargeRequestsShareBoundedMemory(t *testing.T) {
 	assert.Eventually(t, func() bool { return try(&cluster.MetadataRequest{Topics: large}) == cluster.ErrNotController }, patience, 10*time.Millisecond)
 }
 
-func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
-	address := serve(t, Config{Limits: Limits{MaxConnections: 1}}, echo)
+func TestConnectionsPastTheLimitAreForNodes(t *testing.T) {
+	t.Parallel()
+	address := serve(t, Config{Limits: Limits{MaxConnections: 1}}, answering(nil, errAdmitted))
+	question := &cluster.MetadataRequest{}
+	admitted := func(conn cluster.Conn, req cluster.Request) bool {
+		_, err := conn.Call(t.Context(), req)
+		return cluster.CodeOf(err) == errAdmitted
+	}
 	held := dial(t, Config{}, address)
-	dialRaw(t, address).requireClosed()
-	_, err := held.Call(t.Context(), ping)
-	require.NoError(t, err)
+	assert.False(t, admitted(dial(t, Config{}, address), question), "a second client")
+
+	var node cluster.Conn
+	require.Eventually(t, func() bool { node = dial(t, Config{}, address); return admitted(node, ping) }, patience, 10*time.Millisecond)
+	assert.True(t, admitted(node, question), "a node may ask anything")
+	assert.False(t, admitted(dial(t, Config{}, address), ping), "the spare ones are bounded too")
+	assert.True(t, admitted(held, question))
 
 	require.NoError(t, held.Close())
-	assert.Eventually(t, func() bool { return callOnce(t, Config{}, address, ping) == nil }, patience, 10*time.Millisecond)
+	assert.Eventually(t, func() bool { return admitted(dial(t, Config{}, address), question) }, patience, 10*time.Millisecond)
+}
+
+func TestASilentClientCannotKeepANodesConnection(t *testing.T) {
+	t.Parallel()
+	address := serve(t, Config{Limits: Limits{MaxConnections: 2}}, echo)
+	dialRaw(t, address)
+	dialRaw(t, address)
+	node := dial(t, Config{}, address)
+	_, err := node.Call(t.Context(), ping)
+	require.NoError(t, err)
+	dialRaw(t, address).requireClosed()
+	_, err = node.Call(t.Context(), ping)
+	assert.NoError(t, err, "the node's own outlasts the probation")
 }
 
 func TestSilentConnectionsAreClosed(t *testing.T) {

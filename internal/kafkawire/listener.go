@@ -25,7 +25,8 @@ type listener struct {
 	ctx    context.Context // ends on Close
 	cancel context.CancelFunc
 
-	open atomic.Int64
+	// open counts the connections within MaxConnections, and spare those past it.
+	open, spare atomic.Int64
 	// Nodes have their own memory, so that clients cannot crowd out the controller.
 	nodeMemory, clientMemory *semaphore.Weighted
 }
@@ -85,19 +86,22 @@ func (l *listener) Serve(server cluster.Server) error {
 			continue
 		}
 		wasFull := full
+		count := &l.open
 		if full = l.open.Load() >= int64(l.cfg.MaxConnections); full {
 			if !wasFull {
-				l.cfg.Logger.Warn("refusing connections: too many are open", "limit", l.cfg.MaxConnections)
+				l.cfg.Logger.Warn("refusing clients' connections: too many are open", "limit", l.cfg.MaxConnections)
 			}
-			_ = socket.Close()
-			continue
+			if count = &l.spare; count.Load() >= int64(min(l.cfg.MaxConnections, maxSpare)) {
+				_ = socket.Close()
+				continue
+			}
 		}
 		accepted++
-		l.open.Add(1)
+		count.Add(1)
 		peer := cluster.Peer{Conn: accepted, Address: socket.RemoteAddr().String()}
 		running.Go(func() {
-			defer l.open.Add(-1)
-			l.serveConn(socket, server, peer)
+			defer count.Add(-1)
+			l.serveConn(socket, server, peer, count == &l.spare)
 		})
 	}
 }
@@ -111,9 +115,26 @@ type inbound struct {
 	conn   net.Conn
 	in     *bufio.Reader
 	warned bool
+	// probation closes a spare connection, unless a node's request comes first.
+	probation *time.Timer
 }
 
-func (l *listener) serveConn(socket net.Conn, server cluster.Server, peer cluster.Peer) {
+var errFull = errors.New("too many connections are open, and this one is not a node's")
+
+// admit keeps the spare connections for requests between nodes.
+func (c *inbound) admit(a api) error {
+	switch {
+	case c.probation == nil || a.key == apiVersions.key:
+	case betweenNodes(a.class) && c.rights.node:
+		c.probation.Stop()
+		c.probation = nil
+	default:
+		return errFull
+	}
+	return nil
+}
+
+func (l *listener) serveConn(socket net.Conn, server cluster.Server, peer cluster.Peer, spare bool) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	var readers sync.WaitGroup
 	closed := make(chan struct{})
@@ -128,6 +149,10 @@ func (l *listener) serveConn(socket net.Conn, server cluster.Server, peer cluste
 	}()
 
 	c := &inbound{listener: l, server: server, peer: peer, conn: socket}
+	if spare {
+		c.probation = time.AfterFunc(probation, cancel)
+		defer c.probation.Stop()
+	}
 	if err := c.handshake(ctx); err != nil {
 		c.logEnd("TLS handshake failed", err)
 		return
@@ -160,7 +185,7 @@ func (l *listener) serveConn(socket net.Conn, server cluster.Server, peer cluste
 }
 
 func (c *inbound) logEnd(message string, err error) {
-	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, context.Canceled) {
+	if errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, context.Canceled) || errors.Is(err, errFull) {
 		c.cfg.Logger.Debug(message, "peer", c.peer.Address, "error", err)
 		return
 	}

@@ -74,6 +74,9 @@ func (c *inbound) serveFrame(ctx context.Context, done func()) error {
 	case !ok:
 		return fmt.Errorf("request %d (%s) is not served in version %d", key, key.Name(), version)
 	}
+	if err := c.admit(a); err != nil {
+		return err
+	}
 	req := key.Request()
 	req.SetVersion(version)
 	x := &exchange{ctx: ctx, server: c.server, peer: c.peer, regent: f.fromRegent()}

@@ -40,7 +40,8 @@ type Config struct {
 // A request past a limit is refused with [cluster.ErrInvalidRequest] before it is
 // decoded. Where Kafka's reply has no place for that, the connection is closed.
 type Limits struct {
-	// MaxConnections is 4,096 by default. Further ones are closed at once.
+	// MaxConnections is 4,096 by default. Past it, as many again but at most 1,024
+	// are kept for nodes: a client's is closed at its first request, or after 5 s.
 	MaxConnections int
 	// MaxRequestBytes bounds a client's request: 32 MiB by default. All large
 	// requests in progress may take four times as much; more get [cluster.ErrBusy].
@@ -63,6 +64,8 @@ type Limits struct {
 
 const (
 	handshakeTimeout = 15 * time.Second
+	maxSpare         = 1024
+	probation        = 5 * time.Second
 	// defaultTimeout is given to a request whose own timeout is 0 or less.
 	defaultTimeout = 30 * time.Second
 	// maxTimeout caps a request's own timeout, and is asked for by a caller that
