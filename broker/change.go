@@ -10,8 +10,8 @@ import (
 var ErrReplaced = errors.New("a newer role has replaced this one")
 
 // Change is a new role for the service to take. It counts as done, the replica
-// as ready or deleted, when the handler returns, unless Later or Fail was called.
-// Its methods are safe for concurrent use.
+// as ready or deleted, when the handler returns, unless Go, Later or Fail was
+// called. Its methods are safe for concurrent use.
 type Change struct {
 	Role
 

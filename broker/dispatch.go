@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"runtime/debug"
@@ -57,8 +56,9 @@ func (m *Member) offer(r *replica) {
 // dispatch is the one goroutine that calls the handler.
 func (m *Member) dispatch() {
 	defer close(m.dispatched)
+	defer m.roleWork.Wait()
 	// Unless the broker has stopped, only runtime.Goexit gets here, as in t.FailNow.
-	defer m.fail(errors.New("the handler ended the goroutine that calls it"))
+	defer m.fail(errGoexit)
 	for m.wake.handler.wait(m.ctx) {
 		u, news := m.nextUpdate()
 		if !news {

@@ -10,7 +10,7 @@ import (
 //
 // Handle is called from one goroutine, in order, and perhaps before the node's
 // start has returned. Its context ends when the node stops. Work that takes
-// long belongs on another goroutine; see [Change.Later].
+// long belongs on another goroutine; see [Change.Go].
 //
 // While Handle blocks, the broker still answers the controller and serves
 // metadata. What waits is merged, so the next call has only the newest role of

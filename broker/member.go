@@ -26,7 +26,8 @@ type Member struct {
 	ctx        context.Context
 	stop       context.CancelCauseFunc
 	workers    sync.WaitGroup
-	dispatched chan struct{} // closed after the handler's last call
+	roleWork   sync.WaitGroup // begun with Change.Go
+	dispatched chan struct{}  // closed after the handler's last call, and roleWork
 	wake       struct {
 		registration, claim, settings, strays, failures, deletions, proposals, reviews, handler bell
 	}
@@ -51,6 +52,7 @@ type Member struct {
 	held      map[string]*heldTopic
 	deletions map[cluster.TopicPartition]*deletion
 	strays    map[*replica]*suspicion
+	working   map[cluster.TopicPartition]chan struct{} // closed when the latest roleWork returns
 	outbox    outbox
 	proposals []*proposal // not sent yet
 	reviews   reviewQueue
@@ -68,6 +70,7 @@ func newMember(cfg Config) *Member {
 		held:       map[string]*heldTopic{},
 		deletions:  map[cluster.TopicPartition]*deletion{},
 		strays:     map[*replica]*suspicion{},
+		working:    map[cluster.TopicPartition]chan struct{}{},
 		// An echo meant for an earlier process must not pass for a recent one.
 		round: uint64(time.Now().UnixMicro()),
 	}

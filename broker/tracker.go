@@ -56,8 +56,9 @@ type Position struct {
 //
 // A write is: [Tracker.Writable], append durably, [Tracker.Appended], and
 // [Tracker.WaitAcknowledged]. A read is: [Tracker.ConfirmRead], then look at the
-// log up to the watermark that it returns. A fetch is: [Tracker.Fetched], then
-// send the entries up to the Position's End.
+// log up to the watermark that it returns. A fetch is: [Tracker.Check], see that
+// the follower's log is a part of the leader's, [Tracker.Fetched], and send the
+// entries up to the Position's End.
 //
 // A Tracker is safe for concurrent use. Once its role's context has ended, its
 // calls fail with the cause, such as [ErrReplaced].
@@ -186,10 +187,19 @@ func (t *Tracker) ConfirmRead(ctx context.Context) (watermark int64, err error) 
 	return t.position.Watermark, nil
 }
 
+// Check refuses a follower of another topic or leader epoch, or of an earlier
+// registration, and records nothing. Call it before comparing logs: a follower
+// that truncates on the word of a deposed leader loses acknowledged writes.
+func (t *Tracker) Check(p Progress) error {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	return t.check(p)
+}
+
 // Fetched records a follower's progress. If there are neither entries nor a new
 // round for it, it waits for some, up to a quarter of MaxLag; the follower then
-// fetches again at once. It refuses a follower of another topic or leader epoch,
-// of an earlier registration, or whose log is longer than the leader's.
+// fetches again at once. It refuses what [Tracker.Check] does, and a follower
+// whose log is longer than the leader's.
 func (t *Tracker) Fetched(ctx context.Context, p Progress) (Position, error) {
 	t.m.mu.Lock()
 	defer t.m.mu.Unlock()
@@ -205,7 +215,7 @@ func (t *Tracker) Fetched(ctx context.Context, p Progress) (Position, error) {
 	return t.position, nil
 }
 
-func (t *Tracker) record(p Progress) error {
+func (t *Tracker) check(p Progress) error {
 	r, f := t.replica, t.followers[p.Follower]
 	switch {
 	case t.ctx.Err() != nil:
@@ -218,7 +228,16 @@ func (t *Tracker) record(p Progress) error {
 		return cluster.ErrInvalidRequest.Errorf("broker %d is no follower of %v", p.Follower, r.name())
 	case p.BrokerEpoch < f.epoch:
 		return cluster.ErrStaleBrokerEpoch.Errorf("broker %d has fetched with epoch %d, which is above %d", p.Follower, f.epoch, p.BrokerEpoch)
-	case p.End < 0 || p.End > t.position.End:
+	}
+	return nil
+}
+
+func (t *Tracker) record(p Progress) error {
+	if err := t.check(p); err != nil {
+		return err
+	}
+	r, f := t.replica, t.followers[p.Follower]
+	if p.End < 0 || p.End > t.position.End {
 		return cluster.ErrInvalidRequest.Errorf("position %d is outside the log of %v, which ends at %d", p.End, r.name(), t.position.End)
 	}
 	now := time.Now()

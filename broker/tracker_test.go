@@ -223,6 +223,11 @@ func TestAFetchFromOutsideTheLeadershipIsRefused(t *testing.T) {
 			c.spoil(&p)
 			_, err := l.Fetched(w.ctx, p)
 			assert.ErrorIs(t, err, c.want, "case %d", i)
+			if p.End > 10 {
+				assert.NoError(t, l.Check(p), "a longer log is for the leader to have cut")
+			} else {
+				assert.ErrorIs(t, l.Check(p), c.want, "case %d", i)
+			}
 		}
 		assert.EqualValues(t, 1, l.Position().Watermark)
 	})

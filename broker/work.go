@@ -1,0 +1,52 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+var errGoexit = errors.New("the handler ended the goroutine that calls it")
+
+// Go does the change's work on a goroutine of its own, in place of [Change.Later].
+// Other partitions do not wait for it. It begins once the work of the partition's
+// earlier changes has returned, and is skipped if the role has ended by then.
+// Call it in the handler, at most once.
+//
+// ctx is [Change.Context]. The change is done when work returns nil, or calls
+// ready and goes on, to lead or follow until ctx ends. An error or a panic is
+// passed to [Change.Fail]. The node's Close waits for work as for the handler.
+func (c *Change) Go(work func(ctx context.Context, ready func()) error) {
+	m, finish, ctx := c.m, c.Later(), c.Context()
+	returned := make(chan struct{})
+	m.mu.Lock()
+	earlier := m.working[c.TopicPartition]
+	m.working[c.TopicPartition] = returned
+	m.mu.Unlock()
+
+	m.roleWork.Go(func() {
+		err := errGoexit
+		defer func() {
+			if cause := recover(); cause != nil {
+				m.log.Error("a change's work panicked", "partition", c.TopicPartition, "panic", cause, "stack", string(debug.Stack()))
+				err = fmt.Errorf("the handler panicked: %v", cause)
+			}
+			finish(err)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if m.working[c.TopicPartition] == returned {
+				delete(m.working, c.TopicPartition)
+			}
+			close(returned)
+		}()
+		if earlier != nil {
+			<-earlier
+		}
+		if ctx.Err() != nil {
+			err = nil // nobody awaits this change any more
+			return
+		}
+		err = work(ctx, func() { finish(nil) })
+	})
+}
