@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,6 +46,10 @@ type Config struct {
 	// data and takes followers into the ISR at once; see [Cluster.Replicas] and
 	// [Cluster.HoldOut].
 	Handler func(cluster.BrokerID) broker.Handler
+	// Service takes the place of Handler for a service that has files or sockets.
+	// It is called last before each start of a broker, and fills in the config as the
+	// service's program would. What it returns is closed once that run has ended.
+	Service func(*regent.Config) (io.Closer, error)
 	// Configure may change a node's config before each of its starts. The id,
 	// role, handler and storage id are filled in by then; a service that keeps
 	// data can name its folder for the storage id.

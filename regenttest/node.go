@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -22,6 +23,8 @@ type process struct {
 	*fault.Process
 	id      cluster.BrokerID
 	node    atomic.Pointer[regent.Node] // nil until it has started
+	service io.Closer                   // from Config.Service, if any
+	holder  atomic.Bool                 // it is not controller-only
 	crashed atomic.Bool                 // its session is left to time out
 	busy    chan struct{}               // holds a token while the handler runs
 	gone    chan struct{}               // closed once its goroutines have ended
@@ -112,7 +115,7 @@ func (c *Cluster) nodeConfig(id cluster.BrokerID) regent.Config {
 		cfg.StorageID = d.id
 		if c.cfg.Handler != nil {
 			cfg.Handler = c.cfg.Handler(id)
-		} else {
+		} else if c.cfg.Service == nil {
 			cfg.ClusterID, cfg.Replicas = d.contents()
 			cfg.Handler = recorder{d, &broker.Dataless{Admit: c.admitted}}
 		}
@@ -125,6 +128,15 @@ func (c *Cluster) nodeConfig(id cluster.BrokerID) regent.Config {
 
 // launch starts a node as p, and sees to its end.
 func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cfg regent.Config) error {
+	if c.cfg.Service != nil && cfg.Role != regent.RoleController {
+		service, err := c.cfg.Service(&cfg)
+		if err != nil {
+			p.Die()
+			c.bury(p, p.Store(store, c.cfg.lease))
+			return err
+		}
+		p.service = service
+	}
 	switch {
 	case cfg.Transport != nil:
 	case c.cfg.TCP:
@@ -136,6 +148,7 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 		cfg.Transport = c.network
 	}
 	cfg.Transport = p.Transport(cfg.Transport)
+	p.holder.Store(cfg.Role != regent.RoleController)
 	if service := cfg.Handler; service != nil {
 		cfg.Handler = broker.HandlerFunc(func(ctx context.Context, u broker.Update) {
 			p.busy <- struct{}{}
@@ -177,6 +190,9 @@ func (c *Cluster) bury(p *process, store *coord.Store) {
 	// The dead cannot reach the store, so these report only that.
 	if node := p.node.Load(); node != nil {
 		_ = node.Close()
+	}
+	if p.service != nil {
+		p.err = errors.Join(p.err, p.service.Close())
 	}
 	_ = store.Close()
 	p.Release()
