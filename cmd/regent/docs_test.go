@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,8 +43,24 @@ func TestOperationsRecipes(t *testing.T) {
 	bash.Dir, bash.WaitDelay = t.TempDir(), time.Second // after a failure, its jobs hold the pipes open
 	p := start(t, bash, []string{"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH")})
 	defer p.signalGroup(syscall.SIGKILL)
+	p.awaitEachStep()
 	require.Zero(t, p.wait())
 	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0"} {
 		require.Contains(t, p.stdout.String(), want)
+	}
+}
+
+// awaitEachStep bounds each command of a traced script and not their sum, which a
+// busy machine multiplies. A loop that only repeats itself makes no step.
+func (p *process) awaitEachStep() {
+	for steps := 0; ; {
+		select {
+		case <-p.done:
+			return
+		case <-time.After(patience):
+		}
+		now := len(slices.Compact(slices.Sorted(strings.Lines(p.stderr.String()))))
+		require.Greater(p.t, now, steps, "the script is stuck")
+		steps = now
 	}
 }
