@@ -1,0 +1,101 @@
+package regenttest
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// Each test here is a bug that the simulation found, cut down to its cause.
+
+// scene is three brokers and a controller, with one partition on brokers 1 and 2.
+type scene struct {
+	*testing.T
+	*Cluster
+	hand *coord.Session
+}
+
+var scenePartition = cluster.TopicPartition{Topic: "a"}
+
+func inScene(t *testing.T, play func(scene)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := scene{T: t, Cluster: Start(t, Config{Brokers: 3, Controllers: 1})}
+		var err error
+		s.hand, err = s.Store().Connect(t.Context(), coord.SessionConfig{})
+		s.ok(err)
+		_, err = s.client.CreateTopic(t.Context(), cluster.NewTopic{Name: "a", Assignment: [][]cluster.BrokerID{{1, 2}}})
+		s.ok(err)
+		s.rest()
+		play(s)
+	})
+}
+
+func (s scene) ok(err error) {
+	s.Helper()
+	require.NoError(s, err)
+}
+
+// rest lets all happen that will without a further step.
+func (s scene) rest() { time.Sleep(10 * time.Second) }
+
+func (s scene) write(ops ...coord.Op) {
+	s.Helper()
+	_, err := s.hand.Commit(s.Context(), ops...)
+	s.ok(err)
+}
+
+func (s scene) damage(path string) (mend func()) {
+	node, err := s.hand.Get(s.Context(), path)
+	s.ok(err)
+	s.write(coord.Set(path, []byte("{"), coord.AnyVersion))
+	return func() { s.write(coord.Set(path, node.Data, coord.AnyVersion)) }
+}
+
+func (s scene) move(target ...cluster.BrokerID) {
+	s.write(coord.Create(layout.ReassignPartitions, layout.EncodePlan([]cluster.Move{{TopicPartition: scenePartition, Replicas: target}})))
+	s.rest()
+}
+
+func TestAStrayIsDeletedOnceItsTopicCanBeReadAgain(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.Kill(s.Context(), 2))
+		s.move(1)
+		mend := s.damage(layout.TopicPath("a"))
+		s.ok(s.Start(s.Context(), 2))
+		s.rest()
+		require.Len(s, s.Replicas(2), 1, "unreadable means keep")
+		mend()
+		s.rest()
+		require.Empty(s, s.Replicas(2))
+	})
+}
+
+func TestAMoveThatEndsAsItsTopicIsMendedDeletesTheOldReplica(t *testing.T) {
+	inScene(t, func(s scene) {
+		// The controller dies with only the last write of the move left to make.
+		s.InterceptWrites(func(_ cluster.BrokerID, ops []coord.Op) Fate {
+			if slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Path == layout.StatePath("a", 0) }) {
+				if role, _ := s.Node(1).Role(scenePartition); slices.Contains(role.Proposed, 3) {
+					return CrashAfter
+				}
+			}
+			return Deliver
+		})
+		s.move(1, 3)
+		require.Nil(s, s.Node(FirstController))
+		s.InterceptWrites(nil)
+		mend := s.damage(layout.StatePath("a", 0))
+		s.ok(s.Start(s.Context(), FirstController))
+		s.rest()
+		mend()
+		s.rest()
+		require.Empty(s, s.Replicas(2))
+	})
+}

@@ -1,0 +1,52 @@
+package regenttest
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/cluster"
+)
+
+func TestSimulation(t *testing.T) { Simulate(t, Simulation{}) }
+
+func serviceOf(h broker.HandlerFunc) func(*testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler {
+	return func(*testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler {
+		return func(cluster.BrokerID, cluster.StorageID) broker.Handler { return h }
+	}
+}
+
+func TestAHandlerOfOnesOwnRunsInTheSimulation(t *testing.T) {
+	var changes atomic.Int64
+	Simulate(t, Simulation{Seeds: 10, Service: serviceOf(func(ctx context.Context, u broker.Update) {
+		changes.Add(int64(len(u.Changes)))
+		broker.Dataless{}.Handle(ctx, u)
+	})})
+	require.Positive(t, changes.Load())
+}
+
+func TestAHandlerThatNeverFinishesFailsASeedWithATimeline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ledger := Simulation{Service: serviceOf(func(ctx context.Context, _ broker.Update) { <-ctx.Done() })}.play(t, 1)
+		require.ErrorContains(t, ledger.Violation(), "no recovery after the faults")
+		for _, line := range []string{"shape: ", "create /controller", "LeaderAndISR", "took office", "the faults stop", "VIOLATION"} {
+			require.Contains(t, ledger.String(), line)
+		}
+	})
+}
+
+func TestWhichSeedsRun(t *testing.T) {
+	for override, want := range map[string][2]uint64{"": {1, 7}, "17": {17, 17}, "5-9": {5, 9}} {
+		first, last, err := Simulation{Seeds: 7}.seeds(override)
+		require.NoError(t, err)
+		require.Equal(t, want, [2]uint64{first, last})
+	}
+	for _, override := range []string{"x", "9-5", "-3", "1-", "1-2-3"} {
+		_, _, err := Simulation{}.seeds(override)
+		require.ErrorContains(t, err, "REGENT_SEEDS", override)
+	}
+}
