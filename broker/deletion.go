@@ -132,6 +132,8 @@ func (m *Member) suspectReplaced(r *replica) {
 
 var errUnconfirmed = errors.New("a replica's name is given to a new topic, but the store does not confirm that the old one is gone")
 
+var errUnreadable = errors.New("a replica may be a stray, and is kept until its topic's node can be read")
+
 // confirmStrays reads the store for each suspicion, and deletes what it confirms.
 func (m *Member) confirmStrays(ctx context.Context, s *coord.Session) error {
 	m.mu.Lock()
@@ -170,8 +172,12 @@ func (m *Member) confirmStrays(ctx context.Context, s *coord.Session) error {
 			m.log.Info("deleting a replica of an earlier topic", "partition", d.TopicPartition, "topic_id", d.TopicID)
 			m.begin(d)
 		} else if r := m.replica(suspect.TopicPartition); m.strays[r] == suspect {
+			if !readable {
+				err = errUnreadable // no controller need ever mention this replica again
+				continue
+			}
 			delete(m.strays, r)
-			if gone || readable && !assigned(t, suspect.Partition, m.self.ID) {
+			if gone || !assigned(t, suspect.Partition, m.self.ID) {
 				m.deleteStray(r)
 			}
 		}

@@ -112,14 +112,7 @@ func (r *reign) stepPartition(s fsm.Situation, p *partition) {
 // stepReplicas moves each replica to the phase that fits, with the request that
 // each step calls for, and forgets the replicas that a move has removed.
 func (r *reign) stepReplicas(out outbox, roles map[cluster.BrokerID][]*partition, s fsm.Situation, p *partition) {
-	if p.replicas == nil {
-		p.replicas = make([]replica, 0, len(p.Replicas))
-	}
-	for _, id := range p.Replicas {
-		if p.replica(id) == nil {
-			p.replicas = append(p.replicas, replica{id: id})
-		}
-	}
+	p.listReplicas()
 	for i := range p.replicas {
 		rep := &p.replicas[i]
 		standing := s.Standing(rep.id)

@@ -121,10 +121,23 @@ func (p *partition) replica(id cluster.BrokerID) *replica {
 	return nil
 }
 
+// listReplicas adds the assigned replicas that p.replicas lacks.
+func (p *partition) listReplicas() {
+	if p.replicas == nil {
+		p.replicas = make([]replica, 0, len(p.Replicas))
+	}
+	for _, id := range p.Replicas {
+		if p.replica(id) == nil {
+			p.replicas = append(p.replicas, replica{id: id})
+		}
+	}
+}
+
 // assign keeps the topic's size in step with its partitions.
 func (p *partition) assign(a cluster.Assignment) {
 	if len(p.Replicas) > 0 {
 		p.topic.size -= layout.AssignmentSize(p.ID, p.Assignment)
+		p.listReplicas() // those that go must be told, even if p was never published
 	}
 	p.topic.size += layout.AssignmentSize(p.ID, a)
 	p.Assignment = a
