@@ -46,13 +46,16 @@ func (c *Cluster) Await(ctx context.Context, check func(context.Context) error) 
 // AwaitController returns the node that the store names as controller, once it
 // is active and no other node that is awake says so too.
 func (c *Cluster) AwaitController(ctx context.Context) (id cluster.BrokerID, epoch cluster.ControllerEpoch, err error) {
-	err = c.Await(ctx, func(ctx context.Context) error {
+	err = c.Await(ctx, func(ctx context.Context) (err error) {
+		nodes := c.awake()
+		if id, epoch, err = nodes.active(); err != nil {
+			return err
+		}
 		d, err := c.client.Describe(ctx)
 		if err != nil {
 			return err
 		}
-		id, epoch = d.Controller, d.ControllerEpoch
-		return c.awake().governed(d)
+		return confirmed(d, id, epoch)
 	})
 	return id, epoch, err
 }
@@ -82,28 +85,61 @@ func (c *Cluster) awake() nodeSet {
 	return nodes
 }
 
-func (nodes nodeSet) governed(d *client.Description) error {
-	if nodes[d.Controller] == nil {
-		return fmt.Errorf("the store names no running controller, but %d", d.Controller)
+// active returns the one node that acts as controller.
+func (nodes nodeSet) active() (id cluster.BrokerID, epoch cluster.ControllerEpoch, _ error) {
+	var acting []cluster.BrokerID
+	for candidate, node := range nodes {
+		if stats := node.ControllerStats(); stats.Active {
+			acting, id, epoch = append(acting, candidate), candidate, stats.Epoch
+		}
 	}
+	if len(acting) != 1 {
+		return cluster.NoBroker, 0, fmt.Errorf("the nodes that act as controller are %v", acting)
+	}
+	return id, epoch, nil
+}
+
+func confirmed(d *client.Description, id cluster.BrokerID, epoch cluster.ControllerEpoch) error {
+	if d.Controller != id || d.ControllerEpoch != epoch {
+		return fmt.Errorf("node %d acts in epoch %d, but the store has %d in epoch %d", id, epoch, d.Controller, d.ControllerEpoch)
+	}
+	return nil
+}
+
+// acquainted checks that every node follows the controller and knows each broker.
+func (nodes nodeSet) acquainted(controller cluster.BrokerID, holders map[cluster.BrokerID]bool) error {
 	for id, node := range nodes {
-		switch stats := node.ControllerStats(); {
-		case id != d.Controller && stats.Active:
-			return fmt.Errorf("node %d acts as controller, but the store names %d", id, d.Controller)
-		case id == d.Controller && (!stats.Active || stats.Epoch != d.ControllerEpoch):
-			return fmt.Errorf("node %d has not taken office in epoch %d", id, d.ControllerEpoch)
+		if node.ControllerID() != controller {
+			return fmt.Errorf("node %d does not follow controller %d", id, controller)
+		}
+		for other, peer := range nodes {
+			if known, ok := node.Broker(other); holders[other] && (!ok || known.Epoch != peer.Epoch()) {
+				return fmt.Errorf("node %d: its view of broker %d is stale", id, other)
+			}
 		}
 	}
 	return nil
 }
 
+// settled reads the store only once the nodes themselves look ready.
 func (c *Cluster) settled(ctx context.Context) error {
+	nodes := c.awake()
+	controller, epoch, err := nodes.active()
+	if err != nil {
+		return err
+	}
+	holders := map[cluster.BrokerID]bool{}
+	for _, p := range c.processes() {
+		holders[p.id] = p.holder.Load()
+	}
+	if err := nodes.acquainted(controller, holders); err != nil {
+		return err
+	}
 	d, err := c.client.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	nodes := c.awake()
-	if err := nodes.governed(d); err != nil {
+	if err := confirmed(d, controller, epoch); err != nil {
 		return err
 	}
 	if err := nodes.registered(d); err != nil {

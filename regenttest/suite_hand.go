@@ -102,7 +102,7 @@ func call[R cluster.Response](s *story, to cluster.BrokerID, req cluster.Request
 // ask sends a request that the controller must not refuse as a whole.
 func ask[R cluster.Response](s *story, req cluster.RequestFor[R]) R {
 	s.Helper()
-	active, _, err := s.c.AwaitController(s.ctx)
+	active, _, err := s.c.awake().active()
 	s.ok(err)
 	resp, err := call(s, active, req)
 	s.ok(err)

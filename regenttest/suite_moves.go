@@ -140,7 +140,7 @@ func mixedRequest(s *story) {
 	plan := s.beginMixed()
 	codes := map[string]cluster.Code{}
 	for _, result := range ask(s, &cluster.ReassignRequest{Moves: plan}).Results {
-		codes[result.TopicPartition.String()] = cluster.CodeOf(result.Err)
+		codes[result.String()] = cluster.CodeOf(result.Err)
 	}
 	assert.Equal(s, map[string]cluster.Code{
 		"t-0": 0, "t-1": cluster.ErrInvalidAssignment, "t-9": cluster.ErrUnknownTopicOrPartition, "nope-0": cluster.ErrUnknownTopicOrPartition,

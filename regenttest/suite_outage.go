@@ -135,9 +135,7 @@ func someExpired(s *story) {
 	s.c.SetOutage(StoreUp)
 
 	// The controller must see that 3 is missing before 3 comes back.
-	marker := layout.DeleteTopicPath("no-such-topic")
-	s.put(marker, "")
-	s.awaitGone(marker)
+	s.barrier()
 	s.ok(s.c.Resume(3))
 	s.expectNothingMoved()
 	s.expectController(1)

@@ -150,13 +150,19 @@ func (s *story) linger() {
 	}
 }
 
-// quiet returns when the controller has dealt with all that has happened: it
+// barrier returns when the controller has dealt with all that has happened: it
 // takes events in order, and has then dealt with a later one.
-func (s *story) quiet() {
+func (s *story) barrier() {
 	s.Helper()
 	marker := layout.DeleteTopicPath("no-such-topic")
-	s.put(marker, "")
+	s.commit(coord.Create(marker, nil))
 	s.awaitGone(marker)
+}
+
+// quiet comes before a check that something has not happened.
+func (s *story) quiet() {
+	s.Helper()
+	s.barrier()
 	s.linger()
 }
 
@@ -257,7 +263,7 @@ func (s *story) endsAs(name, facts string) {
 func (s *story) held(id cluster.BrokerID) string {
 	var names []string
 	for _, r := range s.c.Replicas(id) {
-		names = append(names, r.TopicPartition.String())
+		names = append(names, r.String())
 	}
 	return strings.Join(names, " ")
 }

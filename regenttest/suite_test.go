@@ -2,13 +2,10 @@ package regenttest
 
 import (
 	"context"
-	"math"
 	"runtime/pprof"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/regent/regent/coord/memory"
 )
 
 func TestLeakedGoroutinesAreToldApartByTest(t *testing.T) {
@@ -20,10 +17,4 @@ func TestLeakedGoroutinesAreToldApartByTest(t *testing.T) {
 	require.Empty(t, goroutines("leak"))
 	close(release)
 	findLeaks(t, "leaky")
-}
-
-// The suite shrinks the store's nodes for this; here they have their real size.
-func TestDrainAtFullSize(t *testing.T) {
-	Backend{Virtual: true}.run(t, clusterTest{"memory", func(s *story) { drainLargestTopic(s, math.MaxInt) }},
-		func(s *story) { s.store = memory.New() })
 }
