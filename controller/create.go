@@ -183,23 +183,34 @@ func (r *reign) storeDrafts(drafts []draft) error {
 	if err != nil {
 		return err
 	}
-	for i, d := range drafts {
-		refusal := refusals[i]
-		if refusal != nil {
-			if refusal, err = r.commit(groups[i]...); err != nil {
+	for i := range drafts {
+		if refusals[i] != nil {
+			if refusals[i], err = r.commit(groups[i]...); err != nil {
 				return err
 			}
 		}
-		switch {
-		case refusal == nil:
+	}
+	if err := r.loadTopics(mapSlice(drafts, func(d draft) string { return d.result.Name }), nil); err != nil {
+		return err
+	}
+	for i, d := range drafts {
+		// A write whose reply was lost is refused if it was stored and then edited.
+		switch refusal, t := refusals[i], r.topics[d.result.Name]; {
+		case refusal == nil, r.byID[d.doc.ID] != nil:
 			r.noteDecision(d.result.Name, d.result.Name, fmt.Sprintf("created with %d partitions", d.result.Partitions))
+		case t != nil && t.id.IsZero():
+			*d.result = cluster.TopicResult{Name: d.result.Name, Err: errCannotTell(t)}
 		case errors.Is(refusal, coord.ErrExists):
 			*d.result = cluster.TopicResult{Name: d.result.Name, Err: cluster.ErrTopicExists.Errorf("topic %s already exists", d.result.Name)}
 		default:
 			*d.result = cluster.TopicResult{Name: d.result.Name, Err: cluster.ErrUnknown.Errorf("the store refused topic %s: %v", d.result.Name, refusal)}
 		}
 	}
-	return r.loadTopics(mapSlice(drafts, func(d draft) string { return d.result.Name }), nil)
+	return nil
+}
+
+func errCannotTell(t *topic) error {
+	return cluster.ErrTimedOut.Errorf("the change may have been stored, but %s has since become unreadable", t.fault)
 }
 
 // expandTopics adds partitions to topics' nodes.
@@ -239,14 +250,23 @@ func (r *reign) expandTopic(e cluster.Expansion, validateOnly bool, budget *int)
 		switch {
 		case err != nil:
 			return result, err
-		case conflict == nil:
+		case conflict == nil, t.hasAdded(doc.Partitions, len(lists)): // stored, its reply lost, and then edited
 			r.noteDecision(t.name, t.name, fmt.Sprintf("expanded to %d partitions", e.Partitions))
 			return result, nil
 		case errors.Is(conflict, coord.ErrTooLarge):
 			return cluster.TopicResult{Name: e.Name, Err: cluster.ErrInvalidPartitions.Errorf("the node of topic %s has no room left", t.name)}, nil
+		case t.fault != "":
+			return cluster.TopicResult{Name: e.Name, Err: errCannotTell(t)}, nil
 		}
 	}
 	return cluster.TopicResult{}, r.ctx.Err()
+}
+
+// hasAdded reports whether t has the last n of the given partitions.
+func (t *topic) hasAdded(all []cluster.Assignment, n int) bool {
+	from := len(all) - n
+	return len(t.partitions) >= len(all) &&
+		slices.EqualFunc(t.partitions[from:len(all)], all[from:], func(p *partition, a cluster.Assignment) bool { return p.Equal(a) })
 }
 
 func (r *reign) assignExpansion(e cluster.Expansion, budget *int) (*topic, [][]cluster.BrokerID, error) {

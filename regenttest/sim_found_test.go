@@ -1,6 +1,7 @@
 package regenttest
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -13,7 +14,8 @@ import (
 	"github.com/regent/regent/internal/layout"
 )
 
-// Each test here is a bug that the simulation found, cut down to its cause.
+// Each test here is a bug that the simulation found, or one of the same kind, cut
+// down to its cause.
 
 // scene is three brokers and a controller, with one partition on brokers 1 and 2.
 type scene struct {
@@ -97,5 +99,50 @@ func TestAMoveThatEndsAsItsTopicIsMendedDeletesTheOldReplica(t *testing.T) {
 		mend()
 		s.rest()
 		require.Empty(s, s.Replicas(2))
+	})
+}
+
+// overwriteLostWrite drops the reply to the next write of path, and has someone
+// else write before the controller can find out how it fared.
+func (s scene) overwriteLostWrite(path string, other func()) {
+	s.InterceptWrites(func(_ cluster.BrokerID, ops []coord.Op) Fate {
+		if !slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Path == path }) {
+			return Deliver
+		}
+		s.InterceptWrites(nil)
+		time.AfterFunc(time.Millisecond, other)
+		return LoseReply
+	})
+}
+
+func (s scene) ask(req cluster.RequestFor[*cluster.TopicsResponse]) error {
+	conn, err := s.Transport().Dial(s.Context(), s.Node(FirstController).Address())
+	s.ok(err)
+	resp, err := cluster.Call(s.Context(), conn, req)
+	s.ok(errors.Join(err, conn.Close()))
+	return resp.Results[0].Err
+}
+
+func TestACreationThatWasStoredAndThenEditedIsNotCalledRefused(t *testing.T) {
+	create := func(name string) *cluster.CreateTopicsRequest {
+		return &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{{Name: name, Partitions: 1, ReplicationFactor: 1}}}
+	}
+	inScene(t, func(s scene) {
+		s.overwriteLostWrite(layout.TopicPath("b"), func() { s.damage("/config/topics/b")() })
+		require.NoError(s, s.ask(create("b")))
+		s.overwriteLostWrite(layout.TopicPath("c"), func() { s.damage(layout.TopicPath("c")) })
+		require.ErrorIs(s, s.ask(create("c")), cluster.ErrTimedOut, "whose topic it is cannot be told")
+	})
+}
+
+func TestAnExpansionThatWasStoredAndThenEditedIsNotCalledRefused(t *testing.T) {
+	expand := func(total int32) *cluster.CreatePartitionsRequest {
+		return &cluster.CreatePartitionsRequest{Topics: []cluster.Expansion{{Name: "a", Partitions: total}}}
+	}
+	inScene(t, func(s scene) {
+		s.overwriteLostWrite(layout.TopicPath("a"), func() { s.damage(layout.TopicPath("a"))() })
+		require.NoError(s, s.ask(expand(2)))
+		s.overwriteLostWrite(layout.TopicPath("a"), func() { s.damage(layout.TopicPath("a")) })
+		require.ErrorIs(s, s.ask(expand(3)), cluster.ErrTimedOut, "whether it was stored cannot be told")
 	})
 }

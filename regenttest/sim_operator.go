@@ -2,6 +2,7 @@ package regenttest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -84,7 +85,7 @@ func (s *simRun) create(ctx context.Context, r *rand.Rand, name string) {
 	if r.IntN(2) == 0 {
 		t.Partitions, t.ReplicationFactor, t.Assignment = int32(len(t.Assignment)), int32(factor), nil
 	}
-	if resp, ok := simAsk(ctx, s, r, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{t}}); ok {
+	if resp, ok := simAsk(ctx, s, r, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{t}}); ok && !errors.Is(resp.Results[0].Err, cluster.ErrTimedOut) {
 		s.promises.add(func([]cluster.Topic) error {
 			if refusal := resp.Results[0].Err; s.ledger.Created(tag) != (refusal == nil) {
 				return fmt.Errorf("a wrong answer: creating topic %s was answered with %v, and the store shows the opposite", name, refusal)
