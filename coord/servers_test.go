@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -26,6 +27,28 @@ func TestServerThatLostItsDataExpiresItsSessions(t *testing.T) {
 		receive(t, s.Done())
 		require.ErrorIs(t, s.Err(), coord.ErrExpired)
 	})
+}
+
+func TestRestoredZooKeeperEndsASessionThatHasSeenMore(t *testing.T) {
+	t.Parallel()
+	server := testserver.Start(t, testserver.ZooKeeper, testserver.Options{})
+	store := open(t, testserver.ZooKeeper, access{Servers: server.Addrs()})
+	s, err := store.Connect(bounded(t), coord.SessionConfig{Timeout: 6 * time.Second})
+	require.NoError(t, err)
+	commit(t, s, coord.CreateEphemeral("/e", nil))
+	data, backup := filepath.Join(server.Dir(0), "data"), filepath.Join(t.TempDir(), "backup")
+	require.NoError(t, os.CopyFS(backup, os.DirFS(data)))
+	for range 10 {
+		commit(t, s, coord.Set("/e", nil, coord.AnyVersion))
+	}
+
+	server.Crash()
+	require.NoError(t, os.RemoveAll(data))
+	require.NoError(t, os.Rename(backup, data))
+	require.NoError(t, server.Restart())
+	receive(t, s.Done())
+	require.ErrorIs(t, s.Err(), coord.ErrExpired)
+	assert.False(t, get(t, connect(t, store), "/e").Exists)
 }
 
 func TestClosingAStoreLeavesNoGoroutine(t *testing.T) {

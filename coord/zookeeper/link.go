@@ -40,6 +40,9 @@ type link struct {
 	attempts int
 	failures int // in a row
 	quit     sync.Once
+	// shunned counts the handshakes refused since shunnedAt by servers that hold the session.
+	shunned   int
+	shunnedAt time.Time
 
 	mu      sync.Mutex
 	grant   grant
@@ -234,7 +237,7 @@ func (l *link) Init(servers []string) error {
 func (l *link) Len() int { return len(l.servers) }
 
 // Connected is part of [zk.HostProvider].
-func (l *link) Connected() { l.failures = 0 }
+func (l *link) Connected() { l.failures, l.shunned = 0, 0 }
 
 // Next is part of [zk.HostProvider]. It spaces out the attempts itself, as the
 // client's pause of a second is too long for short sessions.

@@ -153,6 +153,9 @@ func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err er
 // askIfExpired follows up on a server that hung up on the handshake. One that
 // has lost its data does so to every client that has seen a later transaction,
 // which would then stay in doubt for ever. It does answer one that has seen none.
+//
+// A server restored from a backup may still hold the session, and asking keeps
+// that alive. So it is ended here, once it would have timed out unasked.
 func (l *link) askIfExpired(server string) {
 	g := l.session()
 	if g.id == 0 {
@@ -162,9 +165,22 @@ func (l *link) askIfExpired(server string) {
 		alive, err := attach(sock, g)
 		if err == nil && !alive {
 			l.stop(coord.ErrExpired)
+		} else if err == nil {
+			if l.shunned++; l.shunned == 1 {
+				l.shunnedAt = time.Now()
+			}
 		}
 		return err
 	})
+	// A server that lags, or has just come up, shuns a client only briefly.
+	const often = 10
+	if l.shunned < often || time.Since(l.shunnedAt) < g.timeout {
+		return
+	}
+	if l.visitOne(l.life, server, func(sock net.Conn) error { return closeSession(sock, g) }) == nil {
+		l.log.Warn("ZooKeeper is behind what this session has seen; was it restored from a backup?", "server", server)
+		l.stop(coord.ErrExpired)
+	}
 }
 
 // socket is the library's connection to one server.
