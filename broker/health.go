@@ -50,7 +50,7 @@ func (m *Member) Health() Health {
 	h := Health{
 		Alive:   m.ctx.Err() == nil,
 		Waiting: len(m.outbox.roles) + len(m.outbox.deletes),
-		Problem: cmp.Or(m.fatal(), m.wentBack, m.trouble),
+		Problem: cmp.Or(m.fatal(), m.wentBack, m.cfg.Sessions.Refusal(), m.trouble),
 	}
 	h.Session, _ = m.session.State()
 	h.Registered = h.Alive && m.registered && h.Session == coord.Live

@@ -25,6 +25,9 @@ const (
 	maxHangUps = 5
 )
 
+// lastMoment is how much sooner than its client a node may find a request's time up.
+const lastMoment = 100 * time.Millisecond
+
 // dialError marks a failure before anything was sent.
 type dialError struct{ error }
 
@@ -85,6 +88,8 @@ func ask[R cluster.Response](ctx context.Context, c *Client, req cluster.Request
 	for {
 		to, err := c.findController(bounded)
 		switch {
+		case err != nil && bounded.Err() != nil && refused(last):
+			return resp, repeated, gaveUp(ctx, last, repeated)
 		case errors.Is(err, cluster.ErrNotController):
 			last = cluster.ErrNotController.Errorf("the cluster at %s has no controller: start a node that may be one", c.store)
 		case err != nil:
@@ -102,7 +107,10 @@ func ask[R cluster.Response](ctx context.Context, c *Client, req cluster.Request
 				return resp, repeated, err
 			}
 			c.cfg.Logger.Debug("no answer from the controller", "controller", to.id, "address", to.address, "error", err)
-			last = fmt.Errorf("controller %d at %s: %w", to.id, to.address, err)
+			// The attempt that runs out of time says less than an answer before it.
+			if deadline, _ := bounded.Deadline(); time.Until(deadline) > lastMoment || !refused(last) {
+				last = fmt.Errorf("controller %d at %s: %w", to.id, to.address, err)
+			}
 			sent := !errors.As(err, new(dialError))
 			repeated = repeated || sent
 			if !hungUp(err) {
@@ -126,7 +134,7 @@ func gaveUp(ctx context.Context, cause error, sent bool) error {
 	if ctx.Err() != nil && !errors.Is(cause, ctx.Err()) {
 		cause = fmt.Errorf("%w: %w", ctx.Err(), cause)
 	}
-	if sent {
+	if sent && !errors.Is(cause, cluster.ErrTimedOut) {
 		return fmt.Errorf("%w; %w", cause, cluster.ErrTimedOut)
 	}
 	return cause

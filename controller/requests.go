@@ -2,12 +2,14 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
 )
 
 // hearingPatience is how long the answer to an admin request waits for another
@@ -40,12 +42,8 @@ func (r *reign) submit(ctx context.Context, req cluster.Request) (cluster.Respon
 	if !r.events.postCall(c) {
 		return nil, cluster.ErrBusy.Errorf("%d requests are waiting for the controller already", r.cfg.MaxWaitingRequests)
 	}
-	select {
-	case <-c.done:
-	case <-r.ctx.Done():
-		return nil, cluster.ErrNotController
-	case <-ctx.Done():
-		return nil, cluster.ErrTimedOut
+	if err := r.awaitAnswer(c); err != nil {
+		return nil, err
 	}
 	// Clients go on to read the result from this node, or from any other.
 	var hearing sync.WaitGroup
@@ -61,6 +59,30 @@ func (r *reign) submit(ctx context.Context, req cluster.Request) (cluster.Respon
 		return nil, c.refusal
 	}
 	return c.resp, nil
+}
+
+// awaitAnswer tells an operator what holds up a request, if waiting will not mend it.
+func (r *reign) awaitAnswer(c *call) error {
+	var look <-chan time.Time
+	if c.req.Class() == cluster.ClassAdmin {
+		ticker := time.NewTicker(time.Second)
+		defer ticker.Stop()
+		look = ticker.C
+	}
+	for {
+		select {
+		case <-c.done:
+			return nil
+		case <-r.ctx.Done():
+			return cluster.ErrNotController
+		case <-c.ctx.Done():
+			return cluster.ErrTimedOut
+		case <-look:
+			if trouble := r.meter.snapshot().Trouble; errors.Is(trouble, coord.ErrNoSpace) || errors.Is(trouble, coord.ErrDenied) {
+				return cluster.ErrTimedOut.Errorf("%v; the controller keeps trying, so the work may still finish", trouble)
+			}
+		}
+	}
 }
 
 // answer carries out a request.

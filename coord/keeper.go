@@ -21,6 +21,7 @@ type Keeper struct {
 	mu       sync.Mutex
 	current  *Session
 	replaced time.Time
+	refusal  error
 }
 
 // Keep opens a first session, as [Store.Connect] does, and returns its keeper.
@@ -63,6 +64,11 @@ func (k *Keeper) Session(ctx context.Context) (*Session, error) {
 			if last == nil || openCtx.Err() == nil {
 				last = err
 			}
+			if openCtx.Err() == nil {
+				k.mu.Lock()
+				k.refusal = err
+				k.mu.Unlock()
+			}
 			if !pause.wait(openCtx) {
 				break
 			}
@@ -91,7 +97,7 @@ func (k *Keeper) install(ctx context.Context, s *Session) (*Session, error) {
 	k.mu.Lock()
 	open := k.ctx.Err() == nil
 	if open {
-		k.current, k.replaced = s, time.Now()
+		k.current, k.replaced, k.refusal = s, time.Now(), nil
 	}
 	k.mu.Unlock()
 	if !open {
@@ -100,6 +106,14 @@ func (k *Keeper) install(ctx context.Context, s *Session) (*Session, error) {
 	}
 	s.log.Info("opened a new store session")
 	return s, nil
+}
+
+// Refusal returns why the store last refused a new session, such as [ErrNoSpace]
+// or [ErrDenied]. It is nil once one is open, and for a mere outage.
+func (k *Keeper) Refusal() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.refusal
 }
 
 // LastGap is [Session.LastGap] across sessions. The end of a session is a gap
