@@ -11,6 +11,7 @@ test: servers
 servers:
 	@scripts/install-zookeeper.sh
 	@scripts/require.sh kcat kcat
+	@scripts/require.sh openssl openssl
 
 # The type checker, on all code.
 check:

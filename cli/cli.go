@@ -215,7 +215,7 @@ func takes(least, most int) cobra.PositionalArgs {
 func (a *app) rootCommand() *cobra.Command {
 	root := group("regent", "Run and operate a cluster with Kafka's controller, on a store of your choice",
 		a.demoCommand(), a.brokerCommand(), a.statusCommand(), a.topicsCommand(), a.configsCommand(),
-		a.reassignCommand(), a.brokersCommand(), a.electCommand(), a.storeCommand(), a.conformCommand(), a.versionCommand())
+		a.reassignCommand(), a.brokersCommand(), a.electCommand(), a.recoverCommand(), a.storeCommand(), a.conformCommand(), a.compareCommand(), a.versionCommand())
 	root.Example = `  regent demo
   export REGENT_STORE=zk://127.0.0.1:2181/orders
   regent broker --id 1 --listen 127.0.0.1:9092

@@ -50,6 +50,25 @@ type Config struct {
 	Logger hclog.Logger
 }
 
+func (cfg Config) withDefaults() (Config, error) {
+	switch {
+	case cfg.Transport != nil && cfg.TLS != nil:
+		return cfg, errors.New("client: Config.TLS is for the default transport, but Config.Transport is set too")
+	case cfg.Timeout < 0 || cfg.ElectionWait < 0 || cfg.RouteAge < 0:
+		return cfg, errors.New("client: Config.Timeout, ElectionWait and RouteAge cannot be negative")
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Second)
+	cfg.ElectionWait = cmp.Or(cfg.ElectionWait, 5*time.Second)
+	cfg.RouteAge = cmp.Or(cfg.RouteAge, 5*time.Second)
+	if cfg.Logger == nil {
+		cfg.Logger = hclog.NewNullLogger()
+	}
+	if cfg.Transport == nil {
+		cfg.Transport = kafkawire.New(kafkawire.Config{TLS: cfg.TLS, Logger: cfg.Logger})
+	}
+	return cfg, nil
+}
+
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	cfg      Config
@@ -63,20 +82,9 @@ const sessionTimeout = 18 * time.Second
 // Connect opens a session on store; ctx bounds only that. The cluster need not
 // exist yet. The store stays the caller's to close.
 func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, error) {
-	switch {
-	case cfg.Transport != nil && cfg.TLS != nil:
-		return nil, errors.New("client: Config.TLS is for the default transport, but Config.Transport is set too")
-	case cfg.Timeout < 0 || cfg.ElectionWait < 0 || cfg.RouteAge < 0:
-		return nil, errors.New("client: Config.Timeout, ElectionWait and RouteAge cannot be negative")
-	}
-	cfg.Timeout = cmp.Or(cfg.Timeout, 30*time.Second)
-	cfg.ElectionWait = cmp.Or(cfg.ElectionWait, 5*time.Second)
-	cfg.RouteAge = cmp.Or(cfg.RouteAge, 5*time.Second)
-	if cfg.Logger == nil {
-		cfg.Logger = hclog.NewNullLogger()
-	}
-	if cfg.Transport == nil {
-		cfg.Transport = kafkawire.New(kafkawire.Config{TLS: cfg.TLS, Logger: cfg.Logger})
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()

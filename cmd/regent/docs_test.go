@@ -18,10 +18,29 @@ import (
 	"github.com/regent/regent/internal/testserver"
 )
 
-// The recipes run as written, but on free ports.
 func TestOperationsRecipes(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/operations.md")
+	p := runPage(t, "operations.md")
+	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0",
+		"Not in the backup, so without settings: recent"} {
+		require.Contains(t, p.stdout.String(), want)
+	}
+}
+
+func TestSecuritySetUp(t *testing.T) {
+	t.Parallel()
+	p := runPage(t, "security.md")
+	for _, want := range []string{"Created topic orders", "Created topic rotated",
+		"refused: no certificate", "refused: another authority", "refused: not listed", "refused: the old authority"} {
+		require.Contains(t, p.stdout.String(), want)
+	}
+	require.Regexp(t, `regent: .*"guest".* is listed as an admin`, p.stderr.String())
+	require.Len(t, regexp.MustCompile(`regent: .*TLS`).FindAllString(p.stderr.String(), -1), 3, "the other three were refused for their certificates")
+}
+
+// runPage runs a page's sh blocks as written, but on free ports.
+func runPage(t *testing.T, name string) *process {
+	page, err := os.ReadFile("../../docs/" + name)
 	require.NoError(t, err)
 	script := "set -ex\nport=("
 	for range 6 {
@@ -33,7 +52,7 @@ func TestOperationsRecipes(t *testing.T) {
 	for _, block := range blocks {
 		script += strings.NewReplacer("127.0.0.1:2379", "${port[0]}", "127.0.0.1:909$1", "${port[$1]}", "127.0.0.1:9095", "${port[5]}").Replace(block[1])
 	}
-	require.NotContains(t, script[strings.Index(script, ")"):], "127.0.0.1", "a fixed port is left")
+	require.NotContains(t, script[strings.Index(script, ")"):], "127.0.0.1:", "a fixed port is left")
 
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -45,9 +64,7 @@ func TestOperationsRecipes(t *testing.T) {
 	defer p.signalGroup(syscall.SIGKILL)
 	p.awaitEachStep()
 	require.Zero(t, p.wait())
-	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0"} {
-		require.Contains(t, p.stdout.String(), want)
-	}
+	return p
 }
 
 // awaitEachStep bounds each command of a traced script and not their sum, which a

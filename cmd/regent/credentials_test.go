@@ -1,0 +1,85 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"github.com/regent/regent/internal/testserver"
+)
+
+const secret = "hunter2-secret"
+
+// guardedEtcd has the user and role that docs/security.md makes.
+func guardedEtcd(t *testing.T) *testserver.Server {
+	// The default cost takes seconds under -race.
+	server := testserver.Start(t, testserver.Etcd, testserver.Options{Settings: map[string]string{"bcrypt-cost": "4"}})
+	raw, err := clientv3.New(clientv3.Config{Endpoints: server.Addrs(), Logger: zap.NewNop()})
+	require.NoError(t, err)
+	defer func() { _ = raw.Close() }()
+	ctx := t.Context()
+	must := func(_ any, err error) { require.NoError(t, err) }
+	for _, name := range []string{"root", "orders"} {
+		must(raw.UserAdd(ctx, name, secret))
+		must(raw.RoleAdd(ctx, name))
+		must(raw.UserGrantRole(ctx, name, name))
+	}
+	for key, end := range map[string]string{"/orders/": "/orders0", "/orders": "/orders\x01", "/": "/\x01"} {
+		must(raw.RoleGrantPermission(ctx, "orders", key, end, clientv3.PermissionType(clientv3.PermReadWrite)))
+	}
+	must(raw.AuthEnable(ctx))
+	return server
+}
+
+func TestAClusterBehindStoreCredentials(t *testing.T) {
+	t.Parallel()
+	for name, url := range map[string]func(*testing.T) string{
+		"zk":   func(t *testing.T) string { return testserver.Shared(t, testserver.ZooKeeper).URL() },
+		"etcd": func(t *testing.T) string { return guardedEtcd(t).URLAt("/orders") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			store, file := url(t), filepath.Join(t.TempDir(), "password")
+			require.NoError(t, os.WriteFile(file, []byte(secret+"\r\n"), 0o600))
+			var all []*process
+			run := func(command string, env ...string) *process {
+				p := spawn(t, append(env, "REGENT_STORE="+store, "REGENT_LOG_LEVEL=debug"), strings.Fields(command)...)
+				all = append(all, p)
+				return p
+			}
+			const user = "REGENT_STORE_USER=orders"
+			node := run("broker --id=1 --listen=127.0.0.1:0", user, "REGENT_STORE_PASSWORD_FILE="+file)
+			node.awaitText("is serving")
+			require.Zero(t, run("topics create t", user, "REGENT_STORE_PASSWORD="+secret).wait())
+
+			for _, env := range [][]string{nil, {user, "REGENT_STORE_PASSWORD=" + secret + "x"}} {
+				for _, command := range []string{"status", "broker --id=2 --listen=127.0.0.1:0", "store set /admin/delete_topics/t x"} {
+					p := run(command, env...)
+					assert.Equal(t, 1, p.wait(), command)
+					assert.Regexp(t, "regent: .*access denied", p.stderr.String(), command)
+				}
+			}
+			// The password where it does not belong is not echoed either.
+			assert.NotZero(t, run("status --store-password-file="+secret, user).wait())
+			assert.NotZero(t, run("status --store="+strings.Replace(store, "://", "://orders:"+secret+"@", 1)).wait())
+
+			status := run("status --json", user, "REGENT_STORE_PASSWORD="+secret)
+			require.Zero(t, status.wait())
+			assert.Contains(t, status.stdout.String(), `"topics":1,`)
+			node.signal(syscall.SIGTERM)
+			require.Zero(t, node.wait())
+			for _, p := range all {
+				assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter")
+			}
+		})
+	}
+}
