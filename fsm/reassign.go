@@ -38,7 +38,10 @@ func checkMove(p *cluster.Partition, target []cluster.BrokerID, live func(cluste
 	if err := cluster.ValidateReplicas(target); err != nil {
 		return err
 	}
-	for _, id := range idsOutside(target, p.Replicas) {
+	if slices.Equal(target, p.Destination()) {
+		return nil // a repeat, which changes nothing
+	}
+	for _, id := range idsOutside(target, p.Origin()) {
 		if !live(id) {
 			return cluster.ErrInvalidAssignment.Errorf("broker %d is not a live broker", id)
 		}

@@ -104,6 +104,19 @@ func TestCheckMovesJudgesEachEntry(t *testing.T) {
 	}
 }
 
+func TestOnlyARepeatMayKeepAddingADeadBroker(t *testing.T) {
+	p := led(list{1}, 1, list{1})
+	p.Assignment = fsm.Between(list{1}, list{2, 3})
+	check := func(target list) error {
+		return fsm.CheckMoves([]cluster.Move{{Replicas: target}},
+			func(cluster.TopicPartition) (*cluster.Partition, error) { return p, nil },
+			func(id cluster.BrokerID) bool { return id != 3 })[0]
+	}
+	require.NoError(t, check(list{2, 3}))
+	require.NoError(t, check(list{2, 1}))
+	require.ErrorIs(t, check(list{3, 1}), cluster.ErrInvalidAssignment)
+}
+
 // The controller may die between storing a state and storing its assignment, so
 // each new state must be sound beside the old assignment as well as the new.
 func TestEveryHistoryKeepsAPartitionSound(t *testing.T) {
