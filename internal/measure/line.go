@@ -30,12 +30,8 @@ type Goal struct {
 // has applied it, so it polls nothing and works under any controller. The zero value
 // is ready.
 type Line struct {
-	race     atomic.Pointer[Race]
-	requests atomic.Int64
+	race atomic.Pointer[Race]
 }
-
-// Requests counts the controller's requests that brokers have applied.
-func (l *Line) Requests() int64 { return l.requests.Load() }
 
 // Transport returns t, with what it serves counted for the broker.
 func (l *Line) Transport(id cluster.BrokerID, t cluster.Transport) cluster.Transport {
@@ -73,7 +69,6 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 	if err != nil || req.Class() != cluster.ClassControl {
 		return resp, err
 	}
-	s.on.line.requests.Add(1)
 	if race := s.on.line.race.Load(); race != nil {
 		switch req := req.(type) {
 		case *cluster.UpdateMetadataRequest:

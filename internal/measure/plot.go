@@ -12,8 +12,9 @@ import (
 // Row is one line of a plot. Rows of one group belong together in the list.
 type Row struct {
 	Group, Series string
-	// Samples are in seconds. There is one at least.
+	// Samples and Median are in seconds. There is one sample at least.
 	Samples []float64
+	Median  float64
 }
 
 // Plot returns an SVG image with a dot for each sample and a bar at each row's median,
@@ -45,13 +46,12 @@ func Plot(title string, rows []Row) string {
 			series = append(series, r.Series)
 		}
 		y += step
-		median := Median(r.Samples)
 		fmt.Fprintf(&body, `<text x="24" y="%d">%s</text><g fill="%s" fill-opacity=".5">`, y+4, label(r.Series, 24), colours[slices.Index(series, r.Series)%len(colours)])
 		for _, v := range r.Samples {
 			fmt.Fprintf(&body, `<circle cx="%.1f" cy="%d" r="4"/>`, x(v), y)
 		}
-		fmt.Fprintf(&body, `</g><path d="M%.1f %dv16" stroke="#111" stroke-width="2"/>`, x(median), y-8)
-		fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", width-12, y+4, Seconds(median))
+		fmt.Fprintf(&body, `</g><path d="M%.1f %dv16" stroke="#111" stroke-width="2"/>`, x(r.Median), y-8)
+		fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", width-12, y+4, Seconds(r.Median))
 	}
 
 	var svg strings.Builder

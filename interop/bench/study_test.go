@@ -184,7 +184,7 @@ func (s *study) publish() {
 	sweep := slices.ContainsFunc(s.Series, func(x *series) bool { return x.Size != s.Series[0].Size })
 	for _, w := range append(slices.Clone(timed), oneChange) {
 		for _, x := range s.Series {
-			if row := (measure.Row{Group: titles[w], Series: x.Subject, Samples: x.Samples}); x.Work == w {
+			if row := (measure.Row{Group: titles[w], Series: x.Subject, Samples: x.Samples, Median: x.median()}); x.Work == w {
 				if sweep {
 					row.Series = strings.TrimPrefix(x.Subject, "Regent on ") + ", " + measure.Count(x.Size)
 				}

@@ -1,0 +1,184 @@
+// Package compare times the same controller work on any number of stores.
+//
+// [Run] takes stores, workloads and sizes, and returns a [Report] that writes itself as a
+// table, JSON, CSV or an HTML page. The stores take turns, each run has a fresh root, and
+// a run counts only if it ends in the right state.
+//
+// A study can bring its own [Store], [Policy] and [Workload].
+package compare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/fsm"
+)
+
+// Store is one of the stores in a study.
+type Store struct {
+	// Name is unique in the study.
+	Name string
+	// Store stays the caller's to close. Only a scratch root below it is touched.
+	Store *coord.Store
+}
+
+// Options describes a study. Only Stores is required.
+type Options struct {
+	// Stores are reported in this order, with times as ratios to the first's.
+	Stores []Store
+	// Workloads defaults to [Workloads].
+	Workloads []Workload
+	// Sizes lists numbers of partitions. The default is 1,000.
+	Sizes []int
+	// Brokers defaults to 5, and ReplicationFactor to 3, which must be less.
+	Brokers, ReplicationFactor int
+	// Repetitions counts the runs of each workload, size and store, after one to warm up.
+	// The default is 6, the fewest that give an interval of 95%.
+	Repetitions int
+	// Seed fixes the placement and the choice of victims, which are alike on all stores.
+	Seed uint64
+	// Policy defaults to Kafka's.
+	Policy Policy
+	// Batch bounds the partitions in one transaction: 1 writes as Kafka does, and 0 as
+	// many as the store takes.
+	Batch int
+	// Delay is added to each call to the store while the clock runs: half on the way
+	// there and half on the way back. A watch's notice gets one half.
+	Delay time.Duration
+	// SessionTimeout is asked for by the sessions that are left to expire. The default
+	// is 2 seconds.
+	SessionTimeout time.Duration
+	// Patience bounds one run with its preparation. The default is 10 minutes.
+	Patience time.Duration
+	// Progress, if set, is called before each run.
+	Progress func(Progress)
+	// Logger takes the nodes' logs, which costs time. It is silent by default.
+	Logger hclog.Logger
+}
+
+// Progress describes the run that is about to start.
+type Progress struct {
+	// Done of Total runs have finished, warm-ups included.
+	Done, Total     int
+	Workload, Store string
+	// Size is 0 for a workload that has none, and Repetition is 0 for the warm-up.
+	Size, Repetition int
+}
+
+const (
+	maxSize        = 10_000_000
+	maxBrokers     = 1000
+	maxRepetitions = 100_000
+)
+
+func (o Options) withDefaults() Options {
+	if len(o.Workloads) == 0 {
+		o.Workloads = Workloads()
+	}
+	if len(o.Sizes) == 0 {
+		o.Sizes = []int{1000}
+	}
+	if o.Policy.Name == "" && o.Policy.Placement == nil && o.Policy.Leaders == nil {
+		o.Policy = Policies()[0]
+	}
+	if o.Progress == nil {
+		o.Progress = func(Progress) {}
+	}
+	o.Brokers, o.ReplicationFactor = cmp.Or(o.Brokers, 5), cmp.Or(o.ReplicationFactor, 3)
+	o.Repetitions = cmp.Or(o.Repetitions, 6)
+	o.SessionTimeout, o.Patience = cmp.Or(o.SessionTimeout, 2*time.Second), cmp.Or(o.Patience, 10*time.Minute)
+	o.Logger = cmp.Or(o.Logger, hclog.NewNullLogger())
+	return o
+}
+
+// Validate names the first option that is out of range. It leaves Stores to [Run], so it
+// can be called before any is opened.
+func (o Options) Validate() error {
+	o = o.withDefaults()
+	switch {
+	case slices.Min(o.Sizes) < 1 || slices.Max(o.Sizes) > maxSize:
+		return fmt.Errorf("a size must be from 1 to %d partitions", maxSize)
+	case o.ReplicationFactor < 2 || o.ReplicationFactor >= o.Brokers || o.Brokers > maxBrokers:
+		return fmt.Errorf("the replication factor must be 2 or more, and below the number of brokers, which is %d at most", maxBrokers)
+	case o.Repetitions < 1 || o.Repetitions > maxRepetitions:
+		return fmt.Errorf("repetitions must be from 1 to %d", maxRepetitions)
+	case o.Batch < 0:
+		return errors.New("the batch size is negative")
+	case o.Delay < 0 || o.SessionTimeout < 0 || o.Patience < 0:
+		return errors.New("the delay, the session timeout or the patience is negative")
+	case o.Policy.Name == "":
+		return errors.New("the policy has no name")
+	case slices.ContainsFunc(o.Workloads, func(w Workload) bool { return w.Run == nil }):
+		return errors.New("a workload has nothing to run")
+	}
+	return cmp.Or(
+		distinct("workload", o.Workloads, func(w Workload) string { return w.Name }),
+		distinct("size", o.Sizes, func(size int) string { return fmt.Sprint(size) }),
+	)
+}
+
+func distinct[T any](kind string, items []T, name func(T) string) error {
+	seen := map[string]bool{}
+	for _, item := range items {
+		switch name := name(item); {
+		case name == "":
+			return fmt.Errorf("a %s has no name", kind)
+		case seen[name]:
+			return fmt.Errorf("%s %.80q is given twice", kind, name)
+		default:
+			seen[name] = true
+		}
+	}
+	return nil
+}
+
+// Policy is a named way to place replicas and rank leaders. Nil functions are Kafka's.
+type Policy struct {
+	Name      string
+	Placement fsm.PlacementPolicy
+	Leaders   fsm.LeaderPolicy
+}
+
+// Policies returns the policies that come with the package: "kafka"; "ring", in which a
+// partition's replicas are neighbours, so that one broker inherits all that another led;
+// and "random".
+func Policies() []Policy {
+	return []Policy{{Name: "kafka"}, {Name: "ring", Placement: placeInRing}, {Name: "random", Placement: placeAtRandom}}
+}
+
+func placeInRing(p fsm.Placement) ([][]cluster.BrokerID, error) {
+	lists := make([][]cluster.BrokerID, p.Partitions)
+	for i := range lists {
+		for j := range p.ReplicationFactor {
+			lists[i] = append(lists[i], p.Brokers[(p.Start+int(p.First)+i+j)%len(p.Brokers)].ID)
+		}
+	}
+	return lists, nil
+}
+
+func placeAtRandom(p fsm.Placement) ([][]cluster.BrokerID, error) {
+	random := seeded(0, p.Topic, p.First, p.Start, p.Shift)
+	lists := make([][]cluster.BrokerID, p.Partitions)
+	for i := range lists {
+		for _, j := range random.Perm(len(p.Brokers))[:p.ReplicationFactor] {
+			lists[i] = append(lists[i], p.Brokers[j].ID)
+		}
+	}
+	return lists, nil
+}
+
+// seeded returns a source that depends on nothing but its arguments.
+func seeded(seed uint64, parts ...any) *rand.Rand {
+	h := fnv.New64a()
+	fmt.Fprintln(h, parts...)
+	return rand.New(rand.NewPCG(seed, h.Sum64()))
+}
