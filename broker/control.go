@@ -83,10 +83,21 @@ func (m *Member) assign(name Replica, p *cluster.Partition, complete bool) error
 		}
 		m.supersede(r)
 	}
+	m.adoptFromView(r)
 	if err := m.failure(r); err != nil {
 		return cluster.ErrStorage.Errorf("%v has failed: %v", r.name(), err)
 	}
 	return nil
+}
+
+// adoptFromView catches a role up with metadata that has overtaken it, and that
+// nobody will send again.
+func (m *Member) adoptFromView(r *replica) {
+	p := m.view.partition(r.name())
+	if p != nil && p.partitionEpoch > r.state.partitionEpoch && sameTopic(r.id, m.view.topics[r.topic.name].id) {
+		newer := p.unpack()
+		m.adopt(r, &newer.PartitionState)
+	}
 }
 
 func (m *Member) updateMetadata(ctx context.Context, from cluster.Peer, req *cluster.UpdateMetadataRequest) (cluster.Response, error) {

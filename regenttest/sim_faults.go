@@ -24,7 +24,7 @@ var simActions = []simAction{
 	(*simRun).shrinkISR, (*simRun).takeProducerIDs, (*simRun).depose, (*simRun).unregister,
 	(*simRun).restart, (*simRun).restart, (*simRun).pause, (*simRun).expire, (*simRun).outage,
 	(*simRun).breakLink, (*simRun).breakLink, (*simRun).slowHandler, (*simRun).failReplica,
-	(*simRun).setTrap, (*simRun).setTrap, (*simRun).damage,
+	(*simRun).setTrap, (*simRun).setTrap, (*simRun).damage, (*simRun).resetConnections,
 }
 
 // last waits for d, or until the faults stop.
@@ -106,6 +106,12 @@ func (s *simRun) breakLink(_ context.Context, r *rand.Rand) {
 	set(Link{})
 }
 
+func (s *simRun) resetConnections(_ context.Context, r *rand.Rand) {
+	id, d := pick(r, s.ledger.Controller(0), s.victim(r)), span(r, 2*simSession)
+	s.ledger.Notef("FAULT the connections of %d are reset for %v", id, d)
+	s.ledger.Reset(id, d)
+}
+
 func (s *simRun) slowHandler(_ context.Context, r *rand.Rand) {
 	id, d := pick(r, s.brokers...), span(r, 4*simSession)
 	s.ledger.Notef("FAULT slow handler on %d for %v", id, d)
@@ -181,7 +187,7 @@ func (s *simRun) setTrap(ctx context.Context, r *rand.Rand) {
 		trap.fate <- pick(r, LoseReply, LoseRequest, LandLate)
 	case "pause":
 		s.tasks.Go(func() { s.hold(id, span(r, 3*simSession)) })
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond) // the pause comes first
 		trap.fate <- Deliver
 	case "depose":
 		s.byHand(ctx, coord.Delete(layout.Controller, coord.AnyVersion))

@@ -146,3 +146,20 @@ func TestAnExpansionThatWasStoredAndThenEditedIsNotCalledRefused(t *testing.T) {
 		require.ErrorIs(s, s.ask(expand(3)), cluster.ErrTimedOut, "whether it was stored cannot be told")
 	})
 }
+
+func TestARoleThatArrivesAfterNewerMetadataTakesItsState(t *testing.T) {
+	inScene(t, func(s scene) {
+		// Broker 2's role as the next leader waits at the controller.
+		s.SetLink(FirstController, 2, Link{Cut: true})
+		s.ok(s.Kill(s.Context(), 1))
+		s.rest()
+		// The partition epoch alone moves on, which only the metadata tells.
+		s.damage(layout.StatePath("a", 0))()
+		s.write(coord.CreateSequential(layout.ISRChanges+"/isr_change_", layout.EncodePartitionList([]cluster.TopicPartition{scenePartition})))
+		time.Sleep(time.Minute)
+		s.SetLink(FirstController, 2, Link{})
+		s.rest()
+		role, _ := s.Node(2).Role(scenePartition)
+		require.EqualValues(s, 3, role.PartitionEpoch, "with an older one, each ISR change would be refused")
+	})
+}

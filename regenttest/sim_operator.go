@@ -88,7 +88,7 @@ func (s *simRun) create(ctx context.Context, r *rand.Rand, name string) {
 	if resp, ok := simAsk(ctx, s, r, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{t}}); ok && !errors.Is(resp.Results[0].Err, cluster.ErrTimedOut) {
 		s.promises.add(func([]cluster.Topic) error {
 			if refusal := resp.Results[0].Err; s.ledger.Created(tag) != (refusal == nil) {
-				return fmt.Errorf("a wrong answer: creating topic %s was answered with %v, and the store shows the opposite", name, refusal)
+				return fmt.Errorf("a wrong answer: creating topic %s was answered with %q, and the store shows the opposite", name, fmt.Sprint(refusal))
 			}
 			return nil
 		})

@@ -46,6 +46,7 @@ type Process struct {
 	roles           map[cluster.TopicPartition]*broker.Change
 	settings        map[string]bool // the topics whose settings it has been given
 	slowUntil       time.Time
+	resetUntil      time.Time
 }
 
 // Launch records a new run of a node, on its last disk or on an empty one.

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -113,6 +114,46 @@ func (t transport) Listen(address string) (cluster.Listener, error) {
 		return nil, err
 	}
 	return listener{inner, t.process}, nil
+}
+
+func (t transport) Dial(ctx context.Context, address string) (cluster.Conn, error) {
+	inner, err := t.Transport.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return conn{inner, t.process, address}, nil
+}
+
+// Reset makes most calls of a node fail for a while, before or after they are served.
+func (l *Ledger) Reset(id cluster.BrokerID, d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.processes[id]; p != nil {
+		p.resetUntil = time.Now().Add(d)
+	}
+}
+
+var errReset = errors.New("the connection was reset")
+
+type conn struct {
+	cluster.Conn
+	process *Process
+	address string
+}
+
+func (c conn) Call(ctx context.Context, req cluster.Request) (cluster.Response, error) {
+	p, l := c.process, c.process.ledger
+	l.mu.Lock()
+	troubled := time.Now().Before(p.resetUntil)
+	l.mu.Unlock()
+	draw := l.Draw(p.id, c.address) % 4
+	if !troubled || draw == 0 {
+		return c.Conn.Call(ctx, req)
+	}
+	if draw == 1 {
+		_, _ = c.Conn.Call(ctx, req) // the answer is what gets lost
+	}
+	return nil, errReset
 }
 
 type listener struct {
