@@ -75,7 +75,7 @@ func newRun(t *testing.T, kind testserver.Kind, seed uint64) *run {
 	r := &run{t: t, checker: newChecker(), struck: map[string]int{}, deck: deck{random: rand.New(rand.NewPCG(seed, 1))}}
 	r.ctx, r.fail = context.WithCancelCause(t.Context())
 	var err error
-	r.dir, err = os.MkdirTemp("", "regent-chaos-"+string(kind)+"-")
+	r.dir, err = os.MkdirTemp("", "regent-chaos-"+string(kind)+"-") //nolint:usetesting // it outlasts a failure
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
