@@ -11,9 +11,12 @@ import (
 	"github.com/regent/regent/interop/kafkatest"
 )
 
-func TestCrashEndsRegistrationAndClaim(t *testing.T) {
+func TestRestartAndCrash(t *testing.T) {
 	c := kafkatest.NewCluster(t, kafkatest.Options{})
 	b := c.Start(1)[0]
+	b.Terminate(t)
+	b.Launch()
+	b.AwaitServing()
 	kafkatest.Await(t, "the broker is the controller", func() error {
 		_, err := c.Session.Get(t.Context(), "/controller")
 		return err

@@ -129,7 +129,7 @@ func (r Release) Tool(t testing.TB, class string, args ...string) (string, error
 }
 
 // Patience bounds every wait for Kafka. It is long because machines are busy.
-const Patience = 3 * time.Minute
+const Patience = 6 * time.Minute
 
 func writeProperties(t testing.TB, dir, name string, properties map[string]string) string {
 	t.Helper()
