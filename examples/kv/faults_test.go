@@ -90,29 +90,41 @@ func (w *world) suffer() error {
 	return errors.Join(w.audit(leader, w.history.began), w.history.check())
 }
 
-// slowLink deposes a leader that cannot hear of it. It is asked to read what its
-// successor has overwritten, and to write where its successor's log has another entry.
+// slowLink deposes a leader that cannot hear of it, and then has it lead again.
 func (w *world) slowLink() *node {
 	_, n := w.cast()
-	old, next, third := n[0], n[1], n[2]
+	// On a busy machine, the leader may lose its role just before the link is held.
+	for try := 1; !w.depose(n[0], n[1], n[2]); try++ {
+		require.Less(w.t, try, 10, "no deposed leader took writes")
+	}
+	w.place(n...)
+	return n[0]
+}
+
+// depose has the old leader asked to read what the next has overwritten, and to write
+// wherever the next may have. It reports whether the old one took those writes.
+func (w *world) depose(old, next, third *node) bool {
 	keys := w.keysOfOnePartition(3)
+	both, onlyNext, onlyOld := keys[0], keys[1], keys[2]
 	w.place(old, next, third)
 	w.awaitWhole()
-	w.mustWrite(old, keys[0])
+	w.mustWrite(old, both)
 
 	old.hold()
+	defer old.heal()
 	w.place(next, old, third)
-	w.mustWrite(next, keys[1])
-	w.mustWrite(next, keys[0])
-	var asking sync.WaitGroup
-	asking.Go(func() { w.ask(w.ctx, old, op{key: keys[0]}) })
-	_, status := w.ask(w.ctx, old, w.newWrite(keys[2]))
-	asking.Wait()
-	require.Equal(w.t, http.StatusGatewayTimeout, status, "the deposed leader takes the write, and does not acknowledge it")
+	w.mustWrite(next, onlyNext)
+	w.mustWrite(next, both)
 
-	old.heal()
-	w.place(old, next, third)
-	return old
+	statuses := make([]int, len(w.history.where(func(o op) bool { return slices.Contains(keys, o.key) && o.outcome != refused })))
+	var asking sync.WaitGroup
+	asking.Go(func() { w.ask(w.ctx, old, op{key: both}) })
+	for i := range statuses {
+		asking.Go(func() { _, statuses[i] = w.ask(w.ctx, old, w.newWrite(onlyOld)) })
+	}
+	asking.Wait()
+	require.NotContains(w.t, statuses, http.StatusNoContent, "a deposed leader has acknowledged a write")
+	return !slices.ContainsFunc(statuses, func(status int) bool { return status != http.StatusGatewayTimeout })
 }
 
 func (w *world) keysOfOnePartition(n int) (keys []string) {

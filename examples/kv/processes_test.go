@@ -258,7 +258,7 @@ func (w *world) load() (stop func()) {
 				} else if rand.IntN(2) == 0 {
 					o = w.newWrite(o.key)
 				}
-				ctx, cancel := context.WithTimeout(running, 5*time.Second)
+				ctx, cancel := context.WithTimeout(running, 3*time.Second)
 				if i < 3 {
 					w.route(ctx, o)
 				} else {
