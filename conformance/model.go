@@ -83,8 +83,23 @@ type player struct {
 	plays    int
 
 	top      string
-	numbered []string
+	numbered []numberedNode
 	made     map[string]int // the step that created each node
+}
+
+type numberedNode struct {
+	path  string // empty once the node is gone
+	owner coord.SessionID
+}
+
+// forget drops the paths of sequential nodes that are gone. Under a parent that is made again,
+// such a path can come back on one store and not on another.
+func (p *player) forget(gone func(numberedNode) bool) {
+	for i, n := range p.numbered {
+		if gone(n) {
+			p.numbered[i].path = ""
+		}
+	}
 }
 
 // play returns the outcome of each step, and then a line for each node that is left.
@@ -108,6 +123,7 @@ func (p *player) play(steps []step) (outcomes []string) {
 			outcomes = append(outcomes, p.look(s, p.real(st.look)))
 		default:
 			t.closeSession(s)
+			p.forget(func(n numberedNode) bool { return n.owner == s.ID() })
 			p.sessions[st.actor] = t.connectTo(p.store, longTimeout)
 			outcomes = append(outcomes, "done")
 		}
@@ -120,16 +136,15 @@ func (p *player) real(path string) string {
 	if path[0] != '#' {
 		return p.top + path
 	}
-	if n := int(path[1] - '0'); n < len(p.numbered) {
-		return p.numbered[n]
+	if n := int(path[1] - '0'); n < len(p.numbered) && p.numbered[n].path != "" {
+		return p.numbered[n].path
 	}
-	return p.top + "/never" + path[1:]
+	return p.top + "/missing" + path[1:]
 }
 
 func (p *player) alias(path string) string {
-	// A parent that is made again may start its numbers again, so the latest counts.
-	for n, numbered := range slices.Backward(p.numbered) {
-		if numbered == path {
+	for n, numbered := range p.numbered {
+		if numbered.path == path {
 			return fmt.Sprint("#", n)
 		}
 	}
@@ -155,16 +170,19 @@ func (p *player) commit(s *coord.Session, index int, aliased []coord.Op) string 
 	var words []string
 	for i, result := range results {
 		if ops[i].Sequential {
-			// An old alias must not come to mean a new node on one store and not on the other.
-			if n := slices.Index(p.numbered, result.Path); n >= 0 {
-				p.numbered[n] += "-gone"
+			n := numberedNode{path: result.Path}
+			if ops[i].Ephemeral {
+				n.owner = s.ID()
 			}
-			p.numbered = append(p.numbered, result.Path)
+			p.numbered = append(p.numbered, n)
 		}
 		if ops[i].Kind == coord.OpCreate {
 			p.made[result.Path] = index
 		}
 		words = append(words, fmt.Sprintf("%s version %d", p.alias(result.Path), result.Version))
+		if ops[i].Kind == coord.OpDelete {
+			p.forget(func(n numberedNode) bool { return n.path == result.Path })
+		}
 	}
 	return "applied: " + strings.Join(words, ", ")
 }

@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,7 +20,7 @@ func verify(t *testing.T, h func() conformance.Harness, rules ...int) (report co
 	artifacts := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		harness := h()
-		harness.Artifacts, harness.Seed = artifacts, 1
+		harness.Artifacts, harness.Seed = artifacts, cmp.Or(harness.Seed, 1)
 		var err error
 		// A wrong backend may well keep the scratch root from being removed.
 		if report, err = conformance.Verify(t.Context(), harness, rules...); report.Verdict != conformance.Violates {

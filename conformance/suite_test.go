@@ -69,6 +69,26 @@ func TestARandomSequenceShrinks(t *testing.T) {
 	assert.Regexp(t, `(?s)^rule 15 .*expected: applied: .*version [12].*seen: .*version 0.*operations:.*create.*set`, failed[0].String())
 }
 
+// This seed names a deleted sequential node while making one under the parent's successor. Whether
+// the two get the same number is the store's own business.
+func TestOtherSequenceNumbersAreNoDifference(t *testing.T) {
+	leavesGaps := mutant{twist: func(c *twisted) {
+		c.rewrite(func(ctx Ctx, op *coord.Op) {
+			if _, done := c.notes.Load(op.Path); op.Sequential && !done {
+				if skipped, err := c.right.Commit(ctx, Ops{coord.CreateSequential(op.Path, nil)}); err == nil {
+					c.notes.Store(op.Path, true)
+					_, _ = c.right.Commit(ctx, Ops{coord.Delete(skipped[0].Path, 0)})
+				}
+			}
+		})
+	}}
+	assert.Empty(t, failures(verify(t, func() conformance.Harness {
+		h := leavesGaps.harness()
+		h.Seed = 973684358
+		return h
+	}, 15)))
+}
+
 func TestAFailingHistoryGetsAPicture(t *testing.T) {
 	for _, r := range failures(verify(t, mutant{twist: versionComparedInClient}.harness, 16)) {
 		picture, err := os.ReadFile(r.Failure.Picture)
