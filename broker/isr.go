@@ -267,14 +267,10 @@ func (m *Member) answered(p *proposal, result *cluster.ISRResult) {
 		} else {
 			m.resolve(r, result.Err)
 		}
-	case cluster.ErrFencedLeaderEpoch, cluster.ErrNotLeader, cluster.ErrInvalidTopic,
-		cluster.ErrUnknownTopicID, cluster.ErrUnknownTopicOrPartition, cluster.ErrInconsistentTopicID:
-		// An attempt in doubt may have been stored before the leadership ended, and
-		// the follower that it added may lead now. Only a new role can settle that.
-		if !p.doubt {
-			m.resolve(r, result.Err)
-		}
 	default:
+		// That includes the end of the leadership or the topic. An earlier attempt, or
+		// a copy of this one, may have been stored before that, and the follower that
+		// it added may lead now. Only a new role can settle it.
 		p.doubt = true
 	}
 }

@@ -163,3 +163,19 @@ func TestARoleThatArrivesAfterNewerMetadataTakesItsState(t *testing.T) {
 		require.EqualValues(s, 3, role.PartitionEpoch, "with an older one, each ISR change would be refused")
 	})
 }
+
+func TestALeaderKeepsAProposalWhoseRepeatWasFenced(t *testing.T) {
+	inScene(t, func(s scene) {
+		// Taking in broker 3 ends the move and the leadership, so the repeat is fenced.
+		s.HoldOut(3)
+		s.move(3, 2)
+		s.SetLink(1, FirstController, Link{Repeat: true})
+		s.SetLink(FirstController, 1, Link{Hold: true, Only: func(req cluster.Request) bool { return req.Class() == cluster.ClassControl }})
+		s.HoldOut()
+		time.Sleep(150 * time.Millisecond)
+		successor, _ := s.Node(3).Role(scenePartition)
+		require.EqualValues(s, 3, successor.Leader)
+		deposed, _ := s.Node(1).Role(scenePartition)
+		require.Contains(s, deposed.Proposed, successor.Leader, "or it acknowledges writes that its successor lacks")
+	})
+}
