@@ -109,9 +109,20 @@ func (s *story) bounded() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(s.ctx, defaultPatience)
 }
 
+// start starts nodes. By design a node gives up on a store that keeps it waiting
+// for some seconds, as an overloaded one can, and is then started again.
 func (s *story) start(nodes ...cluster.BrokerID) {
 	s.Helper()
-	s.ok(s.c.Start(s.ctx, nodes...))
+	var err error
+	s.ok(s.c.Await(s.ctx, func(ctx context.Context) error {
+		if err = s.c.Start(ctx, nodes...); !errors.Is(err, context.DeadlineExceeded) {
+			return nil
+		}
+		s.Log(err)
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(id cluster.BrokerID) bool { return s.c.Node(id) != nil })
+		return err
+	}))
+	s.ok(err)
 }
 
 func (s *story) kill(nodes ...cluster.BrokerID) {
