@@ -67,14 +67,13 @@ func TestKafkaOnDamagedTrees(t *testing.T) {
 	governs("2")
 	require.NotContains(t, []cluster.TopicID{id, {}}, r.describe("t").Topics[0].ID)
 
+	t.Log("the epoch is missing: it starts again")
+	commit(coord.Delete(layout.ControllerEpoch, coord.AnyVersion), unclaim)
+	governs("1")
+
 	t.Log("the epoch ends in a newline: no controller")
 	commit(set(layout.ControllerEpoch, "7\n"), unclaim)
 	r.until("Kafka fails to read it", func() bool { return strings.Contains(b.Log(), "NumberFormatException") })
 	resigns()
 	require.Empty(t, read(layout.Controller))
-
-	t.Log("the epoch is missing: it starts again")
-	commit(coord.Delete(layout.ControllerEpoch, coord.AnyVersion), coord.Create(layout.Controller, []byte("junk")))
-	commit(unclaim)
-	governs("1")
 }
