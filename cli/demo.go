@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -66,7 +65,7 @@ type demo struct {
 }
 
 // onStore runs the demo on the user's store, or else on one of its own.
-func (d *demo) onStore(ctx context.Context) (err error) {
+func (d *demo) onStore(ctx context.Context) error {
 	if d.store.url != "" || d.opts.Embed == nil {
 		u, err := d.storeURL()
 		if err != nil {
@@ -74,22 +73,7 @@ func (d *demo) onStore(ctx context.Context) (err error) {
 		}
 		return d.inScratchRoot(ctx, u, "demo", func(scratch storeURL) error { return d.run(ctx, scratch) })
 	}
-	dir, err := os.MkdirTemp("", "regent-demo-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	server, err := d.opts.Embed(ctx, EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"})
-	if err != nil {
-		return err
-	}
-	defer server.Stop()
-	d.store = storeFlags{embedded: true}
-	u, err := parseStoreURL(server.URL)
-	if err != nil {
-		return err
-	}
-	return d.run(ctx, u)
+	return d.onEmbedded(ctx, "demo", func(u storeURL) error { return d.run(ctx, u) })
 }
 
 func (d *demo) run(ctx context.Context, u storeURL) error {

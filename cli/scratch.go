@@ -69,3 +69,24 @@ func (a *app) inScratchRoot(ctx context.Context, u storeURL, purpose string, wor
 	}
 	return nil
 }
+
+// onEmbedded calls work with an embedded store in a temporary folder, and drops the
+// credentials, which are not for that store.
+func (a *app) onEmbedded(ctx context.Context, purpose string, work func(storeURL) error) (err error) {
+	dir, err := os.MkdirTemp("", "regent-"+purpose+"-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	server, err := a.opts.Embed(ctx, EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"})
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	a.store = storeFlags{embedded: true}
+	u, err := parseStoreURL(server.URL)
+	if err != nil {
+		return err
+	}
+	return work(u)
+}
