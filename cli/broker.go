@@ -14,6 +14,7 @@ import (
 
 	"github.com/regent/regent"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/observe"
 )
 
 // brokerFlags is what does not go into the node's config as it is.
@@ -21,6 +22,7 @@ type brokerFlags struct {
 	id, role                   string
 	autoRebalance, deleteTopic bool
 	child                      bool
+	http                       httpFlags
 }
 
 func (a *app) brokerCommand() *cobra.Command {
@@ -35,7 +37,7 @@ func (a *app) brokerCommand() *cobra.Command {
 
 SIGTERM or Ctrl-C hands its partitions over, for at most --timeout, and exits.
 A second signal exits at once.`,
-		Example: `  regent broker --store zk://127.0.0.1:2181/orders --id 1 --listen 127.0.0.1:9092
+		Example: `  regent broker --store zk://127.0.0.1:2181/orders --id 1 --listen 127.0.0.1:9092 --http 127.0.0.1:9192
   regent broker --id 2 --listen :9092 --advertise b2.example.com:9092 --rack east \
     --tls-cert node.pem --tls-key node.key --tls-ca ca.pem --node-identity node --admin-identity ops`,
 		Args: takes(0, 0),
@@ -47,7 +49,7 @@ A second signal exits at once.`,
 		if err := a.completeConfig(&cfg, flags); err != nil {
 			return err
 		}
-		return a.runBroker(ctx, cfg, flags.child)
+		return a.runBroker(ctx, cfg, flags)
 	})
 	f := cmd.Flags()
 	f.StringVar(&flags.id, "id", "", "the broker's id, a `NUMBER` (default: a new one from the store, from 1001)")
@@ -64,6 +66,7 @@ A second signal exits at once.`,
 	f.StringArrayVar(&cfg.NodeIdentities, "node-identity", nil, "a certificate `NAME` that may act as a node; repeat for more")
 	f.StringArrayVar(&cfg.AdminIdentities, "admin-identity", nil, "a certificate `NAME` that may ask for changes; repeat for more")
 	plaintextFlag(cmd, &cfg.AllowPlaintext)
+	flags.http.addFlags(f)
 	f.BoolVar(&flags.child, "demo-child", false, "ignore Ctrl-C, and exit when standard input closes")
 	f.Lookup("demo-child").Hidden = true
 	return cmd
@@ -93,7 +96,7 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 	case len(cfg.NodeIdentities)+len(cfg.AdminIdentities) > 0 && a.nodeTLS.ca == "":
 		return usagef("--node-identity and --admin-identity name certificates, so they need --tls-cert, --tls-key and --tls-ca")
 	}
-	if err := a.checkListen(cfg.Listen, cfg.AllowPlaintext); err != nil {
+	if err := cmp.Or(a.checkListen(cfg.Listen, cfg.AllowPlaintext), flags.http.check()); err != nil {
 		return err
 	}
 	cfg.Controller.DisableAutoRebalance, cfg.Controller.DisableTopicDeletion = !flags.autoRebalance, !flags.deleteTopic
@@ -103,8 +106,8 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 	return err
 }
 
-func (a *app) runBroker(ctx context.Context, cfg regent.Config, child bool) error {
-	if child {
+func (a *app) runBroker(ctx context.Context, cfg regent.Config, flags brokerFlags) error {
+	if flags.child {
 		signal.Ignore(os.Interrupt)
 		go func() {
 			_, _ = io.Copy(io.Discard, a.stdin) // it ends when the demo does, however that ends
@@ -116,16 +119,30 @@ func (a *app) runBroker(ctx context.Context, cfg regent.Config, child bool) erro
 		return err
 	}
 	defer func() { _ = store.Close() }()
-	node, err := regent.Start(ctx, store, cfg)
+	monitor, httpAddress := observe.New(), ""
+	if flags.http.address != "" {
+		// First, so that a taken port writes nothing and a slow start answers probes.
+		var stop func()
+		if httpAddress, stop, err = flags.http.serve(monitor, cfg.Logger); err != nil {
+			return err
+		}
+		defer stop()
+	}
+	node, err := regent.Start(ctx, monitor.Measure(store), cfg)
 	if err != nil {
 		return err
 	}
+	monitor.Watch(node)
 	err = a.announce(struct {
 		ID        cluster.BrokerID `json:"id"`
 		Address   string           `json:"address"`
 		ClusterID string           `json:"cluster_id"`
-	}{node.ID(), node.Address(), node.ClusterID()}, func() {
+		HTTP      string           `json:"http,omitempty"`
+	}{node.ID(), node.Address(), node.ClusterID(), httpAddress}, func() {
 		a.out.linef("Broker %d is serving at %s, on %v.", node.ID(), node.Address(), store)
+		if httpAddress != "" {
+			a.out.linef("Its metrics are at http://%s/metrics.", httpAddress)
+		}
 	})
 	if err != nil {
 		cfg.Logger.Warn("cannot write to standard output", "error", err)

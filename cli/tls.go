@@ -2,8 +2,6 @@ package cli
 
 import (
 	"crypto/tls"
-	"net"
-	"strconv"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
@@ -48,14 +46,14 @@ func (t *tlsFlags) load(log hclog.Logger, servers ...string) (*tls.Config, error
 
 // checkListen refuses to serve in plaintext beyond loopback, unless that is allowed.
 func (a *app) checkListen(address string, allowPlaintext bool) error {
-	host, port, err := net.SplitHostPort(address)
-	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		return usagef("--listen must be HOST:PORT, such as 127.0.0.1:9092, not %.80q", address)
+	beyond, err := beyondLoopback("--listen", address)
+	if err != nil {
+		return err
 	}
 	if err := a.nodeTLS.check(true); err != nil {
 		return err
 	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() && !a.nodeTLS.enabled() && !allowPlaintext {
+	if beyond && !a.nodeTLS.enabled() && !allowPlaintext {
 		return usagef("listening on %s reaches beyond loopback: give --tls-cert, --tls-key and --tls-ca, or --allow-plaintext", address)
 	}
 	return nil

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/pflag"
+	"golang.org/x/net/netutil"
+)
+
+// maxHTTPConnections keeps probes from using up the node's file descriptors.
+const maxHTTPConnections = 256
+
+// httpFlags says where a broker serves its metrics and probes.
+type httpFlags struct {
+	address string
+	public  bool
+}
+
+func (h *httpFlags) addFlags(f *pflag.FlagSet) {
+	f.StringVar(&h.address, "http", "", "`HOST:PORT` for /metrics and the probes /alive, /registered and /in-sync")
+	f.BoolVar(&h.public, "allow-public-http", false, "let --http listen beyond loopback, where anyone who can connect can read it")
+}
+
+func (h *httpFlags) check() error {
+	if h.address == "" {
+		return nil
+	}
+	beyond, err := beyondLoopback("--http", h.address)
+	if beyond && !h.public {
+		return usagef("--http %s reaches beyond loopback, and has no TLS: give --allow-public-http", h.address)
+	}
+	return err
+}
+
+// beyondLoopback reports whether other hosts can reach the address in a flag.
+func beyondLoopback(flag, address string) (bool, error) {
+	host, port, err := net.SplitHostPort(address)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return false, usagef("%s must be HOST:PORT, such as 127.0.0.1:9092, not %.80q", flag, address)
+	}
+	return host != "localhost" && !net.ParseIP(host).IsLoopback(), nil
+}
+
+// serve returns the address that it has bound.
+func (h *httpFlags) serve(handler http.Handler, log hclog.Logger) (address string, stop func(), err error) {
+	listener, err := net.Listen("tcp", h.address)
+	if err != nil {
+		return "", nil, fmt.Errorf("--http: %w", err)
+	}
+	server := &http.Server{
+		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 16 << 10, ErrorLog: log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := server.Serve(netutil.LimitListener(listener, maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("metrics and probes are no longer served", "error", err)
+		}
+	}()
+	return listener.Addr().String(), func() {
+		_ = server.Close() // the process is about to end
+		<-done
+	}, nil
+}
