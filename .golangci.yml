@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, chaos, ensemble]
+  build-tags: [interop, chaos, ensemble, long, prometheus]
 linters:
   default: standard
   enable:

@@ -1,17 +1,20 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
-TAGS := interop,chaos,ensemble
+TAGS := interop,chaos,ensemble,long,prometheus
 
-.PHONY: test servers check lint ensemble
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos ensemble long prometheus bench
 
-# Every test, on real ZooKeeper and real etcd.
+# Every test that needs no Kafka, on real ZooKeeper and real etcd.
 test: servers
-	go test -race -timeout 15m ./...
+	go test -race -timeout 20m ./...
 
 servers:
 	@scripts/install-zookeeper.sh
 	@scripts/require.sh kcat kcat
-	@scripts/require.sh openssl openssl
+	@scripts/require.sh curl curl
+
+java: servers
+	@scripts/require.sh mvn maven
 
 # The type checker, on all code.
 check:
@@ -20,3 +23,32 @@ check:
 
 lint:
 	go run $(GOLANGCI_LINT) run ./...
+
+# Against real Kafka; see docs/kafka.md.
+interop: java
+	go test -race -tags interop -count=1 -p 1 -v -timeout 60m ./interop ./interop/decisions ./interop/kafkatest
+
+interop-short: java
+	go test -race -tags interop -count=1 -timeout 20m -run 'TestRegentControlsKafkaBrokers|TestKafkaControlsRegentBrokers' ./interop -runs 1
+
+# The long simulation, then the bugs put in on purpose; see docs/guarantees.md.
+sim:
+	REGENT_SEEDS=1-20000 go test -count=1 -timeout 60m -run 'TestSimulation$$' ./regenttest
+	go run ./regenttest/internal/mutants
+
+# Faults on real ensembles, for REGENT_CHAOS_TIME (30m).
+chaos: servers
+	go test -tags chaos -count=1 -v -timeout 0 ./internal/chaos
+
+# The conformance suite on three-server ensembles, and on the installed etcd.
+ensemble: servers
+	@scripts/require.sh etcd etcd-server
+	go test -race -tags ensemble -count=1 -p 1 -timeout 30m -run '(Ensemble|InstalledEtcd)Conformance' ./coord/zookeeper ./coord/etcd
+
+# Drains the largest topic that can be created.
+long:
+	go test -race -tags long -count=1 -timeout 30m -run FullSize ./regenttest
+
+# See docs/performance.md.
+bench: java
+	go test -tags interop -timeout 0 -run '^$$' -benchtime 1x -bench . ./interop/bench
