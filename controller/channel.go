@@ -198,8 +198,11 @@ func (ch *channel) sendStops(ctx context.Context, control cluster.Control, b *ba
 			for _, s := range req.Replicas {
 				key := replicaKey{s.TopicID, s.Partition}
 				delete(b.stops, key)
-				if s.Delete {
+				if s.Delete && ch.failed[key] {
 					delete(ch.failed, key)
+					a.failed[key] = false // a later move may bring the replica back
+				}
+				if s.Delete {
 					a.deleted[key] = !refused[s.TopicPartition]
 				}
 			}
