@@ -20,9 +20,18 @@ java: servers
 check:
 	go build ./...
 	go vet -tags $(TAGS) ./...
+	go vet -C api/check ./...
 
 lint:
 	go run $(GOLANGCI_LINT) run ./...
+	cd api/check && go run $(GOLANGCI_LINT) run ./...
+
+# The exported API and the commands against their baseline; see docs/compatibility.md.
+api:
+	scripts/api-check.sh
+
+api-baseline:
+	scripts/api-check.sh --write
 
 # Against real Kafka; see docs/kafka.md.
 interop: java
@@ -48,6 +57,11 @@ ensemble: servers
 # Drains the largest topic that can be created.
 long:
 	go test -race -tags long -count=1 -timeout 30m -run FullSize ./regenttest
+
+# The alert rules, and a real Prometheus; see docs/monitoring.md.
+prometheus: servers
+	@scripts/require.sh prometheus prometheus
+	go test -race -tags prometheus -count=1 -run TestPrometheus ./cmd/regent
 
 # See docs/performance.md.
 bench: java
