@@ -71,6 +71,11 @@ func (m *Member) failure(r *replica) error {
 func announceFailures(id cluster.BrokerID) func(context.Context, *coord.Session) error {
 	return func(ctx context.Context, s *coord.Session) error {
 		_, err := s.Commit(ctx, layout.LogDirEventOp(id))
+		if errors.Is(err, coord.ErrNoNode) { // someone has removed the folder
+			if err = s.EnsurePath(ctx, layout.LogDirEvents); err == nil {
+				_, err = s.Commit(ctx, layout.LogDirEventOp(id))
+			}
+		}
 		return err
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 	storePatience = 10 * time.Second
 	// assumedTimeout is taken for a registration that states none: Kafka's default.
 	assumedTimeout = 18 * time.Second
+	emptyingPause  = 2 * time.Second
 )
 
 // conflict is a reason not to register that trying again does not remove.
@@ -191,6 +193,16 @@ func (m *Member) reregister(ctx context.Context, s *coord.Session) error {
 	}
 	for {
 		other, err := m.register(ctx, s)
+		// Someone has removed the folder. If the whole store is being emptied, that
+		// shows after a pause.
+		if errors.Is(err, coord.ErrNoNode) && sleep(ctx, emptyingPause) {
+			if err = checkCluster(ctx, s, m.clusterID); err == nil {
+				err = s.EnsurePath(ctx, path.Dir(own))
+			}
+			if err == nil {
+				continue
+			}
+		}
 		if other == nil || err != nil {
 			return err
 		}

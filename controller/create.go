@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -182,6 +183,13 @@ func (r *reign) storeDrafts(drafts []draft) error {
 	refusals, err := r.commitAll(w)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(refusal, coord.ErrNoNode) }) {
+		for _, folder := range []string{layout.Topics, path.Dir(paths[0])} { // someone has removed one
+			if _, err := r.create(folder, nil); err != nil {
+				return err
+			}
+		}
 	}
 	for i := range drafts {
 		if refusals[i] != nil {

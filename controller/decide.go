@@ -151,7 +151,7 @@ func (r *reign) makeFolders(changes []change) error {
 	for i := range changes {
 		if t := changes[i].p.topic; changes[i].WriteState && !t.hasFolder {
 			t.hasFolder = true
-			w.add(coord.Create(layout.PartitionsPath(t.name), nil))
+			w.add(coord.Create(layout.PartitionsPath(t.name), layout.EncodeKeptID(t.id)))
 		}
 	}
 	_, err := r.commitAll(w)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -133,6 +134,11 @@ func (r *reign) rereadSettings(notices []string) error {
 			named[e.Name] = r.topics[e.Name]
 		}
 	}
+	for path, note := range r.journal.unreadable {
+		if t := r.topics[note.Topic]; t != nil && path == topicSettingsPath(t.name) {
+			named[t.name] = t // whoever mends a node by hand leaves no notice
+		}
+	}
 	if err := r.readTopicSettings(sorted(named)); err != nil {
 		return err
 	}
@@ -140,7 +146,9 @@ func (r *reign) rereadSettings(notices []string) error {
 	if err != nil {
 		return err
 	}
-	r.defaults = r.decodeSettings(layout.SettingsPath(defaultBroker), "", node.Data)
+	if r.defaults, err = r.decodeSettings(layout.SettingsPath(defaultBroker), "", node.Data); err != nil {
+		return err
+	}
 	if r.census.Offline > 0 {
 		for _, p := range r.counted(r.topics, offline) {
 			r.unsettle(p) // an unclean election may be allowed now
@@ -154,19 +162,37 @@ func (r *reign) readTopicSettings(topics []*topic) error {
 	nodes, err := r.read(paths...)
 	for i, node := range nodes {
 		t := topics[i]
+		settings, err := r.decodeSettings(paths[i], t.name, node.Data)
+		if err != nil {
+			return err
+		}
 		t.unclean = nil
-		if value, ok := r.decodeSettings(paths[i], t.name, node.Data).Bool(cluster.SettingUncleanElection); ok {
+		if value, ok := settings.Bool(cluster.SettingUncleanElection); ok {
 			t.unclean = &value
 		}
 	}
 	return err
 }
 
-// decodeSettings reads unreadable settings as the safe ones.
-func (r *reign) decodeSettings(path, topic string, data []byte) cluster.Settings {
+// decodeSettings reads unreadable settings as the safe ones, and watches for
+// their repair.
+func (r *reign) decodeSettings(path, topic string, data []byte) (cluster.Settings, error) {
 	settings, _, cause := layout.DecodeSettings(data)
-	if r.noteUnreadable(path, topic, cause); cause != nil {
-		return cluster.Settings{cluster.SettingUncleanElection: "false"}
+	if r.noteUnreadable(path, topic, cause); cause == nil {
+		if r.watches[path] == nil {
+			return settings, nil
+		}
+		r.unwatch(path)
+		mended := defaultBroker
+		if topic != "" {
+			mended = cluster.Entity{Type: cluster.TopicEntity, Name: topic}
+		}
+		_, err := r.commit(layout.SettingsNoticeOp(mended)) // brokers read again only on a notice
+		return settings, err
 	}
-	return settings
+	if r.watches[path] == nil {
+		r.events.post(evSettings) // it may be mended before the watch is armed
+	}
+	err := r.watch([]string{path}, coord.WatchNode, func(int) { r.events.post(evSettings) })
+	return cluster.Settings{cluster.SettingUncleanElection: "false"}, err
 }

@@ -19,8 +19,9 @@ func (r *reign) publish() {
 		return
 	}
 	out := make(outbox, len(r.channels))
-	for id := range r.channels {
+	for id, ch := range r.channels {
 		out[id] = newBacklog()
+		out[id].allMetadata = ch.needsAll() // asked once, since a delivery changes the answer
 	}
 	r.publishBrokers(out)
 	for _, t := range r.farewells {
@@ -32,7 +33,7 @@ func (r *reign) publish() {
 	r.touched, r.farewells, r.journal.dirty = nil, nil, true
 	var complete map[cluster.TopicID]cluster.Topic
 	for id, ch := range r.channels {
-		if ch.needsAll() {
+		if out[id].allMetadata {
 			if complete == nil {
 				complete = r.allMetadata()
 			}
@@ -87,7 +88,7 @@ func (r *reign) publishTopic(out outbox, t *topic) {
 	}
 	for id, b := range out {
 		// A channel that is about to get the complete state needs no part of it.
-		if len(news.Partitions) > 0 && !r.channels[id].needsAll() {
+		if len(news.Partitions) > 0 && !b.allMetadata {
 			b.metadata[t.id] = news
 			b.addRoles(t, roles[id])
 		}

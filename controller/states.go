@@ -1,7 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -15,16 +18,53 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 	if err := r.findFolders(fresh); err != nil {
 		return err
 	}
+	held := make(hinted, len(hint))
+	for _, t := range hint {
+		held[t.ID] = t.Partitions
+	}
+	lastHeard := func(p *partition) *cluster.Partition { return cmp.Or(r.removed.of(p), held.of(p)) }
 	// Without a folder there is nothing to read, unless it has gone missing.
-	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.HasState() })
-	unconfirmed, err := r.confirmHint(parts, hint)
+	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.HasState() && lastHeard(p) == nil })
+	unconfirmed, err := r.confirmHint(parts, held)
 	if err != nil {
 		return err
 	}
 	if err := r.readStates(unconfirmed); err != nil {
 		return err
 	}
+	for _, p := range unconfirmed {
+		// Its node was removed. A first state would put every live replica in the ISR,
+		// at an epoch that the brokers refuse.
+		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.HasState() && p.topic.inPlay() {
+			p.PartitionState, p.renew = heard.PartitionState, true
+		}
+	}
+	for _, t := range fresh {
+		delete(r.removed, t.id)
+	}
 	return r.outrank(parts)
+}
+
+// hinted holds partitions as the brokers have heard of them.
+type hinted map[cluster.TopicID][]cluster.Partition
+
+func (h hinted) of(p *partition) *cluster.Partition {
+	if list := h[p.topic.id]; int(p.ID) < len(list) && list[p.ID].ID == p.ID {
+		return &list[p.ID]
+	}
+	return nil
+}
+
+// lastEpoch leaves room to count on from any stored epoch.
+const lastEpoch = math.MaxInt32 - 1<<20
+
+// decodeState also refuses a state whose epochs would overflow when raised.
+func decodeState(node coord.Node) (cluster.PartitionState, layout.Extra, error) {
+	state, extra, err := layout.DecodeState(node)
+	if err == nil && (state.LeaderEpoch > lastEpoch || state.ControllerEpoch > lastEpoch) {
+		err = fmt.Errorf("an epoch is above %d, which leaves no room to raise it", lastEpoch)
+	}
+	return state, extra, err
 }
 
 func (r *reign) findFolders(topics []*topic) error {
@@ -37,33 +77,29 @@ func (r *reign) findFolders(topics []*topic) error {
 
 // confirmHint takes states from the node's own metadata where the store confirms
 // their versions, which is far quicker than reading them. It returns the rest.
-func (r *reign) confirmHint(parts []*partition, hint []cluster.Topic) (rest []*partition, err error) {
-	if len(hint) == 0 {
+func (r *reign) confirmHint(parts []*partition, held hinted) (rest []*partition, err error) {
+	if len(held) == 0 {
 		return parts, nil
 	}
-	held := make(map[cluster.TopicID][]cluster.Partition, len(hint))
-	for _, t := range hint {
-		held[t.ID] = t.Partitions
-	}
 	var checks writes
-	var hinted []*partition
+	var checked []*partition
 	var states []*cluster.PartitionState
 	for _, p := range parts {
-		list := held[p.topic.id]
+		heard := held.of(p)
 		// A sole ISR member may be recovering, which metadata does not show.
-		if int(p.ID) >= len(list) || list[p.ID].ID != p.ID || len(list[p.ID].ISR) < 2 || list[p.ID].Annotated {
+		if heard == nil || len(heard.ISR) < 2 || heard.Annotated {
 			rest = append(rest, p)
 			continue
 		}
-		state := &list[p.ID].PartitionState
+		state := &heard.PartitionState
 		checks.add(coord.Check(p.statePath(), coord.Version(state.PartitionEpoch)))
-		hinted, states = append(hinted, p), append(states, state)
+		checked, states = append(checked, p), append(states, state)
 	}
 	refusals, err := r.commitAll(checks)
 	if err != nil {
 		return nil, err
 	}
-	for i, p := range hinted {
+	for i, p := range checked {
 		if refusals[i] != nil {
 			rest = append(rest, p)
 			continue
@@ -87,7 +123,7 @@ func (r *reign) readStates(parts []*partition) error {
 			missing = append(missing, p)
 			continue
 		}
-		state, extra, cause := layout.DecodeState(nodes[i])
+		state, extra, cause := decodeState(nodes[i])
 		if cause == nil {
 			r.adoptState(p, state, extra)
 		} else if p.topic.inPlay() {
@@ -121,7 +157,7 @@ func (r *reign) faultState(p *partition, cause error) error {
 	}
 	// It may have been mended before the watch was armed.
 	node, err := r.readOne(path)
-	if _, _, cause := layout.DecodeState(node); !node.Exists || cause == nil {
+	if _, _, cause := decodeState(node); !node.Exists || cause == nil {
 		r.events.postTopic(name)
 	}
 	return err

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,9 @@ import (
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/layout"
 )
+
+// maxRemoved bounds the topics that are remembered after their node has gone.
+const maxRemoved = 1024
 
 // refreshTopicList takes in the topics that have appeared. Those that vanish
 // are noticed by their own watches.
@@ -32,11 +36,15 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 		if err != nil {
 			return err
 		}
+		earlier, err := r.earlierIDs(names, hint)
+		if err != nil {
+			return err
+		}
 		var again []string
 		var loaded []*topic
 		var unread []*partition
 		for i, name := range names {
-			t, doc := r.inspectTopic(name, nodes[i])
+			t, doc := r.inspectTopic(name, nodes[i], earlier[name])
 			if t == nil {
 				continue
 			}
@@ -59,6 +67,31 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 	return nil
 }
 
+// earlierID is the id under which a topic's partitions were given out. Under any
+// other, brokers take their replicas for an earlier topic's, and delete them.
+type earlierID struct {
+	// kept is from the store. heard is from this node's metadata, and may be stale.
+	kept, heard cluster.TopicID
+}
+
+// earlierIDs returns those of the named topics whose id the context lacks.
+func (r *reign) earlierIDs(names []string, hint []cluster.Topic) (map[string]earlierID, error) {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.topics[name] != nil && !r.topics[name].id.IsZero() })
+	folders, err := r.read(mapSlice(names, layout.PartitionsPath)...)
+	earlier := map[string]earlierID{}
+	for i, folder := range folders {
+		if folder.Exists {
+			earlier[names[i]] = earlierID{kept: layout.DecodeKeptID(folder.Data)}
+		}
+	}
+	for _, t := range hint {
+		if e, ok := earlier[t.Name]; ok {
+			earlier[t.Name] = earlierID{e.kept, t.ID}
+		}
+	}
+	return earlier, err
+}
+
 func (r *reign) watchTopics(names []string) error {
 	names = slices.Clone(names)
 	return r.watch(mapSlice(names, layout.TopicPath), coord.WatchNode, func(i int) { r.events.postTopic(names[i]) })
@@ -66,11 +99,14 @@ func (r *reign) watchTopics(names []string) error {
 
 // inspectTopic deals with a node that is gone, unchanged or unreadable, and
 // returns a nil topic for those. Otherwise it returns what the node says.
-func (r *reign) inspectTopic(name string, node coord.Node) (*topic, layout.Topic) {
+func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*topic, layout.Topic) {
 	t := r.topics[name]
 	if t != nil && (!node.Exists || node.Created != t.created) {
 		r.log.Warn("a topic's node was removed without a deletion; its replicas are stopped", "topic", name)
 		r.forget(t)
+		if len(r.removed) < maxRemoved && !t.deleting {
+			r.removed[t.id] = mapSlice(t.partitions, func(p *partition) cluster.Partition { return p.Partition })
+		}
 		r.farewells, t = append(r.farewells, t), nil
 	}
 	switch {
@@ -85,6 +121,10 @@ func (r *reign) inspectTopic(name string, node coord.Node) (*topic, layout.Topic
 	}
 	doc, err := layout.DecodeTopic(node.Data)
 	if err == nil {
+		t.had = cmp.Or(t.id, earlier.kept)
+		if doc.ID.IsZero() {
+			t.had = cmp.Or(t.had, earlier.heard)
+		}
 		err = r.checkTopic(t, doc, node)
 	}
 	if err != nil {
@@ -95,13 +135,13 @@ func (r *reign) inspectTopic(name string, node coord.Node) (*topic, layout.Topic
 }
 
 func (r *reign) checkTopic(t *topic, doc layout.Topic, node coord.Node) error {
-	switch other := r.byID[doc.ID]; {
+	switch other := r.byID[cmp.Or(doc.ID, t.had)]; {
 	case node.Owner != 0:
 		return errors.New("the node is ephemeral")
 	case len(doc.Partitions) < len(t.partitions):
 		return fmt.Errorf("it lists %d partitions, but the topic has %d", len(doc.Partitions), len(t.partitions))
-	case !doc.ID.IsZero() && !t.id.IsZero() && doc.ID != t.id:
-		return fmt.Errorf("its topic id was changed from %s", t.id)
+	case !doc.ID.IsZero() && !t.had.IsZero() && doc.ID != t.had:
+		return fmt.Errorf("its topic id was changed from %s", t.had)
 	case other != nil && other != t:
 		return fmt.Errorf("its topic id is that of topic %s", other.name)
 	}
@@ -114,7 +154,7 @@ func (r *reign) ensureID(t *topic, doc *layout.Topic, node *coord.Node) (ok bool
 	if !doc.ID.IsZero() {
 		return true, nil
 	}
-	if doc.ID = t.id; doc.ID.IsZero() {
+	if doc.ID = t.had; doc.ID.IsZero() {
 		if doc.ID, err = cluster.NewTopicID(r.cfg.Random); err != nil {
 			return false, err
 		}
@@ -182,7 +222,11 @@ func (r *reign) clearFault(t *topic) {
 func (r *reign) forget(t *topic) {
 	r.clearFault(t)
 	r.noteUnreadable(topicSettingsPath(t.name), t.name, nil)
+	r.unwatch(topicSettingsPath(t.name))
 	t.vanished, r.journal.dirty = true, true
+	if len(r.planned) > 0 {
+		r.events.post(evPlan)
+	}
 	for _, p := range t.partitions {
 		r.count(p, 0)
 	}

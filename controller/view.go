@@ -20,6 +20,8 @@ type view struct {
 	byKey map[string]*topic
 	// marked holds the topics that have a deletion marker.
 	marked map[string]*topic
+	// removed holds topics whose node was removed by hand, in case it is put back.
+	removed hinted
 	// defaults are the settings of the default broker entity.
 	defaults cluster.Settings
 	census   Census
@@ -44,6 +46,7 @@ func newView() view {
 		byID:      map[cluster.TopicID]*topic{},
 		byKey:     map[string]*topic{},
 		marked:    map[string]*topic{},
+		removed:   hinted{},
 		rejoining: map[string]*topic{},
 	}
 }
@@ -51,6 +54,8 @@ func newView() view {
 type topic struct {
 	name string
 	id   cluster.TopicID
+	// had is the id that its node must keep, if one is known.
+	had cluster.TopicID
 	// created, version and extra are those of its node.
 	created coord.Stamp
 	version coord.Version

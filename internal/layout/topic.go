@@ -25,6 +25,7 @@ const (
 	keyAdding     = "adding_replicas"
 	keyRemoving   = "removing_replicas"
 	keyBefore     = "regent_before"
+	keyKeptID     = "regent_topic_id"
 )
 
 // EncodeTopic returns a topic's node, in version 3.
@@ -50,6 +51,25 @@ func EncodeTopic(t Topic) []byte {
 		appendLists(keyBefore, func(a *cluster.Assignment) []cluster.BrokerID { return a.Before })
 	}
 	return closeObject(out, t.Extra)
+}
+
+// EncodeKeptID returns the data of the folder of a topic's partitions: a copy of
+// the topic's id, which outlives a rewrite of the topic's own node.
+func EncodeKeptID(id cluster.TopicID) []byte {
+	return append(appendString([]byte(`{"`+keyKeptID+`":`), id.String()), '}')
+}
+
+// DecodeKeptID returns zero for a folder without a sound copy, such as Kafka's.
+func DecodeKeptID(data []byte) (id cluster.TopicID) {
+	if len(data) == 0 {
+		return id
+	}
+	var r reader
+	text := r.text(r.node(data, keyKeptID).need(keyKeptID))
+	if r.err != nil || id.UnmarshalText([]byte(text)) != nil {
+		return cluster.TopicID{}
+	}
+	return id
 }
 
 // AssignmentSize returns the bytes that a partition adds to its topic's node,

@@ -1,0 +1,177 @@
+package regenttest
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// Each test here edits the store by hand, at an awkward moment.
+
+func (s scene) set(path, data string) {
+	s.Helper()
+	s.write(coord.Set(path, []byte(data), coord.AnyVersion))
+}
+
+func (s scene) description() *client.Description {
+	s.Helper()
+	d, err := s.client.Describe(s.Context())
+	s.ok(err)
+	return d
+}
+
+// unseen makes an edit while there is no controller, and starts one afresh.
+func (s scene) unseen(edit func()) {
+	s.Helper()
+	s.ok(s.Kill(s.Context(), FirstController))
+	edit()
+	s.ok(s.Start(s.Context(), FirstController))
+	s.rest()
+}
+
+// toStandby makes an edit that a standby, which has heard the metadata, finds.
+func (s scene) toStandby(edit func()) {
+	s.Helper()
+	s.ok(s.Start(s.Context(), FirstController+1))
+	s.rest()
+	s.ok(s.Pause(FirstController))
+	edit()
+	s.ok(s.Kill(s.Context(), FirstController))
+	s.rest()
+}
+
+const topicWithoutID = `{"version":1,"partitions":{"0":[1,2]}}`
+
+func TestEditThatLosesATopicIDUnseenDeletesNothing(t *testing.T) {
+	path := layout.TopicPath("a")
+	for name, edit := range map[string]func(scene){
+		"dropped": func(s scene) { s.unseen(func() { s.set(path, topicWithoutID) }) },
+		"mended without it": func(s scene) {
+			s.unseen(func() { s.damage(path) })
+			s.set(path, topicWithoutID)
+		},
+		"dropped from a topic that Kafka made": func(s scene) {
+			s.set(layout.PartitionsPath("a"), "")
+			s.toStandby(func() { s.set(path, topicWithoutID) })
+		},
+		"changed": func(s scene) {
+			other := layout.Topic{ID: cluster.TopicID{7, 7}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 2}}}}
+			s.unseen(func() { s.set(path, string(layout.EncodeTopic(other))) })
+			require.Len(s, s.description().Report.Unreadable, 1)
+			s.set(path, topicWithoutID)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				held := s.Replicas(1)
+				edit(s)
+				s.rest()
+				require.Equal(s, held, s.Replicas(1))
+				require.Equal(s, held[0].TopicID, s.description().Topics[0].ID)
+				s.ok(s.AwaitSettled(s.Context()))
+			})
+		})
+	}
+}
+
+func TestEditThatRemovesAStateBeforeAFailoverKeepsItsEpoch(t *testing.T) {
+	for _, path := range []string{layout.StatePath("a", 0), layout.PartitionsPath("a")} {
+		inScene(t, func(s scene) {
+			s.ok(s.Kill(s.Context(), 1))
+			s.HoldOut(1)
+			s.ok(s.Start(s.Context(), 1))
+			s.toStandby(func() { s.ok(s.hand.DeleteTree(s.Context(), path)) })
+			p := s.description().Topics[0].Partitions[0]
+			require.Equal(s, []cluster.BrokerID{2}, p.ISR, "broker 1 has not caught up")
+			role, _ := s.Node(2).Role(scenePartition)
+			require.Equal(s, broker.Lead, role.Kind)
+			require.Equal(s, p.LeaderEpoch, role.LeaderEpoch)
+		})
+	}
+}
+
+func TestEditThatRemovesATopicAndPutsItBackKeepsItsEpoch(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.Kill(s.Context(), 1))
+		s.rest()
+		node, err := s.hand.Get(s.Context(), layout.TopicPath("a"))
+		s.ok(err)
+		s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
+		s.rest()
+		s.write(coord.Create(layout.TopicPath("a"), node.Data))
+		s.rest()
+		role, _ := s.Node(2).Role(scenePartition)
+		require.Equal(s, broker.Lead, role.Kind)
+	})
+}
+
+func TestEditToTheLastEpochTakesOnlyItsTopicOutOfPlay(t *testing.T) {
+	const state = `{"version":1,"leader":1,"leader_epoch":%d,"controller_epoch":%d,"isr":[1,2]}`
+	for _, data := range []string{fmt.Sprintf(state, 0, math.MaxInt32), fmt.Sprintf(state, math.MaxInt32, 1)} {
+		inScene(t, func(s scene) {
+			s.unseen(func() { s.set(layout.StatePath("a", 0), data) })
+			require.True(s, s.Node(FirstController).ControllerStats().Active)
+			require.Len(s, s.description().Report.Unreadable, 1)
+			s.set(layout.StatePath("a", 0), fmt.Sprintf(state, 0, 1))
+			s.rest()
+			require.Empty(s, s.description().Report.Unreadable)
+		})
+	}
+}
+
+func TestEditThatMendsSettingsIsPickedUp(t *testing.T) {
+	inScene(t, func(s scene) {
+		path, mended := layout.SettingsPath(topicEntity("a")), cluster.Settings{"owner": "sales"}
+		s.unseen(func() { s.damage(path) })
+		require.Len(s, s.description().Report.Unreadable, 1)
+		s.set(path, string(layout.EncodeSettings(mended, "")))
+		s.rest()
+		require.Equal(s, mended, s.Node(1).Settings(topicEntity("a")))
+		require.Empty(s, s.description().Report.Unreadable)
+	})
+}
+
+func TestEditThatRemovesAMovingTopicEndsItsPlan(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.move(1, 99)
+		s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
+		s.rest()
+		_, err := s.hand.Get(s.Context(), layout.ReassignPartitions)
+		require.ErrorIs(s, err, coord.ErrNoNode)
+	})
+}
+
+func TestEditThatRemovesAFolderStopsNoWork(t *testing.T) {
+	create := func(s scene) {
+		_, err := s.client.CreateTopic(s.Context(), cluster.NewTopic{Name: "b", Partitions: 1, ReplicationFactor: 3})
+		s.ok(err)
+	}
+	for folder, work := range map[string]func(scene){
+		layout.BrokerIDs: create,
+		layout.Topics:    create,
+		"/config":        create,
+		layout.LogDirEvents: func(s scene) {
+			s.Node(1).ReportFailed(scenePartition, nil)
+			s.rest()
+			require.EqualValues(s, 2, s.description().Topics[0].Partitions[0].Leader)
+		},
+	} {
+		t.Run(folder, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				s.ok(s.Pause(1, 2, 3))
+				s.ok(s.hand.DeleteTree(s.Context(), folder))
+				s.ok(s.Resume(1, 2, 3))
+				s.rest()
+				work(s)
+			})
+		})
+	}
+}
