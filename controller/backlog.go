@@ -47,7 +47,7 @@ func (b *backlog) stop(s cluster.ReplicaStop) {
 
 func (b *backlog) addRoles(t *topic, parts []*partition) {
 	if len(parts) > 0 {
-		b.roles[t.id] = cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(parts, func(p *partition) cluster.Partition { return p.Partition })}
+		b.roles[t.id] = cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(parts, (*partition).news)}
 	}
 }
 

@@ -23,13 +23,13 @@ func tallyOf(s fsm.Situation, p *partition) tally {
 	if p.phase != fsm.PartitionOnline {
 		t |= offline
 	}
-	if p.HasState() && len(p.ISR) < len(p.Replicas)-len(p.Adding) {
+	if p.hasState() && len(p.ISR) < len(p.Replicas)-len(p.Adding) {
 		t |= underReplicated
 	}
-	if p.HasState() && p.Leader != s.Preferred(&p.Partition) {
+	if p.hasState() && p.Leader != s.Preferred(p.unpacked()) {
 		t |= imbalanced
 	}
-	if p.Moving() || fsm.Waiting(&p.Partition) {
+	if p.moving() || fsm.Waiting(p.unpacked()) {
 		t |= moving
 	}
 	return t

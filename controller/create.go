@@ -274,7 +274,7 @@ func (r *reign) expandTopic(e cluster.Expansion, validateOnly bool, budget *int)
 func (t *topic) hasAdded(all []cluster.Assignment, n int) bool {
 	from := len(all) - n
 	return len(t.partitions) >= len(all) &&
-		slices.EqualFunc(t.partitions[from:len(all)], all[from:], func(p *partition, a cluster.Assignment) bool { return p.Equal(a) })
+		slices.EqualFunc(t.partitions[from:len(all)], all[from:], func(p *partition, a cluster.Assignment) bool { return p.assignment().Equal(a) })
 }
 
 func (r *reign) assignExpansion(e cluster.Expansion, budget *int) (*topic, [][]cluster.BrokerID, error) {
@@ -316,5 +316,5 @@ func (t *topic) weight() (weight int) {
 }
 
 func (p *partition) weight() int {
-	return fsm.Weight(max(len(p.Replicas)-len(p.Adding), len(p.Destination())))
+	return fsm.Weight(max(len(p.Replicas)-len(p.Adding), len(p.unpacked().Destination())))
 }

@@ -16,9 +16,9 @@ type rule func(fsm.Situation, *partition) (fsm.Decision, error)
 
 func reconcile(s fsm.Situation, p *partition) (fsm.Decision, error) {
 	if p.renew {
-		return s.Renew(&p.Partition), nil
+		return s.Renew(p.unpacked()), nil
 	}
-	return s.Reconcile(&p.Partition), nil
+	return s.Reconcile(p.unpacked()), nil
 }
 
 // change is a decision on its way to the store.
@@ -137,10 +137,11 @@ func (r *reign) takeState(c *change) {
 	if p.stored {
 		next.PartitionEpoch = p.PartitionEpoch + 1
 	}
-	if next.LeaderEpoch != p.LeaderEpoch || !p.HasState() {
+	if next.LeaderEpoch != p.LeaderEpoch || !p.hasState() {
 		p.newRoles, p.renew = true, false
 	}
-	p.PartitionState, p.hasNode, p.stored = next, true, true
+	p.setState(next, p.extra)
+	p.hasNode, p.stored = true, true
 	r.touch(p)
 }
 
@@ -211,7 +212,7 @@ func (r *reign) faultIfTooLarge(t *topic, path string, refusal error) {
 func (t *topic) document() layout.Topic {
 	return layout.Topic{
 		ID:         t.id,
-		Partitions: mapSlice(t.partitions, func(p *partition) cluster.Assignment { return p.Assignment }),
+		Partitions: mapSlice(t.partitions, (*partition).assignment),
 		Extra:      t.extra,
 	}
 }

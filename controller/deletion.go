@@ -113,7 +113,7 @@ func (r *reign) dropMarker(name, why string) error {
 // beginDeletions starts to delete each marked topic that has no move running.
 func (r *reign) beginDeletions() {
 	for _, t := range sorted(r.marked) {
-		if !t.recheck || !t.inPlay() || slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.Moving() && p.HasState() }) {
+		if !t.recheck || !t.inPlay() || slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.moving() && p.hasState() }) {
 			continue
 		}
 		t.deleting = true

@@ -16,7 +16,7 @@ const rejoinDelay = time.Second
 
 func (r *reign) elect(parts []*partition, kind cluster.ElectionKind, why string) (map[*partition]error, error) {
 	return r.decide(parts, why, func(s fsm.Situation, p *partition) (fsm.Decision, error) {
-		return s.Elect(&p.Partition, kind)
+		return s.Elect(p.unpacked(), kind)
 	})
 }
 
@@ -117,7 +117,7 @@ func (r *reign) rebalance() error {
 	if r.census.Imbalanced == 0 {
 		return nil
 	}
-	preferred := func(p *partition) cluster.BrokerID { return r.situation(p, 0).Preferred(&p.Partition) }
+	preferred := func(p *partition) cluster.BrokerID { return r.situation(p, 0).Preferred(p.unpacked()) }
 	preferring, notLed := map[cluster.BrokerID]int{}, map[cluster.BrokerID]int{}
 	for _, p := range r.counted(r.topics, exists) {
 		id := preferred(p)
@@ -135,7 +135,7 @@ func (r *reign) rebalance() error {
 // rejoined reports whether p's preferred leader has lately joined the cluster
 // and is back in sync.
 func (r *reign) rejoined(p *partition) bool {
-	id := r.situation(p, 0).Preferred(&p.Partition)
+	id := r.situation(p, 0).Preferred(p.unpacked())
 	return r.live(id) && slices.Contains(p.ISR, id) && time.Since(r.members[id].joined) < r.cfg.RebalanceInterval+rejoinDelay
 }
 

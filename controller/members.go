@@ -36,11 +36,11 @@ func (r *reign) alterPartitions(req *cluster.AlterPartitionRequest) (cluster.Res
 		}
 	}
 	refused, err := r.decide(parts, "", func(s fsm.Situation, p *partition) (fsm.Decision, error) {
-		return s.AlterISR(&p.Partition, req.Broker, req.Changes[index[p]])
+		return s.AlterISR(p.unpacked(), req.Broker, req.Changes[index[p]])
 	})
 	for _, p := range parts {
 		if results[index[p]].Err = refused[p]; refused[p] == nil {
-			results[index[p]].State = p.PartitionState
+			results[index[p]].State = p.state()
 			r.unsettle(p) // a move or a shutdown may have waited for this
 		}
 	}
@@ -67,7 +67,7 @@ func (r *reign) shutDown(m *member) (cluster.Response, error) {
 	err := r.converge()
 	resp := &cluster.ControlledShutdownResponse{}
 	for _, p := range parts {
-		if p.HasState() && p.Leader == m.ID && len(p.Replicas) > 1 && !p.topic.deleting && !p.topic.vanished {
+		if p.hasState() && p.Leader == m.ID && len(p.Replicas) > 1 && !p.topic.deleting && !p.topic.vanished {
 			resp.Remaining = append(resp.Remaining, p.name())
 		}
 	}

@@ -67,7 +67,7 @@ func (r *reign) checkMoves(moves []cluster.Move, mayAdd func(cluster.BrokerID) b
 		if err != nil {
 			return nil, err
 		}
-		return &p.Partition, nil
+		return p.unpacked(), nil
 	}, mayAdd)
 	weights := map[*topic]int{}
 	for i, m := range moves {
@@ -76,12 +76,12 @@ func (r *reign) checkMoves(moves []cluster.Move, mayAdd func(cluster.BrokerID) b
 			continue
 		}
 		// A move that holds up a deletion may be cancelled, or go on as it is.
-		newMove := m.Replicas != nil && !slices.Equal(m.Replicas, p.Destination())
+		newMove := m.Replicas != nil && !slices.Equal(m.Replicas, p.unpacked().Destination())
 		if r.marked[m.Topic] != nil && (newMove || p.topic.deleting) {
 			errs[i] = cluster.ErrUnknownTopicOrPartition.Errorf("topic %s is being deleted", m.Topic)
 		}
 		if errs[i] == nil {
-			_, errs[i] = r.situation(p, 0).Reassign(&p.Partition, m.Replicas)
+			_, errs[i] = r.situation(p, 0).Reassign(p.unpacked(), m.Replicas)
 		}
 		if growth := fsm.Weight(len(m.Replicas)) - p.weight(); errs[i] == nil && growth > 0 {
 			if weights[p.topic] == 0 {
@@ -105,17 +105,17 @@ func (r *reign) startMoves(moves []move, why string) (refused map[*partition]err
 	reserved := map[*topic]int{}
 	room := r.session.Limits().MaxValue
 	return r.decide(mapSlice(moves, func(m move) *partition { return m.p }), why, func(s fsm.Situation, p *partition) (fsm.Decision, error) {
-		d, err := s.Reassign(&p.Partition, targets[p])
+		d, err := s.Reassign(p.unpacked(), targets[p])
 		if err != nil {
 			return d, err
 		}
-		growth := layout.AssignmentSize(p.ID, d.Next.Assignment) - layout.AssignmentSize(p.ID, p.Assignment)
+		growth := layout.AssignmentSize(p.ID, d.Next.Assignment) - layout.AssignmentSize(p.ID, p.assignment())
 		switch {
 		case growth <= 0:
 		case p.topic.size+reserved[p.topic]+growth <= room:
 			reserved[p.topic] += growth
-		case p.HasState():
-			return s.Enqueue(&p.Partition, targets[p]), nil
+		case p.hasState():
+			return s.Enqueue(p.unpacked(), targets[p]), nil
 		default:
 			return d, cluster.ErrBusy.Errorf("the node of topic %s is full until other moves finish", p.topic.name)
 		}
@@ -140,7 +140,7 @@ func (r *reign) scheduleMoves(t *topic) {
 func (r *reign) advanceMoves() error {
 	var running []*partition
 	for _, p := range r.movingPartitions() {
-		if p.Moving() {
+		if p.moving() {
 			running = append(running, p)
 		}
 	}
@@ -152,7 +152,7 @@ func (r *reign) advanceMoves() error {
 	}
 	var wave []move
 	for _, p := range r.movingPartitions() {
-		if fsm.Waiting(&p.Partition) && r.marked[p.topic.name] == nil {
+		if fsm.Waiting(p.unpacked()) && r.marked[p.topic.name] == nil {
 			wave = append(wave, move{p, p.Queued})
 		}
 	}
@@ -167,7 +167,7 @@ func (r *reign) movingPartitions() (parts []*partition) {
 	}
 	for _, t := range sorted(r.topics) {
 		for i := 0; t.moving > 0 && t.inPlay() && i < len(t.partitions); i++ {
-			if p := t.partitions[i]; p.Moving() || fsm.Waiting(&p.Partition) {
+			if p := t.partitions[i]; p.moving() || fsm.Waiting(p.unpacked()) {
 				parts = append(parts, p)
 			}
 		}
@@ -185,9 +185,9 @@ func (r *reign) listReassignments(req *cluster.ListReassignmentsRequest) cluster
 		if req.Partitions != nil && !wanted[p.name()] {
 			continue
 		}
-		a := p.Assignment
-		if fsm.Waiting(&p.Partition) {
-			a = fsm.Between(p.Origin(), p.Queued)
+		a := p.assignment()
+		if fsm.Waiting(p.unpacked()) {
+			a = fsm.Between(p.assignment().Origin(), p.Queued)
 		}
 		resp.Moves = append(resp.Moves, cluster.Reassignment{TopicPartition: p.name(), Assignment: a})
 	}

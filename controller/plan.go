@@ -74,7 +74,7 @@ func (r *reign) runPlan(entries []cluster.Move) (left []cluster.Move, err error)
 	})
 	var moves []move
 	for i, m := range entries {
-		if p := r.lookup(m.TopicPartition); errs[i] == nil && !slices.Equal(m.Replicas, p.Destination()) {
+		if p := r.lookup(m.TopicPartition); errs[i] == nil && !slices.Equal(m.Replicas, p.unpacked().Destination()) {
 			moves = append(moves, move{p, m.Replicas})
 		}
 	}
@@ -91,7 +91,7 @@ func (r *reign) runPlan(entries []cluster.Move) (left []cluster.Move, err error)
 		switch {
 		case errs[i] != nil:
 			r.noteDropped(m.Topic, m.String(), "not moved: "+errs[i].Error())
-		case p != nil && (p.Moving() || fsm.Waiting(&p.Partition)):
+		case p != nil && (p.moving() || fsm.Waiting(p.unpacked())):
 			left, r.planned[m.TopicPartition] = append(left, m), true
 		}
 	}

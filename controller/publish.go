@@ -76,11 +76,11 @@ func (r *reign) publishTopic(out outbox, t *topic) {
 		r.stepPartition(s, p)
 		r.stepReplicas(out, roles, s, p)
 		p.newRoles = false
-		if p.HasState() && !t.deleting {
+		if p.hasState() && !t.deleting {
 			if news.Partitions == nil {
 				news.Partitions = make([]cluster.Partition, 0, len(parts))
 			}
-			news.Partitions = append(news.Partitions, p.Partition)
+			news.Partitions = append(news.Partitions, p.news())
 		}
 	}
 	if announce {
@@ -97,12 +97,10 @@ func (r *reign) publishTopic(out outbox, t *topic) {
 }
 
 func (r *reign) stepPartition(s fsm.Situation, p *partition) {
-	facts := fsm.PartitionFacts{HasState: p.HasState(), HasLeader: p.Leader != cluster.NoBroker, Deleting: p.topic.deleting}
+	facts := fsm.PartitionFacts{HasState: p.hasState(), HasLeader: p.Leader != cluster.NoBroker, Deleting: p.topic.deleting}
 	for next := p.phase.Step(facts); next != p.phase; next = p.phase.Step(facts) {
 		p.phase = next
 	}
-	p.Offline = s.OfflineReplicas(&p.Partition)
-	p.Annotated = p.extra != "" || len(p.Queued) > 0 || p.LostStorage != ""
 	r.count(p, tallyOf(s, p))
 	if p.counted&imbalanced != 0 && !r.cfg.DisableAutoRebalance && r.rejoining[p.topic.name] == nil && r.rejoined(p) {
 		r.rejoining[p.topic.name] = p.topic
@@ -119,9 +117,10 @@ func (r *reign) stepReplicas(out outbox, roles map[cluster.BrokerID][]*partition
 		standing := s.Standing(rep.id)
 		facts := fsm.ReplicaFacts{
 			Doomed:    p.topic.deleting || !slices.Contains(p.Replicas, rep.id),
-			Serving:   s.Serving(&p.Partition, rep.id),
+			Serving:   s.Serving(p.unpacked(), rep.id),
 			Reachable: standing.Registered(),
 		}
+		rep.offline = !standing.Up()
 		tell := p.newRoles
 		for next := rep.phase.Step(facts); next != rep.phase; next = rep.phase.Step(facts) {
 			rep.phase = next
@@ -129,13 +128,13 @@ func (r *reign) stepReplicas(out outbox, roles map[cluster.BrokerID][]*partition
 			case !facts.Reachable:
 			case next == fsm.ReplicaOnline:
 				tell = true
-			case next == fsm.ReplicaOffline && !rep.failed && p.HasState():
+			case next == fsm.ReplicaOffline && !rep.failed && p.hasState():
 				out[rep.id].stop(stopOf(p, false))
 			case next == fsm.ReplicaDeletionStarted:
 				out[rep.id].stop(stopOf(p, true))
 			}
 		}
-		if tell && facts.Reachable && rep.hasRole() && p.HasState() {
+		if tell && facts.Reachable && rep.hasRole() && p.hasState() {
 			roles[rep.id] = append(roles[rep.id], p)
 		}
 	}
@@ -154,7 +153,7 @@ func stopOf(p *partition, remove bool) cluster.ReplicaStop {
 	switch {
 	case p.topic.deleting:
 		stop.LeaderEpoch = cluster.DeletingLeaderEpoch
-	case !p.HasState():
+	case !p.hasState():
 		stop.LeaderEpoch = cluster.UnknownLeaderEpoch
 	}
 	return stop
@@ -166,7 +165,7 @@ func (out outbox) bury(t *topic) {
 		return
 	}
 	tombstone := cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(t.partitions, func(p *partition) cluster.Partition {
-		return cluster.Partition{ID: p.ID, Assignment: p.Assignment, PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
+		return cluster.Partition{ID: p.ID, Assignment: p.assignment(), PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
 	})}
 	for _, b := range out {
 		b.buried[t.id] = tombstone
@@ -192,8 +191,8 @@ func (r *reign) allMetadata() map[cluster.TopicID]cluster.Topic {
 	for _, t := range r.topics {
 		parts := make([]cluster.Partition, 0, len(t.partitions))
 		for _, p := range t.partitions {
-			if p.HasState() && p.phase != fsm.PartitionNonExistent {
-				parts = append(parts, p.Partition)
+			if p.hasState() && p.phase != fsm.PartitionNonExistent {
+				parts = append(parts, p.news())
 			}
 		}
 		if len(parts) > 0 {
@@ -214,7 +213,7 @@ func (r *reign) allRoles(id cluster.BrokerID) map[cluster.TopicID]cluster.Topic 
 	for _, t := range r.topics {
 		parts = parts[:0]
 		for _, p := range t.partitions {
-			if rep := p.replica(id); rep != nil && rep.hasRole() && p.HasState() && t.inPlay() {
+			if rep := p.replica(id); rep != nil && rep.hasRole() && p.hasState() && t.inPlay() {
 				parts = append(parts, p)
 			}
 		}

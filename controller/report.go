@@ -180,7 +180,7 @@ func (r *reign) deletionWaitsFor(t *topic) string {
 
 func (r *reign) whyOffline(p *partition) string {
 	switch {
-	case !p.HasState():
+	case !p.hasState():
 		return "waits for its first leader, one of " + r.nameBrokers(p.Replicas)
 	case p.LostStorage != "":
 		return fmt.Sprintf("has no leader: broker %d, the last in sync, lost its storage; it needs that storage back, or an unclean election", p.ISR[0])
@@ -189,13 +189,13 @@ func (r *reign) whyOffline(p *partition) string {
 }
 
 func (r *reign) whyMoving(p *partition) string {
-	if fsm.Waiting(&p.Partition) {
+	if fsm.Waiting(p.unpacked()) {
 		return fmt.Sprintf("move to %v waits for room in the topic's node", p.Queued)
 	}
-	if awaited := r.situation(p, 0).Awaited(&p.Partition); len(awaited) > 0 {
-		return fmt.Sprintf("move to %v waits for %s to join the ISR", p.Target(), r.nameBrokers(awaited))
+	if awaited := r.situation(p, 0).Awaited(p.unpacked()); len(awaited) > 0 {
+		return fmt.Sprintf("move to %v waits for %s to join the ISR", p.assignment().Target(), r.nameBrokers(awaited))
 	}
-	return fmt.Sprintf("move to %v waits for one of those to lead", p.Target())
+	return fmt.Sprintf("move to %v waits for one of those to lead", p.assignment().Target())
 }
 
 func (r *reign) nameBrokers(ids []cluster.BrokerID) string {

@@ -24,7 +24,7 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 	}
 	lastHeard := func(p *partition) *cluster.Partition { return cmp.Or(r.removed.of(p), held.of(p)) }
 	// Without a folder there is nothing to read, unless it has gone missing.
-	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.HasState() && lastHeard(p) == nil })
+	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.hasState() && lastHeard(p) == nil })
 	unconfirmed, err := r.confirmHint(parts, held)
 	if err != nil {
 		return err
@@ -35,8 +35,9 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 	for _, p := range unconfirmed {
 		// Its node was removed. A first state would put every live replica in the ISR,
 		// at an epoch that the brokers refuse.
-		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.HasState() && p.topic.inPlay() {
-			p.PartitionState, p.renew = heard.PartitionState, true
+		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.hasState() && p.topic.inPlay() {
+			p.setState(heard.PartitionState, "")
+			p.renew = true
 		}
 	}
 	for _, t := range fresh {
@@ -139,12 +140,13 @@ func (r *reign) adoptState(p *partition, state cluster.PartitionState, extra lay
 	if p.stored && state.PartitionEpoch == p.PartitionEpoch {
 		return
 	}
-	if p.HasState() && (state.LeaderEpoch < p.LeaderEpoch || state.LeaderEpoch == p.LeaderEpoch && state.Leader != p.Leader) {
+	if p.hasState() && (state.LeaderEpoch < p.LeaderEpoch || state.LeaderEpoch == p.LeaderEpoch && state.Leader != p.Leader) {
 		// Someone has edited it. No epoch may go back, or have two leaders.
 		state.LeaderEpoch, p.renew = p.LeaderEpoch, true
 	}
-	p.newRoles = p.newRoles || !p.HasState() || state.LeaderEpoch != p.LeaderEpoch
-	p.PartitionState, p.extra, p.hasNode, p.stored = state, extra, true, true
+	p.newRoles = p.newRoles || !p.hasState() || state.LeaderEpoch != p.LeaderEpoch
+	p.setState(state, extra)
+	p.hasNode, p.stored = true, true
 	r.unsettle(p)
 }
 
@@ -172,7 +174,7 @@ func (r *reign) noteMissing(parts []*partition) error {
 	}
 	var topics []*topic
 	for i, p := range parts {
-		p.hasNode, p.stored, p.renew = nodes[i].Exists, false, p.HasState()
+		p.hasNode, p.stored, p.renew = nodes[i].Exists, false, p.hasState()
 		if p.renew {
 			r.unsettle(p)
 		}

@@ -31,7 +31,7 @@ func (s *story) tell(p *partition, text func() string) {
 
 func (s *story) stateChanged(c *change) {
 	p, next := c.p, &c.Next
-	if !p.HasState() || next.Leader == p.Leader {
+	if !p.hasState() || next.Leader == p.Leader {
 		return
 	}
 	s.leaderChanges++
@@ -78,17 +78,17 @@ func (s *story) reason(c *change) string {
 func (s *story) assignmentChanged(c *change) {
 	p, next := c.p, &c.Next
 	if c.Abandoned {
-		s.r.noteDropped(p.topic.name, p.name().String(), fmt.Sprintf("the move to %v was cancelled: it led to a retired broker", p.Target()))
+		s.r.noteDropped(p.topic.name, p.name().String(), fmt.Sprintf("the move to %v was cancelled: it led to a retired broker", p.assignment().Target()))
 		return
 	}
 	s.tell(p, func() string {
 		switch {
 		case next.Moving():
 			return fmt.Sprintf("began to move from %v to %v", next.Origin(), next.Target())
-		case p.Moving() && slices.Equal(next.Replicas, p.Origin()):
-			return fmt.Sprintf("the move to %v was cancelled", p.Target())
+		case p.moving() && slices.Equal(next.Replicas, p.assignment().Origin()):
+			return fmt.Sprintf("the move to %v was cancelled", p.assignment().Target())
 		}
-		return fmt.Sprintf("moved from %v to %v", p.Origin(), next.Replicas)
+		return fmt.Sprintf("moved from %v to %v", p.assignment().Origin(), next.Replicas)
 	})
 }
 

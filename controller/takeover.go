@@ -85,7 +85,7 @@ func (r *reign) renewForeignMoves() {
 		return m != nil && m.standing.Registered() && m.Process == ""
 	}
 	for _, p := range r.unsettled {
-		if p.Moving() && slices.ContainsFunc(p.ISR, foreign) {
+		if p.moving() && slices.ContainsFunc(p.ISR, foreign) {
 			p.renew = true
 		}
 	}

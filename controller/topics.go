@@ -105,7 +105,7 @@ func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*
 		r.log.Warn("a topic's node was removed without a deletion; its replicas are stopped", "topic", name)
 		r.forget(t)
 		if len(r.removed) < maxRemoved && !t.deleting {
-			r.removed[t.id] = mapSlice(t.partitions, func(p *partition) cluster.Partition { return p.Partition })
+			r.removed[t.id] = mapSlice(t.partitions, (*partition).news)
 		}
 		r.farewells, t = append(r.farewells, t), nil
 	}
@@ -183,7 +183,7 @@ func (r *reign) adoptTopic(t *topic, doc layout.Topic, node coord.Node) (unread 
 			continue
 		}
 		p := t.partitions[i]
-		if !a.Equal(p.Assignment) {
+		if !a.Equal(p.assignment()) {
 			p.assign(a)
 			p.renew = true
 		}

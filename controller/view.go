@@ -85,69 +85,6 @@ type topic struct {
 // inPlay reports whether decisions are made for the topic.
 func (t *topic) inPlay() bool { return t.fault == "" && !t.deleting && !t.vanished }
 
-type partition struct {
-	// Partition is replaced, never changed through its slices, which are shared
-	// with the brokers' channels.
-	cluster.Partition
-	topic *topic
-	// extra holds the state's unknown fields.
-	extra layout.Extra
-	// replicas are those that brokers were last told about.
-	replicas []replica
-	phase    fsm.PartitionPhase
-	counted  tally
-	// hasNode and stored say that its node and its state's node exist.
-	hasNode, stored bool
-	// renew asks for a new leader epoch even if nothing else changes.
-	renew              bool
-	unsettled, touched bool
-	// newRoles says that its replicas must be told, not only the metadata.
-	newRoles bool
-}
-
-type replica struct {
-	id     cluster.BrokerID
-	phase  fsm.ReplicaPhase
-	failed bool
-}
-
-func (p *partition) name() cluster.TopicPartition {
-	return cluster.TopicPartition{Topic: p.topic.name, Partition: p.ID}
-}
-
-func (p *partition) statePath() string { return layout.StatePath(p.topic.name, p.ID) }
-
-func (p *partition) replica(id cluster.BrokerID) *replica {
-	for i := range p.replicas {
-		if p.replicas[i].id == id {
-			return &p.replicas[i]
-		}
-	}
-	return nil
-}
-
-// listReplicas adds the assigned replicas that p.replicas lacks.
-func (p *partition) listReplicas() {
-	if p.replicas == nil {
-		p.replicas = make([]replica, 0, len(p.Replicas))
-	}
-	for _, id := range p.Replicas {
-		if p.replica(id) == nil {
-			p.replicas = append(p.replicas, replica{id: id})
-		}
-	}
-}
-
-// assign keeps the topic's size in step with its partitions.
-func (p *partition) assign(a cluster.Assignment) {
-	if len(p.Replicas) > 0 {
-		p.topic.size -= layout.AssignmentSize(p.ID, p.Assignment)
-		p.listReplicas() // those that go must be told, even if p was never published
-	}
-	p.topic.size += layout.AssignmentSize(p.ID, a)
-	p.Assignment = a
-}
-
 func (v *view) addTopic(name string) *topic {
 	t := &topic{name: name, size: layout.TopicOverhead}
 	v.topics[name], v.byKey[fsm.NameKey(name)] = t, t
@@ -159,7 +96,7 @@ func (v *view) identify(t *topic, id cluster.TopicID) {
 }
 
 func (v *view) addPartition(t *topic, a cluster.Assignment) {
-	p := &partition{topic: t}
+	p := &partition{topic: t, unusual: usual}
 	p.ID, p.Leader = cluster.PartitionID(len(t.partitions)), cluster.NoBroker
 	p.assign(a)
 	t.partitions = append(t.partitions, p)

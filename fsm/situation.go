@@ -105,17 +105,6 @@ func (s Situation) Serving(p *cluster.Partition, id cluster.BrokerID) bool {
 	return standing.Up() && (standing.Presence != Leaving || slices.Contains(p.ISR, id))
 }
 
-// OfflineReplicas returns the value for p.Offline.
-func (s Situation) OfflineReplicas(p *cluster.Partition) []cluster.BrokerID {
-	var offline []cluster.BrokerID
-	for _, id := range p.Replicas {
-		if !s.Standing(id).Up() {
-			offline = append(offline, id)
-		}
-	}
-	return offline
-}
-
 func (s Situation) ranked(p cluster.PartitionID, replicas []cluster.BrokerID) []cluster.BrokerID {
 	if s.Leaders == nil {
 		return replicas
