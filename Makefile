@@ -42,7 +42,7 @@ interop-short: java
 
 # The long simulation, then the bugs put in on purpose; see docs/guarantees.md.
 sim:
-	REGENT_SEEDS=1-20000 go test -count=1 -timeout 60m -run 'TestSimulation$$' ./regenttest
+	GOGC=400 REGENT_SEEDS=1-20000 go test -count=1 -timeout 60m -run 'TestSimulation$$' ./regenttest
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).
