@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -46,7 +47,8 @@ type Options struct {
 	MaxWaitingRequests int
 	// Placement places new partitions. Nil is [fsm.KafkaPlacement].
 	Placement fsm.PlacementPolicy
-	// Leaders ranks a partition's replicas. Nil keeps the assignment's order.
+	// Leaders ranks a partition's replicas. Nil, or a panic, keeps the
+	// assignment's order.
 	Leaders fsm.LeaderPolicy
 }
 
@@ -111,5 +113,24 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Hint == nil {
 		c.Hint = func() cluster.Metadata { return cluster.Metadata{} }
 	}
+	if c.Leaders != nil {
+		c.Leaders = guarded(c.Leaders, c.Logger)
+	}
 	return c, c.Validate()
+}
+
+// guarded keeps a policy's panic from ending the process: every candidate would
+// meet the same partition in turn. It logs the first.
+func guarded(policy fsm.LeaderPolicy, log hclog.Logger) fsm.LeaderPolicy {
+	var first sync.Once
+	return func(tp cluster.TopicPartition, replicas []cluster.BrokerID) []cluster.BrokerID {
+		defer func() {
+			if cause := recover(); cause != nil {
+				first.Do(func() {
+					log.Error("the leader policy panicked; using the assignment's order wherever it does", "partition", tp.String(), "panic", cause)
+				})
+			}
+		}()
+		return policy(tp, replicas)
+	}
 }

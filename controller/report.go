@@ -79,7 +79,7 @@ func (r *reign) loadReport() error {
 		return err
 	}
 	report, cause := layout.DecodeReport(node.Data)
-	if cause != nil {
+	if cause != nil || report.ControllerEpoch > lastEpoch {
 		return nil // nothing depends on it, and the next write replaces it
 	}
 	r.journal.decisions, r.journal.dropped = report.Decisions, report.Dropped

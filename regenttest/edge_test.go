@@ -127,6 +127,16 @@ func TestEditToTheLastEpochTakesOnlyItsTopicOutOfPlay(t *testing.T) {
 	}
 }
 
+func TestEditOfTheReportStopsNoTakeover(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.unseen(func() {
+			s.ok(s.hand.EnsurePath(s.Context(), layout.Report))
+			s.set(layout.Report, `{"version":1,"controller_epoch":2147483647}`)
+		})
+		require.EqualValues(s, 2, s.Node(FirstController).ControllerStats().Epoch)
+	})
+}
+
 func TestEditThatMendsSettingsIsPickedUp(t *testing.T) {
 	inScene(t, func(s scene) {
 		path, mended := layout.SettingsPath(topicEntity("a")), cluster.Settings{"owner": "sales"}
