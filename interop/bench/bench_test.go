@@ -131,8 +131,7 @@ func BenchmarkStores(b *testing.B) {
 			if w == death {
 				targets = append(targets, verdict("under 2 s", regent.median() < 2))
 			}
-			// A takeover must also read, and a broker that rejoins must be sent everything.
-			if store == "etcd" && w != takeover && w != rejoin || store == "zk" && w == death {
+			if store == "etcd" && w != rejoin || store == "zk" && w == death {
 				targets = append(targets, verdict("within 3× of bare", regent.over(bare) <= 3))
 			}
 			s.row(store, titles[w], regent, bare, ratio(regent, bare), strings.Join(targets, "; "))
