@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,9 +61,23 @@ func (t *Term) check(ctx context.Context) bool {
 		return false
 	}
 	if over := t.over(now, t.Fence()); over != nil {
+		if now.claim.Created != t.claim {
+			over = cmp.Or(t.sessionEnd(ctx), over)
+		}
 		t.c.cancel(over)
 	}
 	return true
+}
+
+// sessionEnd asks the store whether the session has ended. One that has may
+// still read, and see its claim gone before it hears why.
+func (t *Term) sessionEnd(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, t.c.s.Timeout()/6)
+	defer cancel()
+	if err := t.c.s.conn.Heartbeat(ctx); err != nil {
+		t.c.s.notice(err)
+	}
+	return t.c.s.Err()
 }
 
 // over says why the scene is not that of this term under the given fence.
