@@ -16,10 +16,10 @@ var mutants = []mutant{
 		"	refusals, err := r.commitAll(w)\n	if err != nil {\n		return nil, nil, err\n	}\n",
 		`	for i := range changes {
 		if c := &changes[i]; c.WriteState && c.p.stored {
-			before := c.p.PartitionState
+			before := c.p.state()
 			r.takeState(c)
 			r.publish()
-			c.p.PartitionState = before
+			c.p.setState(before, c.p.extra)
 		}
 	}
 	refusals, err := r.commitAll(w)
