@@ -32,6 +32,13 @@ type change struct {
 // read and decided again. It returns the rule's refusals; why is the reason to
 // give operators where the brokers' standing does not explain a change.
 func (r *reign) decide(parts []*partition, why string, decideOne rule) (refused map[*partition]error, err error) {
+	story := r.newStory(why)
+	defer story.end()
+	return r.decideWithin(story, parts, decideOne)
+}
+
+// decideWithin is decide, as one part of a longer story.
+func (r *reign) decideWithin(story *story, parts []*partition, decideOne rule) (refused map[*partition]error, err error) {
 	refused = map[*partition]error{}
 	for round := 0; len(parts) > 0; round++ {
 		if err := backOff(r.ctx, round-2); err != nil {
@@ -54,7 +61,7 @@ func (r *reign) decide(parts []*partition, why string, decideOne rule) (refused 
 				changes = append(changes, change{p, d})
 			}
 		}
-		if parts, err = r.store(changes, why); err != nil {
+		if parts, err = r.store(changes, story); err != nil {
 			return nil, err
 		}
 	}
@@ -63,12 +70,12 @@ func (r *reign) decide(parts []*partition, why string, decideOne rule) (refused 
 
 // store writes states and then assignments, and takes into the context what the
 // store took. It returns the other partitions, freshly read.
-func (r *reign) store(changes []change, why string) (again []*partition, err error) {
-	stored, again, err := r.storeStates(changes, why)
+func (r *reign) store(changes []change, story *story) (again []*partition, err error) {
+	stored, again, err := r.storeStates(changes, story)
 	if err != nil {
 		return nil, err
 	}
-	unassigned, err := r.storeAssignments(stored, why)
+	unassigned, err := r.storeAssignments(stored, story)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +93,7 @@ func (r *reign) store(changes []change, why string) (again []*partition, err err
 
 // storeStates returns the changes that now need only their assignment stored,
 // and the partitions whose transaction was refused.
-func (r *reign) storeStates(changes []change, why string) (assignments []*change, refused []*partition, err error) {
+func (r *reign) storeStates(changes []change, story *story) (assignments []*change, refused []*partition, err error) {
 	if err := r.makeFolders(changes); err != nil {
 		return nil, nil, err
 	}
@@ -110,7 +117,6 @@ func (r *reign) storeStates(changes []change, why string) (assignments []*change
 	if err != nil {
 		return nil, nil, err
 	}
-	story := r.newStory(why)
 	for i := range changes {
 		c := &changes[i]
 		if c.WriteState {
@@ -127,7 +133,6 @@ func (r *reign) storeStates(changes []change, why string) (assignments []*change
 			assignments = append(assignments, c)
 		}
 	}
-	story.end()
 	return assignments, refused, nil
 }
 
@@ -161,7 +166,7 @@ func (r *reign) makeFolders(changes []change) error {
 
 // storeAssignments rewrites each topic's node once, and returns the partitions
 // whose transaction was refused.
-func (r *reign) storeAssignments(changes []*change, why string) (refused []*partition, err error) {
+func (r *reign) storeAssignments(changes []*change, story *story) (refused []*partition, err error) {
 	var topics []*topic
 	byTopic := map[*topic][]*change{}
 	for _, c := range changes {
@@ -182,7 +187,6 @@ func (r *reign) storeAssignments(changes []*change, why string) (refused []*part
 	if err != nil {
 		return nil, err
 	}
-	story := r.newStory(why)
 	for i, t := range topics {
 		if refusals[i] != nil {
 			r.faultIfTooLarge(t, layout.TopicPath(t.name), refusals[i])
@@ -196,7 +200,6 @@ func (r *reign) storeAssignments(changes []*change, why string) (refused []*part
 			r.unsettle(c.p) // the new replicas may be able to lead it
 		}
 	}
-	story.end()
 	return refused, nil
 }
 

@@ -61,7 +61,7 @@ func (r *reign) publishTopic(out outbox, t *topic) {
 	parts := t.touched
 	t.touched = nil
 	for _, p := range parts {
-		p.touched = false
+		p.touched, p.untold = false, false
 	}
 	if t.fault != "" || t.vanished {
 		return

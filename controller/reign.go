@@ -160,14 +160,3 @@ func (r *reign) finish() error {
 	}
 	return nil
 }
-
-// converge reconciles every partition whose circumstances have changed, and
-// then records which restarts that has dealt with.
-func (r *reign) converge() error {
-	for r.beginDeletions(); len(r.unsettled) > 0; r.beginDeletions() {
-		if _, err := r.decide(r.takeUnsettled(), "", reconcile); err != nil {
-			return err
-		}
-	}
-	return r.saveRecords()
-}

@@ -9,10 +9,10 @@ import (
 	"github.com/regent/regent/fsm"
 )
 
-// storyLength is how many changes of one batch are told one by one.
+// storyLength is how many changes of one story are told one by one.
 const storyLength = 20
 
-// story tells operators about one batch of stored changes. It is given each
+// story tells operators about changes that were decided together. It is given each
 // change while the partition still shows what was before.
 type story struct {
 	r                      *reign

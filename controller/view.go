@@ -115,21 +115,14 @@ func (v *view) touch(p *partition) {
 	p.touched, p.topic.touched = true, append(p.topic.touched, p)
 }
 
-// unsettle notes that p may need a decision, and touches it.
+// unsettle notes that p may need a decision, after which it is touched.
 func (v *view) unsettle(p *partition) {
-	v.touch(p)
-	if !p.unsettled && p.topic.inPlay() {
+	p.topic.recheck, p.untold = true, true
+	if !p.topic.inPlay() {
+		v.touch(p)
+	} else if !p.unsettled {
 		p.unsettled, v.unsettled = true, append(v.unsettled, p)
 	}
-}
-
-func (v *view) takeUnsettled() []*partition {
-	parts := v.unsettled
-	v.unsettled = nil
-	for _, p := range parts {
-		p.unsettled = false
-	}
-	return parts
 }
 
 // sorted returns a map's topics by name, so that a run can be repeated.

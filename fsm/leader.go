@@ -22,6 +22,15 @@ func (s Situation) Renew(p *cluster.Partition) Decision {
 	return s.conclude(p, d)
 }
 
+// CanWait reports whether brokers may be told of p as it is, before it has been
+// reconciled: it has a sound leader, and at worst followers to drop from its ISR.
+func (s Situation) CanWait(p *cluster.Partition) bool {
+	if !slices.Contains(p.ISR, p.Leader) || !s.available(p.Leader) || p.LostStorage != "" || p.Moving() || len(idsOutside(p.ISR, p.Replicas)) > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(p.Replicas, func(id cluster.BrokerID) bool { return s.Standing(id).Restarted })
+}
+
 func (s Situation) reconcile(p *cluster.Partition) Decision {
 	d := Decision{Next: *p}
 	if !p.HasState() {

@@ -196,3 +196,28 @@ func TestAlterISR(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAPartitionWithASoundLeaderCanWait(t *testing.T) {
+	all := list{1, 2, 3}
+	moving, lost := led(all, 1, list{1, 2}), led(all, 1, list{1})
+	moving.Adding, lost.LostStorage = list{3}, "old"
+	for name, tc := range map[string]struct {
+		brokers standings
+		p       *cluster.Partition
+		canWait bool
+	}{
+		"healthy":                     {nil, led(all, 1, all), true},
+		"followers to drop":           {standings{2: gone, 3: leaving}, led(all, 1, all), true},
+		"a dead leader":               {standings{1: gone}, led(all, 1, all), false},
+		"a leaving leader":            {standings{1: leaving}, led(all, 1, all), false},
+		"a failed leader":             {standings{1: failed}, led(all, 1, all), false},
+		"a restarted follower":        {standings{3: restarted}, led(all, 1, all), false},
+		"no leader":                   {nil, led(all, cluster.NoBroker, list{1}), false},
+		"no state":                    {nil, led(all, 1, nil), false},
+		"an ISR outside the replicas": {nil, led(all, 1, list{1, 4}), false},
+		"a move":                      {nil, moving, false},
+		"lost storage":                {nil, lost, false},
+	} {
+		require.Equal(t, tc.canWait, given(tc.brokers).CanWait(tc.p), name)
+	}
+}
