@@ -27,8 +27,7 @@ func (r *reign) markTopics(req *cluster.DeleteTopicsRequest) (cluster.Response, 
 		if r.marked[t.name] != nil {
 			continue
 		}
-		// The only refusal is that the marker exists, which is as good.
-		if _, err := r.create(layout.DeleteTopicPath(t.name), nil); err != nil {
+		if err := r.putMarker(t); err != nil {
 			return nil, err
 		}
 		r.mark(t)
@@ -50,6 +49,16 @@ func (r *reign) findDoomed(ref cluster.TopicRef) (*topic, error) {
 	return r.findTopic(r.byID[ref.ID].name)
 }
 
+// putMarker names t by its id, so that the marker deletes no later topic of that name.
+func (r *reign) putMarker(t *topic) error {
+	path, data := layout.DeleteTopicPath(t.name), layout.EncodeKeptID(t.id)
+	refusal, err := r.create(path, data)
+	if errors.Is(refusal, coord.ErrExists) {
+		_, err = r.commit(coord.Set(path, data, coord.AnyVersion))
+	}
+	return err
+}
+
 func (r *reign) mark(t *topic) {
 	if r.marked[t.name] == nil {
 		r.marked[t.name], t.recheck, r.journal.dirty = t, true, true
@@ -62,20 +71,17 @@ func (r *reign) refreshMarkers() error {
 	if err != nil {
 		return err
 	}
-	// A marker may have overtaken the watch on its topic.
-	if err := r.loadTopics(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.topics[name] != nil }), nil); err != nil {
+	unseen := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.marked[name] != nil })
+	markers, err := r.read(mapSlice(unseen, layout.DeleteTopicPath)...)
+	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		switch t := r.topics[name]; {
-		case t == nil:
-			err = r.dropMarker(name, "the topic does not exist")
-		case r.cfg.DisableTopicDeletion:
-			err = r.dropMarker(name, cluster.ErrDeletionDisabled.Error())
-		default:
-			r.mark(t)
-		}
-		if err != nil {
+	// A marker may have overtaken the watch on its topic.
+	if err := r.loadTopics(unseen, nil); err != nil {
+		return err
+	}
+	for i, name := range unseen {
+		if err := r.takeMarker(name, markers[i]); err != nil {
 			return err
 		}
 	}
@@ -89,11 +95,31 @@ func (r *reign) refreshMarkers() error {
 			continue
 		}
 		// Replicas are gone already; the next controller must not revive the rest.
-		if _, err := r.create(layout.DeleteTopicPath(t.name), nil); err != nil {
+		if err := r.putMarker(t); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// takeMarker marks the topic that a marker is for, or drops the marker.
+func (r *reign) takeMarker(name string, marker coord.Node) (err error) {
+	t, meant := r.topics[name], layout.DecodeKeptID(marker.Data)
+	switch {
+	case !marker.Exists:
+		return nil
+	case t == nil:
+		return r.dropMarker(name, "the topic does not exist")
+	case r.cfg.DisableTopicDeletion:
+		return r.dropMarker(name, cluster.ErrDeletionDisabled.Error())
+	case t.id.IsZero(): // unreadable, so there is nothing to compare
+	case meant.IsZero():
+		_, err = r.commit(coord.Set(layout.DeleteTopicPath(name), layout.EncodeKeptID(t.id), marker.Version))
+	case meant != t.id:
+		return r.dropMarker(name, "the marker is for an earlier topic of that name")
+	}
+	r.mark(t)
+	return err
 }
 
 func (r *reign) dropMarker(name, why string) error {

@@ -53,13 +53,13 @@ func EncodeTopic(t Topic) []byte {
 	return closeObject(out, t.Extra)
 }
 
-// EncodeKeptID returns the data of the folder of a topic's partitions: a copy of
-// the topic's id, which outlives a rewrite of the topic's own node.
+// EncodeKeptID returns a copy of a topic's id, for the folder of its partitions and
+// for its deletion marker. There it outlives a rewrite of the topic's own node.
 func EncodeKeptID(id cluster.TopicID) []byte {
 	return append(appendString([]byte(`{"`+keyKeptID+`":`), id.String()), '}')
 }
 
-// DecodeKeptID returns zero for a folder without a sound copy, such as Kafka's.
+// DecodeKeptID returns zero for a node without a sound copy, such as Kafka's.
 func DecodeKeptID(data []byte) (id cluster.TopicID) {
 	if len(data) == 0 {
 		return id
