@@ -45,9 +45,21 @@ type datalessKeeper struct {
 }
 
 func (k *datalessKeeper) changed(r *replica) {
-	if r.state.recovering || len(r.state.list(isrList)) < len(r.state.list(replicaList)) {
+	mayJoin := func(id cluster.BrokerID) bool {
+		_, ok := k.candidate(r, id)
+		return ok
+	}
+	if r.state.recovering || slices.ContainsFunc(r.state.list(replicaList), mayJoin) {
 		k.m.schedule(r, k.since) // in the past, and the same for all, so they share a request
 	}
+}
+
+// candidate returns a follower that is outside r's ISR, and could join.
+func (k *datalessKeeper) candidate(r *replica, id cluster.BrokerID) (peer, bool) {
+	if slices.Contains(r.state.list(isrList), id) {
+		return peer{}, false
+	}
+	return k.m.joinable(r, id)
 }
 
 func (k *datalessKeeper) review(r *replica, now time.Time) {
@@ -58,8 +70,8 @@ func (k *datalessKeeper) review(r *replica, now time.Time) {
 	}
 	var joining []cluster.ISRMember
 	for _, id := range stored.list(replicaList) {
-		follower, ok := m.joinable(r, id)
-		if !ok || slices.Contains(stored.list(isrList), id) {
+		follower, ok := k.candidate(r, id)
+		if !ok {
 			continue
 		}
 		if caughtUp := later(k.since, follower.since).Add(k.CatchUp); now.Before(caughtUp) {

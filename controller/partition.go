@@ -95,7 +95,12 @@ func (p *partition) news() cluster.Partition {
 	news := *p.unpacked()
 	news.Annotated = p.extra != "" || len(p.Queued) > 0 || p.LostStorage != ""
 	for _, rep := range p.replicas {
-		if rep.offline {
+		if !rep.offline {
+			continue
+		}
+		if i := slices.Index(p.Replicas, rep.id); i >= 0 && news.Offline == nil {
+			news.Offline = p.Replicas[i : i+1 : i+1] // a broker's death then allocates nothing here
+		} else {
 			news.Offline = append(news.Offline, rep.id)
 		}
 	}

@@ -112,12 +112,13 @@ func (r *reign) stepPartition(s fsm.Situation, p *partition) {
 // each step calls for, and forgets the replicas that a move has removed.
 func (r *reign) stepReplicas(out outbox, roles map[cluster.BrokerID][]*partition, s fsm.Situation, p *partition) {
 	p.listReplicas()
+	whole := p.unpacked()
 	for i := range p.replicas {
 		rep := &p.replicas[i]
 		standing := s.Standing(rep.id)
 		facts := fsm.ReplicaFacts{
 			Doomed:    p.topic.deleting || !slices.Contains(p.Replicas, rep.id),
-			Serving:   s.Serving(p.unpacked(), rep.id),
+			Serving:   s.Serving(whole, rep.id),
 			Reachable: standing.Registered(),
 		}
 		rep.offline = !standing.Up()

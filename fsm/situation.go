@@ -141,11 +141,14 @@ func keepIDs(ids []cluster.BrokerID, ok func(cluster.BrokerID) bool) []cluster.B
 		if ok(id) {
 			continue
 		}
-		kept := append([]cluster.BrokerID(nil), ids[:i]...)
+		kept := append(make([]cluster.BrokerID, 0, len(ids)-1), ids[:i]...)
 		for _, id := range ids[i+1:] {
 			if ok(id) {
 				kept = append(kept, id)
 			}
+		}
+		if len(kept) == 0 {
+			return nil
 		}
 		return kept
 	}
