@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos ensemble long prometheus bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos ensemble long prometheus adoption bench
 
 # Every test that needs no Kafka, on real ZooKeeper and real etcd.
 test: servers
@@ -51,7 +51,7 @@ chaos: servers
 
 # The conformance suite on three-server ensembles, and on the installed etcd.
 ensemble: servers
-	@scripts/require.sh etcd etcd-server
+	@scripts/require.sh "$${REGENT_ETCD:-etcd}" etcd-server
 	go test -race -tags ensemble -count=1 -p 1 -timeout 30m -run '(Ensemble|InstalledEtcd)Conformance' ./coord/zookeeper ./coord/etcd
 
 # Drains the largest topic that can be created.
@@ -62,6 +62,10 @@ long:
 prometheus: servers
 	@scripts/require.sh prometheus prometheus
 	go test -race -tags prometheus -count=1 -run TestPrometheus ./cmd/regent
+
+# The last commit as a release, used from outside the checkout; see docs/compatibility.md.
+adoption: servers
+	go test -tags long -count=1 -v -timeout 30m ./internal/adoption
 
 # See docs/performance.md.
 bench: java
