@@ -40,7 +40,8 @@ type Config struct {
 	// Listen is the HOST:PORT for clients; port 0 picks a free one. Empty means DefaultListen.
 	Listen string
 	// Peers are the peer addresses of a cluster's members, and Member is this server's index
-	// among them. Without Peers the server stands alone and opens no peer port.
+	// among them. Without Peers the server stands alone and opens no peer port. With them it
+	// needs a process of its own, as it reads etcd's package variables at any time.
 	Peers  []string
 	Member int
 	// Flags are further etcd flags, such as "--quota-backend-bytes=1000000". A certificate turns on TLS.
@@ -59,6 +60,7 @@ type Server struct {
 }
 
 // Start returns once the server answers requests. ctx bounds only the starting.
+// It is safe for concurrent use.
 func Start(ctx context.Context, c Config) (*Server, error) {
 	cfg, err := c.etcdConfig()
 	if err != nil {
@@ -128,6 +130,8 @@ func startEtcd(cfg *embed.Config) (e *embed.Etcd, err error) {
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, err
 	}
+	etcdGlobals.RLock()
+	defer etcdGlobals.RUnlock()
 	return embed.StartEtcd(cfg)
 }
 
@@ -158,10 +162,7 @@ func (c Config) etcdConfig() (*embed.Config, error) {
 		listen.IP = net.IPv4zero
 	}
 
-	cfg := embed.NewConfig()
-	flags := flag.NewFlagSet("etcd", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	cfg.AddFlags(flags)
+	cfg, flags := newEtcdConfig()
 	cfg.Dir = c.Dir
 	cfg.EnableGRPCGateway = false
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger(c.Log))
@@ -194,6 +195,20 @@ func (c Config) etcdConfig() (*embed.Config, error) {
 	}
 	cfg.ListenClientUrls, cfg.AdvertiseClientUrls = []url.URL{client}, []url.URL{client}
 	return cfg, nil
+}
+
+// etcdGlobals guards two timeouts of etcd's peer transport. They are package variables,
+// which defining etcd's flags writes, and which a start with peers reads.
+var etcdGlobals sync.RWMutex
+
+func newEtcdConfig() (*embed.Config, *flag.FlagSet) {
+	cfg := embed.NewConfig()
+	flags := flag.NewFlagSet("etcd", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	etcdGlobals.Lock()
+	defer etcdGlobals.Unlock()
+	cfg.AddFlags(flags)
+	return cfg, flags
 }
 
 // MemberName is the etcd name of the member with this index.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -44,6 +45,19 @@ func TestDataSurvivesAStop(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, got.Kvs, 1)
 	assert.Equal(t, "v", string(got.Kvs[0].Value))
+}
+
+func TestServersStartAtOnce(t *testing.T) {
+	var starting sync.WaitGroup
+	for range 4 {
+		cfg := embedetcd.Config{Dir: t.TempDir(), Listen: anyPort}
+		starting.Go(func() {
+			if s, err := embedetcd.Start(t.Context(), cfg); assert.NoError(t, err) {
+				s.Close()
+			}
+		})
+	}
+	starting.Wait()
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
