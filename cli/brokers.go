@@ -165,7 +165,3 @@ func (a *app) brokersRemoveCommand() *cobra.Command {
 	dryRunFlag(cmd, &dryRun)
 	return cmd
 }
-
-func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
-	cmd.Flags().BoolVar(dryRun, "dry-run", false, "say what would be touched, and change nothing")
-}

@@ -11,8 +11,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -112,104 +110,6 @@ func Run(ctx context.Context, opts Options, args []string, stdin io.Reader, stdo
 	}
 	a.printError(err, fmt.Sprintf(" (see '%s --help')", cmd.CommandPath()))
 	return exitUsage
-}
-
-// failure marks an error of the work itself. Any other is one of usage.
-type failure struct{ error }
-
-func (f failure) Unwrap() error { return f.error }
-
-// usageError is wrong usage that only the command could find.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-func asUsage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return usageError{err}
-}
-
-// listError is the one kind of error that takes several lines.
-type listError struct {
-	summary string
-	items   []string
-}
-
-func (e listError) Error() string { return e.summary }
-
-// userInfo finds credentials in a URL that was given in the wrong place, and that
-// an error would otherwise repeat.
-var userInfo = regexp.MustCompile(`://\S*@`)
-
-func (a *app) printError(err error, hint string) {
-	text := strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' }), "; ")
-	// After the real cause, this only says that the retrying has ended.
-	text = strings.ReplaceAll(text, " ("+context.DeadlineExceeded.Error()+")", "")
-	a.progressf("regent: %s%s", userInfo.ReplaceAllString(text, "://...@"), hint)
-	var list listError
-	if errors.As(err, &list) {
-		for _, item := range list.items {
-			a.progressf("  %s", item)
-		}
-	}
-}
-
-// action makes work a command's body.
-func action(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		err := work(cmd.Context(), args)
-		if err == nil || errors.As(err, new(usageError)) {
-			return err
-		}
-		return failure{err}
-	}
-}
-
-var errHelpShown = errors.New("no command was given")
-
-// demandSubcommands makes a missing or mistyped subcommand wrong usage, where
-// cobra would print help and succeed.
-func demandSubcommands(cmd *cobra.Command) {
-	if !cmd.HasSubCommands() {
-		return
-	}
-	cmd.Args = cobra.ArbitraryArgs
-	cmd.SuggestionsMinimumDistance = 2
-	cmd.FParseErrWhitelist.UnknownFlags = true // they belong to the mistyped command
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			cmd.SetOut(cmd.ErrOrStderr())
-			return errors.Join(errHelpShown, cmd.Help())
-		}
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
-		}
-		return fmt.Errorf("unknown command %q", args[0])
-	}
-	for _, sub := range cmd.Commands() {
-		demandSubcommands(sub)
-	}
-}
-
-func group(use, short string, subs ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short}
-	cmd.AddCommand(subs...)
-	return cmd
-}
-
-// takes checks the number of arguments; most is -1 for any number.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return fmt.Errorf("an argument is missing: %s %s", cmd.Parent().CommandPath(), cmd.Use)
-		case most >= 0 && len(args) > most:
-			return fmt.Errorf("unexpected argument %.80q", args[most])
-		}
-		return nil
-	}
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -112,6 +112,20 @@ func (a *app) connect(ctx context.Context, store *coord.Store) (*coord.Session, 
 	return store.Connect(ctx, coord.SessionConfig{Logger: a.logger()})
 }
 
+// withSession calls work with a session on the store at u, and then closes both.
+func (a *app) withSession(ctx context.Context, u storeURL, work func(*coord.Store, *coord.Session) error) error {
+	store, err := a.open(u)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }()
+	s, err := a.connect(ctx, store)
+	if err != nil {
+		return err
+	}
+	return work(store, s)
+}
+
 // storeLost reports whether err is about reaching the store, not about a node.
 func storeLost(err error) bool {
 	return errors.Is(err, coord.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)

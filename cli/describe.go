@@ -174,7 +174,7 @@ attention, unless --all or --json is given.`, maxRows),
 	f.BoolVar(&filter.underReplicated, "under-replicated", false, "show the partitions with a replica out of sync")
 	f.BoolVar(&filter.moving, "moving", false, "show the partitions that are being reassigned")
 	f.Int32SliceVar(&filter.numbers, "partition", nil, "show the partitions with these `NUMBERS`")
-	f.BoolVar(&all, "all", false, "shorten nothing")
+	allFlag(cmd, &all)
 	return cmd
 }
 

@@ -26,46 +26,41 @@ func holdSignals(ctx context.Context) (_ context.Context, release func()) {
 
 // inScratchRoot calls work with a new root below that of u. Afterwards it removes
 // that root, and those of its parents that were made for it.
-func (a *app) inScratchRoot(ctx context.Context, u storeURL, purpose string, work func(storeURL) error) (err error) {
+func (a *app) inScratchRoot(ctx context.Context, u storeURL, purpose string, work func(storeURL) error) error {
 	top, scratch := u, u
 	top.root = "/"
 	scratch.root = path.Join(u.root, "regent-"+purpose+"-"+strings.ToLower(rand.Text()[:10]))
-	store, err := a.open(top)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = store.Close() }()
-	s, err := a.connect(ctx, store)
-	if err != nil {
-		return err
-	}
-	probe, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
-	var made []string
-	for parent := u.root; parent != "/"; parent = path.Dir(parent) {
-		if _, err := s.Get(probe, parent); errors.Is(err, coord.ErrNoNode) {
-			made = append(made, parent)
-		}
-	}
-
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+	return a.withSession(ctx, top, func(store *coord.Store, s *coord.Session) (err error) {
+		probe, cancel := context.WithTimeout(ctx, a.timeout)
 		defer cancel()
-		s, left := a.connect(ctx, store) // the first session may not have lasted
-		if left == nil {
-			left = s.DeleteTree(ctx, scratch.root)
+		var made []string
+		for parent := u.root; parent != "/"; parent = path.Dir(parent) {
+			if _, err := s.Get(probe, parent); errors.Is(err, coord.ErrNoNode) {
+				made = append(made, parent)
+			}
 		}
-		if left != nil {
-			a.progressf("regent: %v is left behind: %v", scratch, left)
-			err = errors.Join(err, errors.New("the scratch root was not removed"))
-			return
+		defer func() { err = errors.Join(err, a.removeScratch(ctx, store, scratch, made)) }()
+		if err := work(scratch); err != nil {
+			return fmt.Errorf("%s: %w", purpose, err)
 		}
-		for _, parent := range made {
-			_, _ = s.Commit(ctx, coord.Delete(parent, 0)) // refused if someone else uses it by now
-		}
-	}()
-	if err := work(scratch); err != nil {
-		return fmt.Errorf("%s: %w", purpose, err)
+		return nil
+	})
+}
+
+// removeScratch works also after ctx has ended.
+func (a *app) removeScratch(ctx context.Context, store *coord.Store, scratch storeURL, parents []string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.timeout)
+	defer cancel()
+	s, err := a.connect(ctx, store) // the first session may not have lasted
+	if err == nil {
+		err = s.DeleteTree(ctx, scratch.root)
+	}
+	if err != nil {
+		a.progressf("regent: %v is left behind: %v", scratch, err)
+		return errors.New("the scratch root was not removed")
+	}
+	for _, parent := range parents {
+		_, _ = s.Commit(ctx, coord.Delete(parent, 0)) // refused if someone else uses it by now
 	}
 	return nil
 }

@@ -28,25 +28,22 @@ func (a *app) onNode(ctx context.Context, node string, work func(context.Context
 	if err := coord.ValidatePath(node); err != nil {
 		return asUsage(err)
 	}
-	store, err := a.openStore()
+	u, err := a.storeURL()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = store.Close() }()
-	s, err := a.connect(ctx, store)
-	if err != nil {
-		return err
-	}
-	bounded, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
-	switch err := work(bounded, s, node); {
-	case errors.Is(err, coord.ErrNoNode):
-		return fmt.Errorf("there is no node %s in %v", node, store)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("not finished within --timeout %v: %w", a.timeout, err)
-	default:
-		return err
-	}
+	return a.withSession(ctx, u, func(store *coord.Store, s *coord.Session) error {
+		bounded, cancel := context.WithTimeout(ctx, a.timeout)
+		defer cancel()
+		switch err := work(bounded, s, node); {
+		case errors.Is(err, coord.ErrNoNode):
+			return fmt.Errorf("there is no node %s in %v", node, store)
+		case errors.Is(err, context.DeadlineExceeded):
+			return fmt.Errorf("not finished within --timeout %v: %w", a.timeout, err)
+		default:
+			return err
+		}
+	})
 }
 
 // descendants returns the sorted paths of all nodes below top.
