@@ -68,9 +68,3 @@ func (c *Client) ElectController(ctx context.Context) (cluster.BrokerID, cluster
 		}
 	}
 }
-
-// commit applies a transaction that is safe to repeat.
-func (c *Client) commit(ctx context.Context, ops ...coord.Op) error {
-	_, err := onStore(ctx, c, func(ctx context.Context, s *coord.Session) ([]coord.Result, error) { return s.Commit(ctx, ops...) })
-	return err
-}
