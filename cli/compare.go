@@ -27,7 +27,7 @@ const (
 // study is one run of the compare command.
 type study struct {
 	*app
-	options           compare.Options
+	options           compare.Config
 	stores, workloads []string
 	policy, dir       string
 }

@@ -51,7 +51,7 @@ func TestEveryWorkloadOnEveryStore(t *testing.T) {
 				stores[0].Store = testserver.Shared(t, testserver.Kind(kind)).Open(t)
 			}
 			// The crashed session's timeout has to outlast a slow machine's pause before the crash.
-			report, err := Run(t.Context(), Options{Stores: stores, Sizes: []int{12}, Brokers: 3, ReplicationFactor: 2, Repetitions: 1, SessionTimeout: 3 * time.Second})
+			report, err := Run(t.Context(), Config{Stores: stores, Sizes: []int{12}, Brokers: 3, ReplicationFactor: 2, Repetitions: 1, SessionTimeout: 3 * time.Second})
 			require.NoError(t, err)
 			require.Len(t, report.Results, len(Workloads()))
 			for _, r := range report.Results {
@@ -67,7 +67,7 @@ func TestEveryWorkloadOnEveryStore(t *testing.T) {
 func TestBatchSetsTheNumberOfTransactions(t *testing.T) {
 	t.Parallel()
 	transactions := func(batch int) int64 {
-		report, err := Run(t.Context(), Options{
+		report, err := Run(t.Context(), Config{
 			Stores: inMemory(t, "m"), Workloads: only("broker-loss"), Policy: Policies()[1], Sizes: []int{105}, Repetitions: 1, Batch: batch,
 		})
 		require.NoError(t, err)
@@ -79,7 +79,7 @@ func TestBatchSetsTheNumberOfTransactions(t *testing.T) {
 
 func TestDelayAndStatisticsOnVirtualTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		report, err := Run(t.Context(), Options{
+		report, err := Run(t.Context(), Config{
 			Stores: inMemory(t, "m"), Workloads: only("election", "fenced-write", "watch-delay", "expiry"), Repetitions: 2, Delay: 10 * time.Millisecond,
 		})
 		require.NoError(t, err)
@@ -100,7 +100,7 @@ func TestStoresTakeTurnsWithTheSameSeeds(t *testing.T) {
 			drawn = append(drawn, t.Rand.Int())
 			return t.Time(func() error { return nil })
 		}}
-		report, err := Run(t.Context(), Options{
+		report, err := Run(t.Context(), Config{
 			Stores: inMemory(t, "a", "b"), Workloads: []Workload{w}, Sizes: []int{1, 2}, Repetitions: 1, Seed: seed,
 			Progress: func(p Progress) {
 				order = append(order, fmt.Sprintf("%d/%d %d %s%d", p.Done, p.Total, p.Repetition, p.Store, p.Size))
@@ -153,7 +153,7 @@ func TestAWrongRunIsNeverAFastOne(t *testing.T) {
 	for workload, suffix := range map[string]string{"broker-loss": "/state", "controlled-shutdown": "/state", "fenced-write": node} {
 		stores := inMemory(t, "cheat")
 		stores[0].Store = stores[0].Store.Wrap(func(d coord.Driver) coord.Driver { return forgetful{d, suffix} })
-		report, err := Run(t.Context(), Options{Stores: stores, Workloads: only(workload), Sizes: []int{10}, Repetitions: 1})
+		report, err := Run(t.Context(), Config{Stores: stores, Workloads: only(workload), Sizes: []int{10}, Repetitions: 1})
 		require.ErrorContains(t, err, "on cheat: wrong end state", workload)
 		require.Nil(t, report)
 		requireEmpty(t, stores[0])
@@ -172,7 +172,7 @@ func TestAnInterruptedStudyKeepsItsSamplesAndLeavesNoNode(t *testing.T) {
 		}
 		return t.TimeUntil(ctx, func(string, *cluster.Partition) bool { return false }, func() error { cancel(); return nil })
 	}}
-	report, err := Run(ctx, Options{Stores: stores, Workloads: []Workload{w}, Sizes: []int{3}})
+	report, err := Run(ctx, Config{Stores: stores, Workloads: []Workload{w}, Sizes: []int{3}})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Contains(t, report.Incomplete, "w, 3 partitions on m")
 	assert.Len(t, report.Results[0].Samples, 1)
@@ -181,7 +181,7 @@ func TestAnInterruptedStudyKeepsItsSamplesAndLeavesNoNode(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	idle := Workload{Name: "idle", Run: func(context.Context, *Trial) error { return nil }}
-	for cause, o := range map[string]Options{
+	for cause, o := range map[string]Config{
 		"a store is missing":          {Stores: []Store{{Name: "m"}}},
 		`store "a" is given twice`:    {Stores: inMemory(t, "a", "a")},
 		"a store has no name":         {Stores: inMemory(t, "")},

@@ -27,7 +27,7 @@ func Example() {
 		return []cluster.BrokerID{1, 2, 3, 4, 5}
 	}}
 
-	report, err := compare.Run(context.Background(), compare.Options{
+	report, err := compare.Run(context.Background(), compare.Config{
 		Stores:    []compare.Store{{Name: "memory", Store: store}},
 		Workloads: []compare.Workload{twoDie}, Policy: lowestLeads, Sizes: []int{20}, Repetitions: 2,
 	})

@@ -165,7 +165,7 @@ func expiry(ctx context.Context, t *Trial) error {
 	if err != nil {
 		return err
 	}
-	holder, err := t.Store.Connect(ctx, coord.SessionConfig{Timeout: t.opts.SessionTimeout})
+	holder, err := t.Store.Connect(ctx, coord.SessionConfig{Timeout: t.cfg.SessionTimeout})
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type Report struct {
 	about map[string]string
 }
 
-// Settings are the [Options] that repeat a study, with the defaults filled in.
+// Settings are the fields of [Config] that repeat a study, with the defaults filled in.
 type Settings struct {
 	Workloads         []string      `json:"workloads"`
 	Sizes             []int         `json:"sizes"`
@@ -77,7 +77,7 @@ type Result struct {
 	Samples []Sample `json:"samples"`
 }
 
-func newReport(o Options) *Report {
+func newReport(o Config) *Report {
 	r := &Report{Started: time.Now().UTC().Truncate(time.Second), Program: "unknown", Hardware: measure.Hardware(), about: map[string]string{}, Settings: Settings{
 		Sizes: slices.Clone(o.Sizes), Brokers: o.Brokers, ReplicationFactor: o.ReplicationFactor, Repetitions: o.Repetitions,
 		Seed: o.Seed, Policy: o.Policy.Name, Batch: o.Batch, Delay: o.Delay, SessionTimeout: o.SessionTimeout,

@@ -25,7 +25,7 @@ const (
 //
 // It stops at the first run that fails. If any had finished by then, it returns their
 // report along with the error.
-func Run(ctx context.Context, o Options) (*Report, error) {
+func Run(ctx context.Context, o Config) (*Report, error) {
 	if len(o.Stores) == 0 || slices.ContainsFunc(o.Stores, func(s Store) bool { return s.Store == nil }) {
 		return nil, errors.New("a store is missing")
 	}
@@ -68,7 +68,7 @@ func describe(ctx context.Context, store Store, timeout time.Duration) (StoreInf
 
 // runAll goes through every case once for each repetition, with another store first each
 // time, so that neither a drift of the machine nor the order favours one.
-func runAll(ctx context.Context, o Options, report *Report) error {
+func runAll(ctx context.Context, o Config, report *Report) error {
 	type task struct {
 		Workload
 		size, result int
@@ -93,7 +93,7 @@ func runAll(ctx context.Context, o Options, report *Report) error {
 				i := (turn + repetition) % len(o.Stores)
 				at.Workload, at.Size, at.Store, at.Repetition = task.Name, task.size, o.Stores[i].Name, repetition
 				o.Progress(at)
-				t := &Trial{Size: task.size, Rand: seeded(o.Seed, task.Name, task.size, repetition), opts: o, repetition: repetition}
+				t := &Trial{Size: task.size, Rand: seeded(o.Seed, task.Name, task.size, repetition), cfg: o, repetition: repetition}
 				if err := t.run(ctx, o.Stores[i].Store, task.Workload); err != nil {
 					return fmt.Errorf("%s on %s: %w", title(task.Name, task.size), at.Store, err)
 				}
@@ -126,7 +126,7 @@ func (t *Trial) run(ctx context.Context, store *coord.Store, w Workload) (err er
 	if err != nil {
 		return err
 	}
-	t.meter.delay = t.opts.Delay
+	t.meter.delay = t.cfg.Delay
 	t.Store = scratch.Wrap(func(d coord.Driver) coord.Driver { return meteredDriver{d, &t.meter} })
 	defer func() {
 		if t.cluster != nil {
@@ -138,7 +138,7 @@ func (t *Trial) run(ctx context.Context, store *coord.Store, w Workload) (err er
 		}
 	}()
 
-	ctx, cancel := context.WithTimeout(ctx, t.opts.Patience)
+	ctx, cancel := context.WithTimeout(ctx, t.cfg.Patience)
 	defer cancel()
 	switch err := w.Run(ctx, t); {
 	case err != nil:

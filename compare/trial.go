@@ -43,7 +43,7 @@ type Trial struct {
 	// Rand gives the same numbers on every store.
 	Rand *rand.Rand
 
-	opts       Options
+	cfg        Config
 	repetition int
 	meter      meter
 	line       measure.Line
@@ -97,7 +97,7 @@ func (t *Trial) Cluster(ctx context.Context) (*regenttest.Cluster, error) {
 
 // startEmpty starts the cluster, and returns the topics that it is to have.
 func (t *Trial) startEmpty(ctx context.Context) (topics []cluster.Topic, err error) {
-	o := t.opts
+	o := t.cfg
 	t.cluster, err = regenttest.New(ctx, regenttest.Config{
 		Store: t.Store, Brokers: o.Brokers, Controllers: 2, TCP: true, Patience: o.Patience, Logger: o.Logger,
 		Handler: func(cluster.BrokerID) broker.Handler { return broker.Dataless{} },
@@ -143,7 +143,7 @@ func (t *Trial) topics() []cluster.Topic { return t.cluster.Node(t.brokers()[0])
 
 // TimeUntil takes one sample on the trial's cluster: from the call of trigger until every
 // broker but the dying ones has heard, of each partition, a state for which reached is true.
-// It then checks that the store has such states too. Reached is called from many goroutines,
+// It then checks that the store has such states too. The function is called from many goroutines,
 // for each partition in each message, and must be quick.
 func (t *Trial) TimeUntil(ctx context.Context, reached func(topic string, p *cluster.Partition) bool, trigger func() error, dying ...cluster.BrokerID) error {
 	if t.cluster == nil || len(t.brokers(dying...)) == 0 {

@@ -16,7 +16,7 @@ const hostile = "=1+1,\"<script>\x1b\n"
 
 // sampleReport has six runs of 1 to 6 ms on one store, and of twice that on another.
 func sampleReport() *Report {
-	r := newReport(Options{Workloads: []Workload{{Name: "w" + hostile, About: hostile}}, Policy: Policy{Name: hostile}, Seed: 1<<64 - 1}.withDefaults())
+	r := newReport(Config{Workloads: []Workload{{Name: "w" + hostile, About: hostile}}, Policy: Policy{Name: hostile}, Seed: 1<<64 - 1}.withDefaults())
 	r.Command, r.Incomplete = hostile, hostile
 	for i, name := range []string{"plain", hostile} {
 		r.Stores = append(r.Stores, StoreInfo{Name: name, Server: name})

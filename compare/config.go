@@ -29,8 +29,8 @@ type Store struct {
 	Store *coord.Store
 }
 
-// Options describes a study. Only Stores is required.
-type Options struct {
+// Config describes a study. Only Stores is required.
+type Config struct {
 	// Stores are reported in this order, with times as ratios to the first's.
 	Stores []Store
 	// Workloads defaults to [Workloads].
@@ -78,7 +78,7 @@ const (
 	maxRepetitions = 100_000
 )
 
-func (o Options) withDefaults() Options {
+func (o Config) withDefaults() Config {
 	if len(o.Workloads) == 0 {
 		o.Workloads = Workloads()
 	}
@@ -100,7 +100,7 @@ func (o Options) withDefaults() Options {
 
 // Validate names the first option that is out of range. It leaves Stores to [Run], so it
 // can be called before any is opened.
-func (o Options) Validate() error {
+func (o Config) Validate() error {
 	o = o.withDefaults()
 	switch {
 	case slices.Min(o.Sizes) < 1 || slices.Max(o.Sizes) > maxSize:
