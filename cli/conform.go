@@ -40,11 +40,11 @@ func (a *app) conform(ctx context.Context, u storeURL) error {
 	defer func() { _ = store.Close() }()
 	a.progressf("Checking %v.", u)
 	done := 0
-	report, err := conformance.CheckStore(ctx, store, func(conformance.Result) {
+	report, err := conformance.CheckStore(ctx, store, conformance.CheckConfig{Progress: func(conformance.Result) {
 		if done++; done%brief == 0 {
 			a.progressf("%d checks so far.", done)
 		}
-	})
+	}})
 	if err != nil {
 		return err
 	}

@@ -59,21 +59,28 @@ func Verify(ctx context.Context, h Harness, rules ...int) (Report, error) {
 	})
 }
 
+// CheckConfig adjusts [CheckStore]. The zero value works.
+type CheckConfig struct {
+	// Progress, if set, is called with each result as it comes, one call at a time.
+	Progress func(Result)
+	// Seed and Artifacts are as in [Harness].
+	Seed      int
+	Artifacts string
+}
+
 // CheckStore runs the checks that inject no fault, so its best verdict is [Incomplete]. It writes
 // only inside a new scratch root, which it removes, also when ctx ends early. The store stays open.
-//
-// Progress, if not nil, is called with each result as it comes, one call at a time. An error
-// means that the run could not start, finish or clean up.
-func CheckStore(ctx context.Context, store *coord.Store, progress func(Result)) (Report, error) {
-	s := &suite{harmless: true}
+// An error means that the run could not start, finish or clean up.
+func CheckStore(ctx context.Context, store *coord.Store, cfg CheckConfig) (Report, error) {
+	s := &suite{Harness: Harness{Seed: cfg.Seed, Artifacts: cfg.Artifacts}, harmless: true}
 	s.Open = func(r Route) (*coord.Store, error) { return store.Sub(r.Root) }
 	var mu sync.Mutex
 	report, err := s.run(ctx, func(_ check, run func() Result) Result {
 		result := run()
-		if progress != nil {
+		if cfg.Progress != nil {
 			mu.Lock()
 			defer mu.Unlock()
-			progress(result)
+			cfg.Progress(result)
 		}
 		return result
 	})

@@ -119,7 +119,9 @@ func inUse(t *testing.T, f func(*testing.T, *coord.Store)) {
 func TestCheckStoreLeavesNothingBehind(t *testing.T) {
 	inUse(t, func(t *testing.T, store *coord.Store) {
 		var told []conformance.Result
-		report, err := conformance.CheckStore(t.Context(), store, func(r conformance.Result) { told = append(told, r) })
+		report, err := conformance.CheckStore(t.Context(), store, conformance.CheckConfig{
+			Seed: 7, Progress: func(r conformance.Result) { told = append(told, r) },
+		})
 		require.NoError(t, err)
 		assert.Equal(t, conformance.Incomplete, report.Verdict)
 		assert.Greater(t, report.Count(conformance.Passed), report.Count(conformance.NotRun))
@@ -127,7 +129,7 @@ func TestCheckStoreLeavesNothingBehind(t *testing.T) {
 
 		text, err := json.Marshal(report)
 		require.NoError(t, err)
-		assert.Contains(t, string(text), `{"setup":"memory at memory://","verdict":"incomplete"`)
+		assert.Contains(t, string(text), `{"setup":"memory at memory://","verdict":"incomplete","seed":7,`)
 		assert.Contains(t, string(text), `"check":"lost reply","status":"not run","reason":"needs fault injection"`)
 	})
 }
@@ -136,11 +138,11 @@ func TestCheckStoreCleansUpWhenInterrupted(t *testing.T) {
 	inUse(t, func(t *testing.T, store *coord.Store) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		report, err := conformance.CheckStore(ctx, store, func(r conformance.Result) {
+		report, err := conformance.CheckStore(ctx, store, conformance.CheckConfig{Progress: func(r conformance.Result) {
 			if r.Status == conformance.Passed {
 				cancel()
 			}
-		})
+		}})
 		require.ErrorIs(t, err, context.Canceled)
 		assert.Empty(t, failures(report))
 	})
@@ -150,7 +152,7 @@ func TestCheckStoreReportsAnUnreachableStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := memory.NewServer()
 		server.Stop()
-		_, err := conformance.CheckStore(t.Context(), server.Store(), nil)
+		_, err := conformance.CheckStore(t.Context(), server.Store(), conformance.CheckConfig{})
 		require.ErrorIs(t, err, coord.ErrUnavailable)
 	})
 }
