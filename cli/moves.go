@@ -64,7 +64,7 @@ func (a *app) reassignListCommand() *cobra.Command {
 		Example: "  regent reassign list",
 		Args:    takes(0, 0),
 		RunE: a.clientAction(func(ctx context.Context, c *client.Client, _ []string) error {
-			moves, err := c.Reassignments(ctx)
+			moves, err := c.Moves(ctx)
 			if err != nil {
 				return err
 			}

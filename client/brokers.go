@@ -25,7 +25,7 @@ func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Desc
 // StopCheck says what stopping a broker would cost.
 type StopCheck struct {
 	Broker cluster.BrokerID `json:"broker"`
-	// Safe is true if both lists are empty.
+	// Safe is true if Stranded and Unreadable are both empty.
 	Safe bool `json:"safe"`
 	// Stranded lists the partitions that would be left without a leader.
 	Stranded []cluster.TopicPartition `json:"stranded"`

@@ -25,7 +25,8 @@ import (
 	"github.com/regent/regent/internal/kafkawire"
 )
 
-// ErrNoCluster means that no node has ever started on the store's root.
+// ErrNoCluster means that no node has ever started on the store's root, which is
+// often a mistyped one.
 var ErrNoCluster = errors.New("no cluster")
 
 // Config adjusts a client. The zero value works.
@@ -98,7 +99,7 @@ func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, erro
 	return c, nil
 }
 
-// Close ends the client's session.
+// Close ends the client's session, and leaves the store open.
 func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()

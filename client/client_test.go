@@ -155,6 +155,9 @@ func TestElections(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []cluster.PartitionResult{{TopicPartition: tp(0)}}, results)
 
+	_, err = r.ElectLeaders(ctx, cluster.UncleanElection)
+	require.ErrorIs(t, err, cluster.ErrInvalidRequest)
+
 	_, epoch, err := r.ElectController(ctx)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, epoch)

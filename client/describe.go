@@ -49,7 +49,7 @@ type Topic struct {
 	Unreadable bool `json:"unreadable,omitempty"`
 }
 
-// Offline reports whether p has no live leader.
+// Offline reports whether p, a partition of a [Description], has no live leader.
 func Offline(p *cluster.Partition) bool {
 	return p.Leader < 0 || slices.Contains(p.Offline, p.Leader)
 }
@@ -66,7 +66,8 @@ func UnderReplicated(p *cluster.Partition) bool {
 	return inSync < len(p.Replicas)-len(p.Adding)
 }
 
-// Moving reports whether p has a move that is running or queued.
+// Moving reports whether p has a move that is running or queued. The method
+// [cluster.Assignment.Moving] knows only of a running one.
 func Moving(p *cluster.Partition) bool { return p.Moving() || fsm.Waiting(p) }
 
 // Description is the cluster as the store holds it. It is read in several steps,
@@ -87,6 +88,7 @@ type Description struct {
 }
 
 // Describe reads the cluster with the named topics, or with all if none is named.
+// If a named one is missing, it fails with [cluster.ErrUnknownTopicOrPartition].
 func (c *Client) Describe(ctx context.Context, topics ...string) (*Description, error) {
 	for _, name := range topics {
 		if err := cluster.ValidateTopicName(name); err != nil {

@@ -11,9 +11,13 @@ import (
 )
 
 // ElectLeaders runs an election for the given partitions, each of which gets a
-// result, or for all that need one if none is given.
+// result. With none given, a preferred election is for all that need one, and an
+// unclean one is refused: an empty list must not put the whole cluster's data at risk.
 func (c *Client) ElectLeaders(ctx context.Context, kind cluster.ElectionKind, partitions ...cluster.TopicPartition) ([]cluster.PartitionResult, error) {
 	if len(partitions) == 0 {
+		if kind == cluster.UncleanElection {
+			return nil, cluster.ErrInvalidRequest.Errorf("an unclean election must name its partitions")
+		}
 		partitions = nil
 	}
 	resp, repeated, err := ask(ctx, c, &cluster.ElectLeadersRequest{Kind: kind, Partitions: partitions})

@@ -15,7 +15,7 @@ type Pace struct {
 	// MaxMoves, if above 0, bounds how many of the plan's moves run at once. It
 	// implies Wait.
 	MaxMoves int
-	// Wait returns only when every move has finished.
+	// Wait makes the call return only when every move has finished.
 	Wait bool
 	// Progress, if set, is called whenever the counts change.
 	Progress func(Progress)
@@ -119,8 +119,8 @@ func (c *Client) stillRunning(ctx context.Context, moves []cluster.Move) (runnin
 	return running, err
 }
 
-// Reassignments lists the moves that are running or queued.
-func (c *Client) Reassignments(ctx context.Context) ([]MoveStatus, error) {
+// Moves lists the moves that are running or queued.
+func (c *Client) Moves(ctx context.Context) ([]MoveStatus, error) {
 	d, err := c.Describe(ctx)
 	if err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func TestPacedDrainAndUndo(t *testing.T) {
 	r.held.Store(true)
 	var last client.Progress
 	changes, err := r.Reassign(ctx, plan, client.Pace{MaxMoves: 2, Progress: func(p client.Progress) {
-		moving, err := r.Reassignments(ctx)
+		moving, err := r.Moves(ctx)
 		require.NoError(t, err)
 		if r.held.Swap(false) {
 			assert.Len(t, moving, 2)

@@ -32,8 +32,9 @@ func (c *Client) Route(ctx context.Context, tp cluster.TopicPartition) (Route, e
 	return table.route(tp)
 }
 
-// Partitions returns how many partitions a topic has, from the same cache as Route.
-func (c *Client) Partitions(ctx context.Context, topic string) (int, error) {
+// PartitionCount returns how many partitions a topic has, from the same cache as
+// [Client.Route].
+func (c *Client) PartitionCount(ctx context.Context, topic string) (int, error) {
 	table, err := c.table(ctx, topic, func(*routeTable) bool { return true })
 	if err != nil {
 		return 0, err

@@ -35,7 +35,7 @@ func TestRoutesAreCachedAndFollowTheLeader(t *testing.T) {
 	again, err := c.Route(ctx, tp(0))
 	require.NoError(t, err)
 	assert.Equal(t, first, again)
-	n, err := c.Partitions(ctx, "t")
+	n, err := c.PartitionCount(ctx, "t")
 	require.NoError(t, err)
 	assert.Equal(t, 2, n)
 	assert.NotNil(t, r.intercept.Swap(nil), "a node was asked again")

@@ -24,7 +24,7 @@ type Status struct {
 	Report   cluster.Report `json:"report"`
 }
 
-// Status sums up the cluster.
+// Status sums up the cluster. It reads every partition, as [Client.Describe] does.
 func (c *Client) Status(ctx context.Context) (*Status, error) {
 	d, err := c.Describe(ctx)
 	if err != nil {

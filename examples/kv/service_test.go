@@ -215,7 +215,7 @@ func TestTheLastInSyncReplicaDoesNotLeadFromAnEmptyDisk(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.Contains(t, r.ask(1, "GET", "k", ""), "503 ")
 
-		_, err := r.Client.Cluster.ElectLeaders(r.ctx, cluster.UncleanElection)
+		_, err := r.Client.Cluster.ElectLeaders(r.ctx, cluster.UncleanElection, PartitionOf("k"))
 		r.must(err, r.AwaitSettled(r.ctx))
 		require.Equal(t, "200 v", r.ask(2, "GET", "k", ""))
 	})
