@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -27,12 +28,22 @@ type StoreConfig struct {
 	Root string
 	// TLS is nil for plaintext.
 	TLS *tls.Config
-	// User and Password are both set or both empty.
-	User, Password string
-	Logger         hclog.Logger
+	// Username and Password are both set or both empty.
+	Username, Password string
+	// Logger follows --log-level, and is never nil.
+	Logger hclog.Logger
 }
 
-// Opener opens one kind of store. It should not wait for the servers.
+// String gives the servers and the root, and no credentials.
+func (c StoreConfig) String() string {
+	return strings.Join(c.Servers, ",") + strings.TrimSuffix(c.Root, "/")
+}
+
+// GoString keeps the password out of %#v.
+func (c StoreConfig) GoString() string { return fmt.Sprintf("cli.StoreConfig(%q)", c.String()) }
+
+// Opener opens one kind of store, which the command closes. It should not wait for
+// the servers, and one command may call it several times.
 type Opener func(StoreConfig) (*coord.Store, error)
 
 // EmbeddedConfig describes a store to run inside this process.
@@ -60,8 +71,8 @@ type Embedded struct {
 type Options struct {
 	// Stores maps each URL scheme to its backend. A URL without a scheme means "zk".
 	Stores map[string]Opener
-	// Embed, if set, serves "store serve", and "demo" without --store. Its context
-	// bounds only the starting.
+	// Embed, if set, starts the store of "store serve", of "demo" without --store and
+	// of "compare --store embedded". Its context bounds only the starting.
 	Embed func(context.Context, EmbeddedConfig) (Embedded, error)
 }
 
@@ -82,7 +93,8 @@ func Main(opts Options) {
 }
 
 // Run runs one command until it is done or ctx ends. It returns the exit code:
-// 0 for success, 1 for failure and 2 for wrong usage.
+// 0 for success, 1 for failure and 2 for wrong usage. args leaves out the program's
+// name. As with [Main], the REGENT_ variables of the environment stand in for flags.
 func Run(ctx context.Context, opts Options, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{opts: opts, stdin: stdin, out: newPrinter(stdout), stderr: stderr}
 	root := a.rootCommand()

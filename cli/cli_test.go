@@ -134,7 +134,8 @@ func TestSecretsReachOnlyTheBackend(t *testing.T) {
 	t.Setenv("REGENT_STORE_USER", "you")
 	t.Setenv("REGENT_STORE_PASSWORD", "hunter2")
 	sh.ok("store", "ls")
-	assert.Equal(t, []string{"me", "hunter2 ", "you", "hunter2"}, []string{sh.opened[0].User, sh.opened[0].Password, sh.opened[1].User, sh.opened[1].Password})
+	assert.Equal(t, []string{"me", "hunter2 ", "you", "hunter2"}, []string{sh.opened[0].Username, sh.opened[0].Password, sh.opened[1].Username, sh.opened[1].Password})
+	assert.Equal(t, `local/root cli.StoreConfig("local/root")`, fmt.Sprintf("%+v %#[1]v", sh.opened[0]))
 
 	for line, code := range map[string]int{
 		"status --log-level debug":             exitFailure,

@@ -95,7 +95,7 @@ func (a *app) open(u storeURL) (*coord.Store, error) {
 		schemes := slices.Sorted(maps.Keys(a.opts.Stores))
 		return nil, usagef("unknown kind of store %.40q: the URL must start with %s://", u.scheme, strings.Join(schemes, ":// or "))
 	}
-	cfg := StoreConfig{Servers: u.servers, Root: u.root, User: a.store.user, Logger: a.logger()}
+	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: a.store.user, Logger: a.logger()}
 	var err error
 	if cfg.Password, err = a.store.password(); err != nil {
 		return nil, err

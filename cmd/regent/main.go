@@ -19,11 +19,11 @@ func options() cli.Options {
 }
 
 func openZooKeeper(c cli.StoreConfig) (*coord.Store, error) {
-	return zookeeper.Open(zookeeper.Config{Servers: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.User, Password: c.Password, Logger: c.Logger})
+	return zookeeper.Open(zookeeper.Config{Servers: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.Username, Password: c.Password, Logger: c.Logger})
 }
 
 func openEtcd(c cli.StoreConfig) (*coord.Store, error) {
-	return etcd.Open(etcd.Config{Endpoints: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.User, Password: c.Password, Logger: c.Logger})
+	return etcd.Open(etcd.Config{Endpoints: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.Username, Password: c.Password, Logger: c.Logger})
 }
 
 func embedEtcd(ctx context.Context, c cli.EmbeddedConfig) (cli.Embedded, error) {
