@@ -22,8 +22,8 @@ const maxTokenDeletes = 16
 // child of Tokens, which is named for the epoch, and the fence checks that too.
 // Others, such as Kafka's controller, may advance the node without the token.
 type Counter struct {
-	Path   string
-	Tokens string
+	Path   string // of the node that holds the epoch
+	Tokens string // the path of a folder that only this counter uses
 }
 
 // Read returns the latest epoch, or 0 if there has been none. A counter that

@@ -13,6 +13,9 @@ import (
 //
 // A driver and its connections must be safe for concurrent use, and every
 // method that takes a context must return soon after the context ends.
+//
+// Driver and Conn will gain no methods, so a backend keeps compiling. Whatever is
+// added comes as a field of [SessionConfig] or [ConnInfo] that may be left zero.
 type Driver interface {
 	// Dial opens a new session at the store. The context bounds only the
 	// dialing. An error that matches [ErrDenied], [ErrNoSpace] or [ErrInvalid]
@@ -26,7 +29,7 @@ type Driver interface {
 	Close() error
 }
 
-// SessionConfig configures a session. A [Driver] gets it with both fields set.
+// SessionConfig configures a session. A [Driver] gets it with the defaults filled in.
 type SessionConfig struct {
 	// Timeout is how long the store keeps the session without hearing from
 	// it. The store may grant another. The default is 18 seconds.

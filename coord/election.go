@@ -34,7 +34,7 @@ type Election struct {
 	Judge func(claim []byte) Verdict
 	// Report, if set, is told what keeps the election from being held, such as
 	// a foreign claim or a counter that holds garbage, and nil when that has
-	// cleared. Campaign calls it on each change.
+	// cleared. [Election.Campaign] calls it on each change.
 	Report func(error)
 	// Logger is silent by default.
 	Logger hclog.Logger

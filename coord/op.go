@@ -18,7 +18,8 @@ const (
 
 func (k OpKind) String() string { return enumName(int(k), "create", "set", "delete", "check") }
 
-// Op is one step of a transaction. It sees the effect of the steps before it.
+// Op is one step of a transaction, as made by [Create], [Set], [Delete] and
+// [Check]. It sees the effect of the steps before it.
 type Op struct {
 	Kind    OpKind
 	Path    string
@@ -78,7 +79,7 @@ type Result struct {
 }
 
 // Limits bound one transaction. An operation counts as the bytes of its path
-// and its data, plus OpBytes.
+// and its data, plus OpBytes. [Limits.Fit] cuts a list of operations to them.
 type Limits struct {
 	MaxOps   int // operations; at least 32
 	MaxBytes int // all operations together; at least 256 KiB

@@ -29,7 +29,7 @@ type family struct {
 	sessions map[*Session]*Store
 }
 
-// NewStore returns a store on a backend's driver, which it closes in the end.
+// NewStore returns a store on a backend's driver. Closing the store closes the driver.
 func NewStore(d Driver) *Store {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Store{driver: d, ctx: ctx, cancel: cancel, family: &family{sessions: map[*Session]*Store{}}}

@@ -10,7 +10,8 @@
 // test. With the default store and transport, a cluster runs under
 // testing/synctest, where timeouts take no time.
 //
-// The author of a backend runs the controller on it with [Run].
+// The author of a backend runs the controller on it with [Run]. [Simulate]
+// runs a cluster, with a service's handler if one is given, under random faults.
 //
 // Goroutines cannot be stopped, so a node is paused or killed by holding or
 // refusing all that passes between it and the store, other nodes and its

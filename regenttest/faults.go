@@ -52,7 +52,7 @@ func (c *Cluster) SetOutage(o Outage) { c.world.SetOutage(fault.Outage(o)) }
 // Fate is what becomes of a transaction.
 type Fate int
 
-// The fates. After any but the first, the outcome is unknown to the node.
+// The fates. After any but Deliver, the outcome is unknown to the node.
 const (
 	// Deliver does no harm.
 	Deliver = Fate(fault.Deliver)

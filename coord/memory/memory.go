@@ -14,7 +14,8 @@ import (
 	"github.com/regent/regent/coord"
 )
 
-// New returns an empty store of its own.
+// New returns an empty store on a server of its own. To break the server, use
+// [NewServer].
 func New() *coord.Store { return NewServer().Store() }
 
 // Server holds the nodes and sessions, and has the hooks that break it. It is
