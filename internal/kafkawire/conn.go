@@ -56,8 +56,6 @@ func (c *conn) Close() error { return closeOnce(c.socket) }
 type call struct {
 	*conn
 	ctx context.Context
-	// sizeHint spares a large request the copies of a growing buffer.
-	sizeHint int
 }
 
 func (c *conn) Call(ctx context.Context, req cluster.Request) (cluster.Response, error) {
@@ -146,7 +144,7 @@ func (c *call) fail(req kmsg.Request, err error) error {
 func (c *call) transfer(req kmsg.Request, resp kmsg.Response) error {
 	c.correlation++
 	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
-	if _, err := c.stream.Write(formatter.AppendRequest(make([]byte, 0, 512+c.sizeHint), req, c.correlation)); err != nil {
+	if _, err := c.stream.Write(formatter.AppendRequest(make([]byte, 0, 512), req, c.correlation)); err != nil {
 		return err
 	}
 	f := openFrame(c.in)

@@ -22,21 +22,11 @@ func (x *exchange) control(controller, epoch int32, brokerEpoch int64, kraft boo
 	}
 }
 
-// estimate returns about the encoded size of topics, going by each one's first partition.
-func estimate(topics []cluster.Topic) (bytes int) {
-	for _, t := range topics {
-		if bytes += len(t.Name) + 32; len(t.Partitions) > 0 {
-			bytes += len(t.Partitions) * (36 + 8*len(t.Partitions[0].Replicas))
-		}
+func (x *exchange) sortedTopics() []cluster.Topic {
+	for _, t := range x.topics {
+		sortPartitions(t.Partitions)
 	}
-	return bytes
-}
-
-// topicFrom completes a topic of one of the controller's updates.
-func (x *exchange) topicFrom(name string, id cluster.TopicID, partitions []cluster.Partition, tags *kmsg.Tags) cluster.Topic {
-	x.refuse(invalid(readPartitionExtras(tags, partitions)))
-	sortPartitions(partitions)
-	return cluster.Topic{Name: name, ID: id, Partitions: partitions}
+	return x.topics
 }
 
 func stateFrom(leader, leaderEpoch, partitionEpoch, controllerEpoch int32, isr []int32, recovery int8) cluster.PartitionState {
@@ -60,26 +50,8 @@ func (c *call) leaderAndISR(req *cluster.LeaderAndISRRequest) (cluster.Response,
 		Version: 7, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
 	}
 	setFlag(&out.UnknownTags, tagComplete, req.Complete)
-	out.TopicStates = convert(req.Topics, func(t *cluster.Topic) kmsg.LeaderAndISRRequestTopicState {
-		topic := kmsg.LeaderAndISRRequestTopicState{Topic: t.Name, TopicID: t.ID}
-		setPartitionExtras(&topic.UnknownTags, t.Partitions, roleExtras)
-		topic.PartitionStates = convert(t.Partitions, func(p *cluster.Partition) kmsg.LeaderAndISRRequestTopicPartition {
-			return kmsg.LeaderAndISRRequestTopicPartition{
-				Partition: int32(p.ID), ControllerEpoch: int32(p.ControllerEpoch), Leader: int32(p.Leader), LeaderEpoch: int32(p.LeaderEpoch),
-				ISR: wireIDs(p.ISR), ZKVersion: int32(p.PartitionEpoch), LeaderRecoveryState: recoveryState(p.Recovering),
-				Replicas: wireIDs(p.Replicas), AddingReplicas: wireIDs(p.Adding), RemovingReplicas: wireIDs(p.Removing),
-				// IsNew lets a Kafka broker with a failed disk start an empty log. A
-				// move does not set it: the recipient may be an old replica, whose
-				// data is on that disk.
-				IsNew: p.LeaderEpoch == 0,
-			}
-		})
-		return topic
-	})
-	c.sizeHint = estimate(req.Topics)
-
 	var in kmsg.LeaderAndISRResponse
-	if err := c.roundTrip(out, &in); err != nil || in.ErrorCode != 0 {
+	if err := c.roundTrip(withStates{out, req.Topics}, &in); err != nil || in.ErrorCode != 0 {
 		return nil, first(err, cluster.Code(in.ErrorCode))
 	}
 	names := make(map[cluster.TopicID]string, len(req.Topics))
@@ -89,7 +61,8 @@ func (c *call) leaderAndISR(req *cluster.LeaderAndISRRequest) (cluster.Response,
 	resp := &cluster.LeaderAndISRResponse{}
 	for _, t := range in.Topics {
 		name := textTag(&t.UnknownTags, tagTopicName, names[t.TopicID])
-		for _, p := range t.Partitions {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
 			if err := entryError(&p.UnknownTags, p.ErrorCode); err != nil {
 				resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: partitionOf(name, p.Partition), Err: err})
 			}
@@ -103,27 +76,18 @@ func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response 
 		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
 		Complete: flag(&in.UnknownTags, tagComplete),
 	}
-	// The reply is laid out first, so that the decoded request can be freed while the server works.
-	replies := make([]kmsg.LeaderAndISRResponseTopic, 0, len(in.TopicStates))
-	req.Topics = convert(in.TopicStates, func(t *kmsg.LeaderAndISRRequestTopicState) cluster.Topic {
-		reply := kmsg.LeaderAndISRResponseTopic{TopicID: t.TopicID}
-		if x.regent && cluster.TopicID(t.TopicID).IsZero() {
-			reply.UnknownTags.Set(tagTopicName, []byte(t.Topic))
+	// The reply is laid out first, since it keeps the sender's order.
+	replies := convert(x.topics, func(t *cluster.Topic) kmsg.LeaderAndISRResponseTopic {
+		reply := kmsg.LeaderAndISRResponseTopic{TopicID: t.ID}
+		if x.regent && t.ID.IsZero() {
+			reply.UnknownTags.Set(tagTopicName, []byte(t.Name))
 		}
-		reply.Partitions = convert(t.PartitionStates, func(p *kmsg.LeaderAndISRRequestTopicPartition) kmsg.LeaderAndISRResponseTopicPartition {
-			return kmsg.LeaderAndISRResponseTopicPartition{Topic: t.Topic, Partition: p.Partition}
+		reply.Partitions = convert(t.Partitions, func(p *cluster.Partition) kmsg.LeaderAndISRResponseTopicPartition {
+			return kmsg.LeaderAndISRResponseTopicPartition{Topic: t.Name, Partition: int32(p.ID)}
 		})
-		replies = append(replies, reply)
-		partitions := convert(t.PartitionStates, func(p *kmsg.LeaderAndISRRequestTopicPartition) cluster.Partition {
-			return cluster.Partition{
-				ID:             cluster.PartitionID(p.Partition),
-				Assignment:     cluster.Assignment{Replicas: brokerIDs(p.Replicas), Adding: brokerIDs(p.AddingReplicas), Removing: brokerIDs(p.RemovingReplicas)},
-				PartitionState: stateFrom(p.Leader, p.LeaderEpoch, p.ZKVersion, p.ControllerEpoch, p.ISR, p.LeaderRecoveryState),
-			}
-		})
-		return x.topicFrom(t.Topic, t.TopicID, partitions, &t.UnknownTags)
+		return reply
 	})
-	*in = kmsg.LeaderAndISRRequest{Version: in.Version}
+	req.Topics = x.sortedTopics()
 
 	errs := refusalsByPartition(ask(x, req).Refused)
 	out := &kmsg.LeaderAndISRResponse{ErrorCode: codeOf(x.err)}
@@ -158,21 +122,8 @@ func (c *call) updateMetadata(req *cluster.UpdateMetadataRequest) (cluster.Respo
 		})
 		return broker
 	})
-	out.TopicStates = convert(req.Topics, func(t *cluster.Topic) kmsg.UpdateMetadataRequestTopicState {
-		topic := kmsg.UpdateMetadataRequestTopicState{Topic: t.Name, TopicID: t.ID}
-		setPartitionExtras(&topic.UnknownTags, t.Partitions, metadataExtras)
-		topic.PartitionStates = convert(t.Partitions, func(p *cluster.Partition) kmsg.UpdateMetadataRequestTopicPartition {
-			return kmsg.UpdateMetadataRequestTopicPartition{
-				Partition: int32(p.ID), ControllerEpoch: int32(p.ControllerEpoch), Leader: int32(p.Leader), LeaderEpoch: int32(p.LeaderEpoch),
-				ISR: wireIDs(p.ISR), ZKVersion: int32(p.PartitionEpoch), Replicas: wireIDs(p.Replicas), OfflineReplicas: wireIDs(p.Offline),
-			}
-		})
-		return topic
-	})
-	c.sizeHint = estimate(req.Topics) + 256*len(req.Brokers)
-
 	var in kmsg.UpdateMetadataResponse
-	if err := c.roundTrip(out, &in); err != nil || in.ErrorCode != 0 {
+	if err := c.roundTrip(withStates{out, req.Topics}, &in); err != nil || in.ErrorCode != 0 {
 		return nil, first(err, cluster.Code(in.ErrorCode))
 	}
 	return &cluster.UpdateMetadataResponse{}, nil
@@ -195,18 +146,7 @@ func serveUpdateMetadata(x *exchange, in *kmsg.UpdateMetadataRequest) kmsg.Respo
 		})
 		return broker
 	})
-	req.Topics = convert(in.TopicStates, func(t *kmsg.UpdateMetadataRequestTopicState) cluster.Topic {
-		partitions := convert(t.PartitionStates, func(p *kmsg.UpdateMetadataRequestTopicPartition) cluster.Partition {
-			return cluster.Partition{
-				ID:             cluster.PartitionID(p.Partition),
-				Assignment:     cluster.Assignment{Replicas: brokerIDs(p.Replicas)},
-				PartitionState: stateFrom(p.Leader, p.LeaderEpoch, p.ZKVersion, p.ControllerEpoch, p.ISR, 0),
-				Offline:        brokerIDs(p.OfflineReplicas),
-			}
-		})
-		return x.topicFrom(t.Topic, t.TopicID, partitions, &t.UnknownTags)
-	})
-	*in = kmsg.UpdateMetadataRequest{Version: in.Version} // frees it while the server works
+	req.Topics = x.sortedTopics()
 	ask(x, req)
 	return &kmsg.UpdateMetadataResponse{ErrorCode: codeOf(x.err)}
 }

@@ -80,7 +80,8 @@ func metadataFrom(in *kmsg.MetadataResponse, protocol string) (*cluster.Metadata
 				partitions[i].PartitionEpoch, partitions[i].ControllerEpoch = cluster.PartitionEpoch(next()), cluster.ControllerEpoch(next())
 			}
 		})
-		if err = first(err, readPartitionExtras(&t.UnknownTags, partitions)); err != nil {
+		extras, _ := tag(&t.UnknownTags, tagPartitions)
+		if err = first(err, decodePartitionExtras(extras, partitions)); err != nil {
 			return nil, err
 		}
 		sortPartitions(partitions)
@@ -156,7 +157,9 @@ func serveMetadata(x *exchange, in *kmsg.MetadataRequest) kmsg.Response {
 				epochs = kbin.AppendVarlong(epochs, int64(t.Partitions[i].ControllerEpoch))
 			}
 			topic.UnknownTags.Set(tagEpochs, epochs)
-			setPartitionExtras(&topic.UnknownTags, t.Partitions, metadataExtras)
+			if extras := partitionExtras(t.Partitions, metadataExtras); extras != nil {
+				topic.UnknownTags.Set(tagPartitions, extras)
+			}
 		}
 		return topic
 	})

@@ -38,12 +38,11 @@ func (s *scanner) since(version int16, bytes int) {
 	}
 }
 
-func (s *scanner) text() {
+func (s *scanner) text() []byte {
 	if s.flexible {
-		s.skip(max(int(s.Uvarint())-1, 0))
-	} else {
-		s.skip(max(int(s.Int16()), 0))
+		return s.Span(max(int(s.Uvarint())-1, 0))
 	}
+	return s.Span(max(int(s.Int16()), 0))
 }
 
 func (s *scanner) topic() {
@@ -72,15 +71,18 @@ func (s *scanner) texts() {
 	}
 }
 
-func (s *scanner) tags() {
+// tags returns the value of tagPartitions, if that is among them.
+func (s *scanner) tags() (partitions []byte) {
 	if !s.flexible {
-		return
+		return nil
 	}
 	for n := s.Uvarint(); n > 0 && s.Ok(); n-- {
-		s.Uvarint()
-		s.skip(int(s.Uvarint()))
+		if key, value := s.Uvarint(), s.Span(int(s.Uvarint())); key == tagPartitions {
+			partitions = value
+		}
 		s.names++
 	}
+	return partitions
 }
 
 // each walks an array of structs and returns its length.

@@ -17,6 +17,8 @@ type exchange struct {
 	peer   cluster.Peer
 	// regent says that the sender reads this package's tags.
 	regent bool
+	// topics are those of a LeaderAndIsr or UpdateMetadata; see cutStates.
+	topics []cluster.Topic
 	// err refuses the whole request.
 	err error
 }
@@ -152,7 +154,7 @@ func (c *inbound) decode(x *exchange, f *frame, a api, req kmsg.Request) (releas
 		x.refuse(cluster.ErrInvalidTopic.Errorf("a topic's name is too long"))
 	default:
 		mendStopReplica(req, body)
-		err = req.ReadFrom(body)
+		err = req.ReadFrom(x.cutStates(req, body))
 	}
 	return release, err
 }

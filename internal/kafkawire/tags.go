@@ -25,7 +25,7 @@ const (
 	// tagBroker, a brokerExtras in JSON, on a broker of UpdateMetadata or Metadata.
 	tagBroker = 10004
 	// tagPartitions on a topic of LeaderAndIsr, UpdateMetadata or Metadata: see
-	// setPartitionExtras.
+	// partitionExtras.
 	tagPartitions = 10005
 	// tagEpochs, varints. On a topic of Metadata: each partition's partition and
 	// controller epochs. On one of an AlterPartition response: each one's
@@ -157,18 +157,11 @@ func extraIf(set bool, e extras) extras {
 	return 0
 }
 
-// setPartitionExtras writes a record for each partition that has any of the wanted
+// partitionExtras returns a record for each partition that has any of the wanted
 // fields: its index as a uvarint, a byte of extras, and then as compact arrays the
 // adding and removing replicas, and the offline ones, if that byte names them. One
 // tag a topic costs far less than one a partition.
-func setPartitionExtras(tags *kmsg.Tags, partitions []cluster.Partition, wanted extras) {
-	var out []byte
-	list := func(ids []cluster.BrokerID) {
-		out = kbin.AppendCompactArrayLen(out, len(ids))
-		for _, id := range ids {
-			out = kbin.AppendInt32(out, int32(id))
-		}
-	}
+func partitionExtras(partitions []cluster.Partition, wanted extras) (out []byte) {
 	for i := range partitions {
 		p := &partitions[i]
 		has := wanted & (extraIf(p.Annotated, extraAnnotated) | extraIf(p.Recovering, extraRecovering) |
@@ -178,20 +171,16 @@ func setPartitionExtras(tags *kmsg.Tags, partitions []cluster.Partition, wanted 
 		}
 		out = append(kbin.AppendUvarint(out, uint32(i)), byte(has))
 		if has&extraMove != 0 {
-			list(p.Adding)
-			list(p.Removing)
+			out = appendIDs(appendIDs(out, p.Adding), p.Removing)
 		}
 		if has&extraOffline != 0 {
-			list(p.Offline)
+			out = appendIDs(out, p.Offline)
 		}
 	}
-	if out != nil {
-		tags.Set(tagPartitions, out)
-	}
+	return out
 }
 
-func readPartitionExtras(tags *kmsg.Tags, partitions []cluster.Partition) error {
-	data, _ := tag(tags, tagPartitions)
+func decodePartitionExtras(data []byte, partitions []cluster.Partition) error {
 	r := kbin.Reader{Src: data}
 	list := func() (ids []cluster.BrokerID) {
 		for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
