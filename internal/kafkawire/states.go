@@ -105,7 +105,7 @@ func appendIDs(out []byte, ids []cluster.BrokerID) []byte {
 	return out
 }
 
-// stateReader reads a body that has been measured, and so is whole.
+// stateReader reads partitions. Their counts are trusted, so a body is measured first.
 type stateReader struct {
 	scanner
 	stateLayout

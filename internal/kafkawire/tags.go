@@ -181,13 +181,7 @@ func partitionExtras(partitions []cluster.Partition, wanted extras) (out []byte)
 }
 
 func decodePartitionExtras(data []byte, partitions []cluster.Partition) error {
-	r := kbin.Reader{Src: data}
-	list := func() (ids []cluster.BrokerID) {
-		for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
-			ids = append(ids, cluster.BrokerID(r.Int32()))
-		}
-		return ids
-	}
+	r := stateReader{scanner: scanner{Reader: kbin.Reader{Src: data}, flexible: true}}
 	for len(r.Src) > 0 {
 		i, has := r.Uvarint(), extras(r.Int8())
 		if uint64(i) >= uint64(len(partitions)) {
@@ -197,10 +191,10 @@ func decodePartitionExtras(data []byte, partitions []cluster.Partition) error {
 		p.Annotated = has&extraAnnotated != 0
 		p.Recovering = p.Recovering || has&extraRecovering != 0
 		if has&extraMove != 0 {
-			p.Adding, p.Removing = list(), list()
+			p.Adding, p.Removing = r.readIDs(), r.readIDs()
 		}
 		if has&extraOffline != 0 {
-			p.Offline = list()
+			p.Offline = r.readIDs()
 		}
 	}
 	if !r.Ok() {
