@@ -210,12 +210,44 @@ func TestLargeClustersStayReadable(t *testing.T) {
 	var out strings.Builder
 	p := newPrinter(&out)
 	p.printStatus(status, false)
-	p.printTopic(topic, summarize(topic), true)
+	p.printTopics([]topicView{{topic, summarize(topic)}}, wanted{})
 	require.NoError(t, p.flush())
 	assert.Less(t, out.Len(), 3000)
 	for _, want := range []string{"100000: big-0,", "and 99990 more", "decision 99999", "1 offline", "77777 "} {
 		assert.Contains(t, out.String(), want)
 	}
+}
+
+func TestManyTopicsStayReadable(t *testing.T) {
+	sh := newShell(t)
+	sh.ok("store", "set", "/brokers/ids/1", `{"version":3,"host":"h","port":1,"endpoints":["PLAINTEXT://h:1"]}`)
+	var names []string
+	for i := range maxRows + 1 {
+		name, replicas, leader := fmt.Sprintf("t%04d", i), "[1]", 1
+		if i >= 500 && i < 520 {
+			replicas = "[1,2]"
+		} else if i == 777 {
+			leader = -1
+		}
+		names = append(names, name)
+		sh.ok("store", "set", "/brokers/topics/"+name, `{"version":1,"partitions":{"0":`+replicas+`}}`)
+		sh.ok("store", "set", "/brokers/topics/"+name+"/partitions/0/state",
+			fmt.Sprintf(`{"version":1,"leader":%d,"leader_epoch":0,"controller_epoch":1,"isr":[1]}`, leader))
+	}
+
+	out := sh.ok("topics", "describe")
+	assert.Equal(t, brief, strings.Count(out, "Topic "))
+	assert.Regexp(t, `(?s)^Topic t0777: .*Topic t0500: .*\(991 topics not shown, 11 of them in need`, out)
+	assert.Len(t, names, strings.Count(sh.ok("topics", "describe", "--all"), "PARTITION "))
+	assert.Len(t, names, strings.Count(sh.ok(append([]string{"topics", "describe", "--partition", "0"}, names...)...), "PARTITION "))
+}
+
+func TestADryRunStaysReadable(t *testing.T) {
+	var out strings.Builder
+	a := &app{out: newPrinter(&out)}
+	require.NoError(t, errors.Join(a.showPreview(make([]cluster.TopicPartition, 100_000), "Would move"), a.out.flush()))
+	assert.Equal(t, maxRows+2, strings.Count(out.String(), "\n"))
+	assert.Contains(t, out.String(), "and 99000 more")
 }
 
 // unversioned is a wrong backend: it ignores the version that a delete expects.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,94 +12,6 @@ import (
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 )
-
-// topicSummary is a topic without its partitions.
-type topicSummary struct {
-	Name       string          `json:"name"`
-	ID         cluster.TopicID `json:"id"`
-	Partitions int             `json:"partitions"`
-	// ReplicationFactor is the least of any partition, and most the greatest.
-	ReplicationFactor int `json:"replication_factor"`
-	most              int
-	Offline           int  `json:"offline"`
-	UnderReplicated   int  `json:"under_replicated"`
-	Moving            int  `json:"moving"`
-	Deleting          bool `json:"deleting"`
-	Unreadable        bool `json:"unreadable"`
-}
-
-func summarize(t client.Topic) topicSummary {
-	s := topicSummary{Name: t.Name, ID: t.ID, Partitions: len(t.Partitions), Deleting: t.Deleting, Unreadable: t.Unreadable}
-	for i := range t.Partitions {
-		p := &t.Partitions[i]
-		n := len(p.Destination())
-		if s.most = max(s.most, n); i == 0 || n < s.ReplicationFactor {
-			s.ReplicationFactor = n
-		}
-		if client.Moving(p) {
-			s.Moving++
-		}
-		if !t.Deleting && client.Offline(p) {
-			s.Offline++
-		}
-		if !t.Deleting && client.UnderReplicated(p) {
-			s.UnderReplicated++
-		}
-	}
-	return s
-}
-
-func (s topicSummary) factor() string {
-	if s.most > s.ReplicationFactor {
-		return fmt.Sprintf("%d-%d", s.ReplicationFactor, s.most)
-	}
-	return fmt.Sprint(s.ReplicationFactor)
-}
-
-func (s topicSummary) state() (tone, string) {
-	t, notes := plain, []string{}
-	add := func(holds bool, as tone, text string) {
-		if holds {
-			notes = append(notes, text)
-			if t == plain {
-				t = as
-			}
-		}
-	}
-	add(s.Unreadable, bad, "unreadable")
-	add(s.Offline > 0, bad, fmt.Sprintf("%d offline", s.Offline))
-	add(s.UnderReplicated > 0, notice, fmt.Sprintf("%d under-replicated", s.UnderReplicated))
-	add(s.Moving > 0, notice, fmt.Sprintf("%d moving", s.Moving))
-	add(s.Deleting, notice, "being deleted")
-	add(len(notes) == 0, plain, "ok")
-	return t, strings.Join(notes, ", ")
-}
-
-func (a *app) topicsListCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the topics, one line each",
-		Example: "  regent topics list",
-		Args:    takes(0, 0),
-		RunE: a.clientAction(func(ctx context.Context, c *client.Client, _ []string) error {
-			d, err := c.Describe(ctx)
-			if err != nil {
-				return err
-			}
-			summaries, rows := []topicSummary{}, []row{}
-			for _, topic := range d.Topics {
-				s := summarize(topic)
-				t, state := s.state()
-				summaries, rows = append(summaries, s), append(rows, cells(t, s.Name, s.Partitions, s.factor(), state))
-			}
-			return a.result(summaries, func() {
-				if a.out.table("TOPIC PARTITIONS REPLICATION STATE", rows); len(rows) == 0 {
-					a.progressf("There are no topics.")
-				}
-			})
-		}),
-	}
-}
 
 // partitionFilter keeps the partitions that match any of its conditions, or all
 // if it has none.
@@ -129,8 +42,9 @@ func (a *app) topicsDescribeCommand() *cobra.Command {
 		Short: "Show each partition's leader, replicas and ISR, and why they changed",
 		Long: fmt.Sprintf(`Show each partition's leader, replicas and ISR, and why they changed.
 
-Past %d partitions it shows only the first few of each topic that need
-attention, unless --all or --json is given.`, maxRows),
+Past %d partitions it shows the %d topics that most need attention, or the
+named ones, each with its first few partitions that do. --all and --json show
+everything.`, maxRows, brief),
 		Example: `  regent topics describe orders
   regent topics describe --under-replicated
   regent topics describe orders --partition 3`,
@@ -143,12 +57,11 @@ attention, unless --all or --json is given.`, maxRows),
 			if len(names) > 0 {
 				d.Report = reportOn(d.Report, names)
 			}
-			var summaries []topicSummary
-			topics, total := []client.Topic{}, 0
+			topics, views := []client.Topic{}, []topicView{}
 			for _, t := range d.Topics {
 				s := summarize(t)
 				if t.Partitions = filter.apply(t); len(t.Partitions) > 0 || !filter.active() {
-					topics, summaries, total = append(topics, t), append(summaries, s), total+len(t.Partitions)
+					topics, views = append(topics, t), append(views, topicView{t, s})
 				}
 			}
 			return a.result(struct {
@@ -159,12 +72,7 @@ attention, unless --all or --json is given.`, maxRows),
 					a.progressf("There are no such partitions.")
 					return
 				}
-				for i, t := range topics {
-					if i > 0 {
-						a.out.linef("")
-					}
-					a.out.printTopic(t, summaries[i], total > maxRows && !all)
-				}
+				a.out.printTopics(views, wanted{all: all, topics: len(names) > 0, partitions: filter.numbers})
 				a.out.printReport(d.Report, all)
 			})
 		}),
@@ -178,20 +86,62 @@ attention, unless --all or --json is given.`, maxRows),
 	return cmd
 }
 
-func (p *printer) printTopic(t client.Topic, s topicSummary, shorten bool) {
+// topicView is a topic cut down by a filter, with the summary of the whole.
+type topicView struct {
+	client.Topic
+	summary topicSummary
+}
+
+// wanted is what the user has asked for by name, and is to see even if it is healthy.
+type wanted struct {
+	all, topics bool
+	partitions  []int32
+}
+
+func (p *printer) printTopics(views []topicView, want wanted) {
+	total := 0
+	for _, v := range views {
+		total += len(v.Partitions)
+	}
+	shorten := total > maxRows && !want.all
+	var hidden []topicView
+	if shorten && !want.topics && len(views) > brief {
+		slices.SortStableFunc(views, func(a, b topicView) int { return cmp.Compare(b.summary.urgency(), a.summary.urgency()) })
+		views, hidden = views[:brief], views[brief:]
+	}
+	for i, v := range views {
+		if i > 0 {
+			p.linef("")
+		}
+		shown := v.Partitions
+		if shorten {
+			shown = firstFew(v.Topic, want.partitions)
+		}
+		p.printTopic(v, shown)
+	}
+	if len(hidden) > 0 {
+		ailing := slices.DeleteFunc(slices.Clone(hidden), func(v topicView) bool { return v.summary.urgency() == 0 })
+		p.linef("")
+		p.linef("(%s not shown, %d of them in need of attention; name them, or use --all or 'regent topics list')", count(len(hidden), "topic"), len(ailing))
+	}
+}
+
+// firstFew picks the offline partitions, and then others that ail or were asked for.
+func firstFew(t client.Topic, numbers []int32) []cluster.Partition {
+	rest := partitionFilter{underReplicated: true, moving: true, numbers: numbers}.apply(t)
+	rest = slices.DeleteFunc(rest, func(p cluster.Partition) bool { return !t.Deleting && client.Offline(&p) })
+	shown := append(partitionFilter{offline: true}.apply(t), rest...)
+	return shown[:min(len(shown), brief)]
+}
+
+func (p *printer) printTopic(t topicView, shown []cluster.Partition) {
+	s := t.summary
 	_, state := s.state()
 	p.tonef(heading, "Topic %s: %s, replication factor %s, %s", t.Name, count(s.Partitions, "partition"), s.factor(), state)
 	if !t.ID.IsZero() {
 		p.linef("Id: %v", t.ID)
 	}
 	p.printSettings("Setting: ", t.Settings)
-	shown := t.Partitions
-	if shorten {
-		shown = partitionFilter{offline: true}.apply(t)
-		ailing := partitionFilter{underReplicated: true, moving: true}.apply(t)
-		shown = append(shown, slices.DeleteFunc(ailing, func(p cluster.Partition) bool { return !t.Deleting && client.Offline(&p) })...)
-		shown = shown[:min(len(shown), brief)]
-	}
 	p.printPartitions(shown)
 	if hidden := len(t.Partitions) - len(shown); hidden > 0 {
 		p.linef("(%s not shown; use --all or --partition)", count(hidden, "partition"))
