@@ -9,6 +9,7 @@ import (
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord/memory"
+	"github.com/regent/regent/regenttest"
 )
 
 func Example() {
@@ -37,4 +38,29 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output: send orders-3 to 10.0.0.1:8080
+}
+
+// Drain a broker, two moves at a time.
+func ExampleClient_Reassign() {
+	check := func(err error) {
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	ctx := context.Background()
+	nodes, err := regenttest.New(ctx, regenttest.Config{Brokers: 3})
+	check(err)
+	c := nodes.Client() // or client.Connect
+	_, err = c.CreateTopic(ctx, cluster.NewTopic{Name: "orders", Assignment: [][]cluster.BrokerID{{1, 2}, {2, 3}}})
+	check(err)
+
+	plan, err := c.GeneratePlan(ctx, client.Goal{Without: []cluster.BrokerID{3}})
+	check(err)
+	changes, err := c.Reassign(ctx, plan, client.Pace{MaxMoves: 2})
+	check(err)
+	for _, change := range changes { // client.Undo(changes) is the way back
+		fmt.Println(change.TopicPartition, change.From, "to", change.To)
+	}
+	check(nodes.Close())
+	// Output: orders-1 [2 3] to [2 1]
 }

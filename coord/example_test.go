@@ -27,6 +27,39 @@ func Example() {
 	// true set /jobs/a at version 7: node is at another version
 }
 
+// Arm the watch first and read after that, and no change is missed.
+func ExampleSession_Watch() {
+	ctx := context.Background()
+	session, err := memory.New().Connect(ctx, coord.SessionConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = session.Close(ctx) }()
+
+	changed := make(chan struct{}, 1)
+	err = session.Watch(ctx, "/ready", coord.WatchNode, func() {
+		select {
+		case changed <- struct{}{}:
+		default: // a wake-up is waiting already
+		}
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { _, _ = session.Commit(ctx, coord.Create("/ready", []byte("yes"))) }()
+
+	node, err := session.Get(ctx, "/ready")
+	for errors.Is(err, coord.ErrNoNode) {
+		select {
+		case <-changed:
+		case <-session.Done(): // which no watch reports
+		}
+		node, err = session.Get(ctx, "/ready")
+	}
+	fmt.Println(string(node.Data), err)
+	// Output: yes <nil>
+}
+
 // An election needs nothing else from Regent.
 func ExampleElection() {
 	ctx := context.Background()
