@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/invariant"
 )
 
 // await repeats check until it passes. If it never does, the nodes log their
@@ -110,8 +111,7 @@ func informed(id cluster.BrokerID, s status, d *client.Description) error {
 }
 
 func samePartition(a, b cluster.Partition) bool {
-	return sameState(a.PartitionState, b.PartitionState) && a.PartitionEpoch == b.PartitionEpoch &&
-		slices.Equal(a.Replicas, b.Replicas) && len(a.Offline) == len(b.Offline)
+	return invariant.Same(a.PartitionState, b.PartitionState) && slices.Equal(a.Replicas, b.Replicas) && len(a.Offline) == len(b.Offline)
 }
 
 // rolesAre checks that a node's handler was last told what the store holds, and

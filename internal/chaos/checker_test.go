@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/invariant"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -21,8 +22,9 @@ var (
 	topicPath = regexp.MustCompile(`^/brokers/topics/([^/]+)$`)
 )
 
-// checker holds a journal against the invariants. It relies on topic names never
-// being used twice, and on unclean elections being off.
+// checker works out from a journal what the store held, for package invariant to
+// judge, and checks fences and roles itself. It relies on topic names never being
+// used twice, and on unclean elections being off.
 //
 // Every write is known before it is sent. It counts as held by the store once its
 // writer, a handler or the test's own read says so, and those must all agree.
@@ -30,6 +32,7 @@ type checker struct {
 	violations []string
 	counts     struct{ Writes, Refused, Elections, States, LeaderChanges, Roles, Deletes, Reads int }
 
+	rules       *invariant.Checker
 	now         entry
 	seq         int
 	open        map[string]*attempt // writes with no known outcome
@@ -76,7 +79,7 @@ type told struct {
 
 func newChecker() *checker {
 	return &checker{
-		open: map[string]*attempt{}, controllers: map[int]cluster.BrokerID{},
+		rules: invariant.New(), open: map[string]*attempt{}, controllers: map[int]cluster.BrokerID{},
 		states: map[stateKey][]*proposal{}, held: map[stateKey]*proposal{},
 		assignments: map[string][]assignment{}, doomed: map[string]bool{},
 		roles: map[cluster.BrokerID]map[cluster.TopicPartition]told{},
@@ -89,6 +92,12 @@ func (c *checker) require(holds bool, format string, args ...any) {
 		c.violations = append(c.violations,
 			fmt.Sprintf("%s node %d: ", c.now.Time.Format("15:04:05.000"), c.now.Node)+fmt.Sprintf(format, args...))
 	}
+}
+
+func (c *checker) obey(broken error) { c.require(broken == nil, "%v", broken) }
+
+func named(tp cluster.TopicPartition) invariant.Partition {
+	return invariant.Partition{TopicPartition: tp}
 }
 
 func (c *checker) take(e entry) {
@@ -175,14 +184,10 @@ func (c *checker) ended(o outcome) {
 	}
 }
 
-func sameState(a, b cluster.PartitionState) bool {
-	return a.Leader == b.Leader && a.LeaderEpoch == b.LeaderEpoch && slices.Equal(a.ISR, b.ISR)
-}
-
 // find returns the first write of this state that may have applied.
 func (c *checker) find(key stateKey, s cluster.PartitionState) *proposal {
 	for _, p := range c.states[key] {
-		if !p.by.refused && sameState(p.PartitionState, s) {
+		if !p.by.refused && invariant.Same(p.PartitionState, s) {
 			return p
 		}
 	}
@@ -201,13 +206,14 @@ func (c *checker) witness(tp cluster.TopicPartition, s cluster.PartitionState) *
 
 func (c *checker) hold(p *proposal) {
 	if first := c.held[p.key]; first != nil {
-		c.require(sameState(first.PartitionState, p.PartitionState), "%v has two states: %+v and %+v", p.key, first.PartitionState, p.PartitionState)
+		c.require(invariant.Same(first.PartitionState, p.PartitionState), "%v has two states: %+v and %+v", p.key, first.PartitionState, p.PartitionState)
 		return
 	}
 	c.held[p.key] = p
 	c.counts.States++
-	c.require(len(p.ISR) > 0, "%v has an empty ISR", p.key)
-	c.require(p.Leader == cluster.NoBroker || slices.Contains(p.ISR, p.Leader), "%v has a leader outside its ISR", p.key)
+	name := named(p.key.TopicPartition)
+	c.obey(invariant.Sound(name, p.PartitionState, false))
+	c.obey(c.rules.Leader(name, p.Leader, p.LeaderEpoch))
 	// A write whose reply was lost may never be witnessed, so there can be gaps.
 	for v := p.key.version - 1; v >= 0; v-- {
 		if before := c.held[stateKey{p.key.TopicPartition, v}]; before != nil {
@@ -221,15 +227,9 @@ func (c *checker) hold(p *proposal) {
 }
 
 func (c *checker) step(from, to *proposal) {
-	change := fmt.Sprintf("%v went from %+v to %+v", to.key.TopicPartition, from.PartitionState, to.PartitionState)
-	c.require(to.LeaderEpoch >= from.LeaderEpoch, "a leader epoch went back: %s", change)
-	if to.Leader == from.Leader {
-		return
-	}
-	c.counts.LeaderChanges++
-	c.require(to.LeaderEpoch != from.LeaderEpoch, "two leaders in one epoch: %s", change)
-	if to.Leader != cluster.NoBroker && to.key.version == from.key.version+1 {
-		c.require(slices.Contains(from.ISR, to.Leader), "a leader from outside the ISR: %s", change)
+	c.obey(invariant.Step(named(to.key.TopicPartition), from.PartitionState, to.PartitionState))
+	if to.Leader != from.Leader {
+		c.counts.LeaderChanges++
 	}
 }
 
@@ -244,7 +244,7 @@ func (c *checker) role(r broker.Role) {
 	case broker.Lead, broker.Follow:
 		c.require((r.Kind == broker.Lead) == (r.Leader == c.now.Node), "it is told to %v %v, whose leader is %d", r.Kind, r.TopicPartition, r.Leader)
 		c.require(r.LeaderEpoch >= last.LeaderEpoch, "its leader epoch of %v went back from %d to %d", r.TopicPartition, last.LeaderEpoch, r.LeaderEpoch)
-		c.require(within(r.ISR, r.Replicas), "the ISR is not within the replicas: %+v", r)
+		c.obey(invariant.Within(named(r.TopicPartition), r.ISR, r.Replicas))
 		state := cluster.PartitionState{Leader: r.Leader, LeaderEpoch: r.LeaderEpoch, PartitionEpoch: r.PartitionEpoch, ISR: r.ISR}
 		if p := c.witness(r.TopicPartition, state); p != nil {
 			roles[r.TopicPartition] = told{r, p.by.seq}
@@ -274,7 +274,7 @@ func (c *checker) reading(r reading) {
 	for _, p := range r.Partitions {
 		tp := cluster.TopicPartition{Topic: r.Topic, Partition: p.ID}
 		c.witness(tp, p.PartitionState)
-		c.require(within(p.ISR, p.Replicas), "the stored ISR of %v is not within its replicas: %+v", tp, p)
+		c.obey(invariant.Within(named(tp), p.ISR, p.Replicas))
 		c.require(p.PartitionEpoch >= c.read[tp], "the stored %v went back from version %d to %d", tp, c.read[tp], p.PartitionEpoch)
 		c.read[tp] = p.PartitionEpoch
 	}
@@ -286,8 +286,4 @@ func (c *checker) replicas(id cluster.BrokerID) (list []broker.Replica) {
 		list = append(list, broker.Replica{TopicPartition: r.TopicPartition, TopicID: r.TopicID})
 	}
 	return list
-}
-
-func within(some, all []cluster.BrokerID) bool {
-	return !slices.ContainsFunc(some, func(id cluster.BrokerID) bool { return !slices.Contains(all, id) })
 }

@@ -61,13 +61,13 @@ func TestTheCheckerSeesEachViolation(t *testing.T) {
 		"without a fence":         commit(1, set(1, next)),
 		"has two states":          commit(1, fence, set(0, next)),
 		"two leaders":             commit(1, fence, set(1, state{Leader: 2, LeaderEpoch: 5, ISR: ids{2}})),
-		"leader epoch went back":  commit(1, fence, set(1, state{Leader: 1, LeaderEpoch: 4, ISR: ids{1}})),
+		"an epoch went back":      commit(1, fence, set(1, state{Leader: 1, LeaderEpoch: 4, ISR: ids{1}})),
 		"from outside the ISR":    commit(1, fence, set(1, state{Leader: 3, LeaderEpoch: 6, ISR: ids{3}})),
-		"empty ISR":               commit(1, fence, set(1, state{Leader: -1, LeaderEpoch: 6})),
+		"an unsound ISR":          commit(1, fence, set(1, state{Leader: -1, LeaderEpoch: 6})),
 		"the store never held":    role(2, broker.Lead, 2, next),
 		"its write refused":       slices.Concat(refused[:1], role(2, broker.Lead, 2, next), refused[1:]),
 		"which is assigned to it": role(2, broker.Delete, 0, state{}),
-		"not within its replicas": {{Read: &reading{"t", []cluster.Partition{stray}}}},
+		"[1 2] and replicas [1]":  {{Read: &reading{"t", []cluster.Partition{stray}}}},
 	} {
 		assert.Contains(t, check(rest), want)
 	}

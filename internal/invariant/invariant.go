@@ -84,23 +84,41 @@ func (c *Checker) Epoch(epoch cluster.ControllerEpoch) error {
 func (c *Checker) State(p Partition, now cluster.PartitionState, unclean bool) error {
 	was, known := c.states[p]
 	c.states[p] = now
+	err := Sound(p, now, unclean)
+	if err == nil && known {
+		err = Step(p, was, now)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Leader(p, now.Leader, now.LeaderEpoch)
+}
+
+// Sound checks one state by itself.
+func Sound(p Partition, s cluster.PartitionState, unclean bool) error {
+	switch {
+	case cluster.ValidateReplicas(s.ISR) != nil, s.Leader != cluster.NoBroker && !slices.Contains(s.ISR, s.Leader):
+		return fmt.Errorf("%w: %v has %+v", ErrBadISR, p, s)
+	case s.Recovering && !unclean:
+		return fmt.Errorf("%w: %v has %+v", ErrUnclean, p, s)
+	}
+	return nil
+}
+
+// Step checks a state against an earlier one. If none lies between them, it judges
+// an election too.
+func Step(p Partition, was, now cluster.PartitionState) error {
 	var broken error
-	switch led := now.Leader != cluster.NoBroker; {
-	case cluster.ValidateReplicas(now.ISR) != nil, led && !slices.Contains(now.ISR, now.Leader):
-		broken = ErrBadISR
-	case now.Recovering && !unclean:
-		broken = ErrUnclean
-	case !known:
+	switch {
 	case now.PartitionEpoch < was.PartitionEpoch, now.LeaderEpoch < was.LeaderEpoch, now.ControllerEpoch < was.ControllerEpoch,
 		now.PartitionEpoch == was.PartitionEpoch && !Same(now, was):
 		broken = ErrWentBack
-	case now.PartitionEpoch == was.PartitionEpoch+1 && led && !slices.Contains(was.ISR, now.Leader) && !now.Recovering:
+	case now.PartitionEpoch == was.PartitionEpoch+1 && now.Leader != cluster.NoBroker && !slices.Contains(was.ISR, now.Leader) && !now.Recovering:
 		broken = ErrUnclean
+	default:
+		return nil
 	}
-	if broken != nil {
-		return fmt.Errorf("%w: %v went from %+v to %+v", broken, p, was, now)
-	}
-	return c.Leader(p, now.Leader, now.LeaderEpoch)
+	return fmt.Errorf("%w: %v went from %+v to %+v", broken, p, was, now)
 }
 
 // Same reports whether two states agree in what a broker acts on.
