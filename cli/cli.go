@@ -1,6 +1,6 @@
 // Package cli is the regent command line, for any set of backends. It links no
-// store itself: a main function names the URL schemes, and gets every command for
-// them. See [Main].
+// store's client itself: a main function names the URL schemes, and gets every
+// command for them. See [Main].
 package cli
 
 import (

@@ -78,49 +78,49 @@ const (
 	maxRepetitions = 100_000
 )
 
-func (o Config) withDefaults() Config {
-	if len(o.Workloads) == 0 {
-		o.Workloads = Workloads()
+func (cfg Config) withDefaults() Config {
+	if len(cfg.Workloads) == 0 {
+		cfg.Workloads = Workloads()
 	}
-	if len(o.Sizes) == 0 {
-		o.Sizes = []int{1000}
+	if len(cfg.Sizes) == 0 {
+		cfg.Sizes = []int{1000}
 	}
-	if o.Policy.Name == "" && o.Policy.Placement == nil && o.Policy.Leaders == nil {
-		o.Policy = Policies()[0]
+	if cfg.Policy.Name == "" && cfg.Policy.Placement == nil && cfg.Policy.Leaders == nil {
+		cfg.Policy = Policies()[0]
 	}
-	if o.Progress == nil {
-		o.Progress = func(Progress) {}
+	if cfg.Progress == nil {
+		cfg.Progress = func(Progress) {}
 	}
-	o.Brokers, o.ReplicationFactor = cmp.Or(o.Brokers, 5), cmp.Or(o.ReplicationFactor, 3)
-	o.Repetitions = cmp.Or(o.Repetitions, 6)
-	o.SessionTimeout, o.Patience = cmp.Or(o.SessionTimeout, 2*time.Second), cmp.Or(o.Patience, 10*time.Minute)
-	o.Logger = cmp.Or(o.Logger, hclog.NewNullLogger())
-	return o
+	cfg.Brokers, cfg.ReplicationFactor = cmp.Or(cfg.Brokers, 5), cmp.Or(cfg.ReplicationFactor, 3)
+	cfg.Repetitions = cmp.Or(cfg.Repetitions, 6)
+	cfg.SessionTimeout, cfg.Patience = cmp.Or(cfg.SessionTimeout, 2*time.Second), cmp.Or(cfg.Patience, 10*time.Minute)
+	cfg.Logger = cmp.Or(cfg.Logger, hclog.NewNullLogger())
+	return cfg
 }
 
 // Validate names the first option that is out of range. It leaves Stores to [Run], so it
 // can be called before any is opened.
-func (o Config) Validate() error {
-	o = o.withDefaults()
+func (cfg Config) Validate() error {
+	cfg = cfg.withDefaults()
 	switch {
-	case slices.Min(o.Sizes) < 1 || slices.Max(o.Sizes) > maxSize:
+	case slices.Min(cfg.Sizes) < 1 || slices.Max(cfg.Sizes) > maxSize:
 		return fmt.Errorf("a size must be from 1 to %d partitions", maxSize)
-	case o.ReplicationFactor < 2 || o.ReplicationFactor >= o.Brokers || o.Brokers > maxBrokers:
+	case cfg.ReplicationFactor < 2 || cfg.ReplicationFactor >= cfg.Brokers || cfg.Brokers > maxBrokers:
 		return fmt.Errorf("the replication factor must be 2 or more, and below the number of brokers, which is %d at most", maxBrokers)
-	case o.Repetitions < 1 || o.Repetitions > maxRepetitions:
+	case cfg.Repetitions < 1 || cfg.Repetitions > maxRepetitions:
 		return fmt.Errorf("repetitions must be from 1 to %d", maxRepetitions)
-	case o.Batch < 0:
+	case cfg.Batch < 0:
 		return errors.New("the batch size is negative")
-	case o.Delay < 0 || o.SessionTimeout < 0 || o.Patience < 0:
+	case cfg.Delay < 0 || cfg.SessionTimeout < 0 || cfg.Patience < 0:
 		return errors.New("the delay, the session timeout or the patience is negative")
-	case o.Policy.Name == "":
+	case cfg.Policy.Name == "":
 		return errors.New("the policy has no name")
-	case slices.ContainsFunc(o.Workloads, func(w Workload) bool { return w.Run == nil }):
+	case slices.ContainsFunc(cfg.Workloads, func(w Workload) bool { return w.Run == nil }):
 		return errors.New("a workload has nothing to run")
 	}
 	return cmp.Or(
-		distinct("workload", o.Workloads, func(w Workload) string { return w.Name }),
-		distinct("size", o.Sizes, func(size int) string { return fmt.Sprint(size) }),
+		distinct("workload", cfg.Workloads, func(w Workload) string { return w.Name }),
+		distinct("size", cfg.Sizes, func(size int) string { return fmt.Sprint(size) }),
 	)
 }
 

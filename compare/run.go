@@ -25,23 +25,23 @@ const (
 //
 // It stops at the first run that fails. If any had finished by then, it returns their
 // report along with the error.
-func Run(ctx context.Context, o Config) (*Report, error) {
-	if len(o.Stores) == 0 || slices.ContainsFunc(o.Stores, func(s Store) bool { return s.Store == nil }) {
+func Run(ctx context.Context, cfg Config) (*Report, error) {
+	if len(cfg.Stores) == 0 || slices.ContainsFunc(cfg.Stores, func(s Store) bool { return s.Store == nil }) {
 		return nil, errors.New("a store is missing")
 	}
-	if err := errors.Join(o.Validate(), distinct("store", o.Stores, func(s Store) string { return s.Name })); err != nil {
+	if err := errors.Join(cfg.Validate(), distinct("store", cfg.Stores, func(s Store) string { return s.Name })); err != nil {
 		return nil, err
 	}
-	o = o.withDefaults()
-	report := newReport(o)
-	for _, s := range o.Stores {
-		info, err := describe(ctx, s, o.SessionTimeout)
+	cfg = cfg.withDefaults()
+	report := newReport(cfg)
+	for _, s := range cfg.Stores {
+		info, err := describe(ctx, s, cfg.SessionTimeout)
 		if err != nil {
 			return nil, fmt.Errorf("store %s: %w", s.Name, err)
 		}
 		report.Stores = append(report.Stores, info)
 	}
-	err := runAll(ctx, o, report)
+	err := runAll(ctx, cfg, report)
 	if report.summarize(); len(report.Results) == 0 {
 		return nil, err
 	}
@@ -68,33 +68,33 @@ func describe(ctx context.Context, store Store, timeout time.Duration) (StoreInf
 
 // runAll goes through every case once for each repetition, with another store first each
 // time, so that neither a drift of the machine nor the order favours one.
-func runAll(ctx context.Context, o Config, report *Report) error {
+func runAll(ctx context.Context, cfg Config, report *Report) error {
 	type task struct {
 		Workload
 		size, result int
 	}
 	var tasks []task
-	for _, w := range o.Workloads {
-		sizes := o.Sizes
+	for _, w := range cfg.Workloads {
+		sizes := cfg.Sizes
 		if !w.Sized {
 			sizes = []int{0}
 		}
 		for _, size := range sizes {
 			tasks = append(tasks, task{w, size, len(report.Results)})
-			for _, s := range o.Stores {
+			for _, s := range cfg.Stores {
 				report.Results = append(report.Results, Result{Workload: w.Name, Size: size, Store: s.Name})
 			}
 		}
 	}
-	at := Progress{Total: (o.Repetitions + 1) * len(report.Results)}
-	for repetition := range o.Repetitions + 1 {
+	at := Progress{Total: (cfg.Repetitions + 1) * len(report.Results)}
+	for repetition := range cfg.Repetitions + 1 {
 		for _, task := range tasks {
-			for turn := range o.Stores {
-				i := (turn + repetition) % len(o.Stores)
-				at.Workload, at.Size, at.Store, at.Repetition = task.Name, task.size, o.Stores[i].Name, repetition
-				o.Progress(at)
-				t := &Trial{Size: task.size, Rand: seeded(o.Seed, task.Name, task.size, repetition), cfg: o, repetition: repetition}
-				if err := t.run(ctx, o.Stores[i].Store, task.Workload); err != nil {
+			for turn := range cfg.Stores {
+				i := (turn + repetition) % len(cfg.Stores)
+				at.Workload, at.Size, at.Store, at.Repetition = task.Name, task.size, cfg.Stores[i].Name, repetition
+				cfg.Progress(at)
+				t := &Trial{Size: task.size, Rand: seeded(cfg.Seed, task.Name, task.size, repetition), cfg: cfg, repetition: repetition}
+				if err := t.run(ctx, cfg.Stores[i].Store, task.Workload); err != nil {
 					return fmt.Errorf("%s on %s: %w", title(task.Name, task.size), at.Store, err)
 				}
 				if result := &report.Results[task.result+i]; repetition > 0 {
