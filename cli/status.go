@@ -23,10 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: `Show the controller, the brokers and whatever needs attention.
 
 It only reads the store, so it works while there is no controller. It exits 0
-whenever it could read the cluster, healthy or not.
-
-It reads every partition's state. ZooKeeper answers those one by one, which
-takes seconds at 100,000: there, give --watch a longer --interval.`,
+whenever it could read the cluster, healthy or not.`,
 		Example: `  regent status
   regent status --watch
   regent status --json`,

@@ -199,6 +199,8 @@ func TestCredentialsAreEnforced(t *testing.T) {
 				require.NoError(t, err)
 				_, err = other.Commit(bounded(t), coord.Set("/a", nil, coord.AnyVersion))
 				require.ErrorIs(t, err, coord.ErrDenied)
+				_, err = other.GetMany(bounded(t), paths)
+				require.ErrorIs(t, err, coord.ErrDenied)
 				_, err = other.Get(bounded(t), "/a")
 				require.NoError(t, other.Close(bounded(t)))
 			}

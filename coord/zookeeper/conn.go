@@ -8,17 +8,11 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/regent/regent/coord"
 )
-
-// parallelReads is how many requests are in flight for one call. The library
-// has no request that reads several nodes.
-const parallelReads = 64
 
 // conn is one session.
 type conn struct {
@@ -123,55 +117,6 @@ func (c *conn) Settle(ctx context.Context) error {
 		}
 	}
 	return c.Heartbeat(ctx)
-}
-
-// each calls do for 0 to n-1, several at a time, until one fails or ctx ends.
-func each(ctx context.Context, n int, do func(i int) error) error {
-	if n == 1 {
-		return do(0)
-	}
-	var next atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	for range min(n, parallelReads) {
-		group.Go(func() error {
-			for ctx.Err() == nil {
-				i := int(next.Add(1)) - 1
-				if i >= n {
-					return nil
-				}
-				if err := do(i); err != nil {
-					return err
-				}
-			}
-			return ctx.Err()
-		})
-	}
-	return group.Wait()
-}
-
-func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
-	paths = slices.Clone(paths)
-	nodes := make([]coord.Node, len(paths))
-	get := func(i int) error {
-		if hidden(paths[i]) {
-			return nil
-		}
-		data, stat, err := c.link.client.Get(paths[i])
-		if err == nil {
-			nodes[i] = coord.Node{
-				Exists: true, Data: data, Version: coord.Version(stat.Version),
-				Created: coord.Stamp(stat.Czxid), Owner: coord.SessionID(stat.EphemeralOwner),
-			}
-		}
-		if errors.Is(err, zk.ErrNoNode) {
-			return nil
-		}
-		return err
-	}
-	if err := c.read(ctx, func() error { return each(ctx, len(paths), get) }); err != nil {
-		return nil, err
-	}
-	return nodes, nil
 }
 
 func (c *conn) Children(ctx context.Context, path string) ([]string, error) {

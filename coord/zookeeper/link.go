@@ -1,6 +1,7 @@
 package zookeeper
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -202,7 +203,7 @@ func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		l.hangUp()
 		return nil, errDropped
 	}
-	return &socket{Conn: sock, link: l, server: server}, nil
+	return &socket{Conn: sock, link: l, server: server, in: bufio.NewReader(sock)}, nil
 }
 
 // event runs on the client's goroutines. Its event channel would drop some.

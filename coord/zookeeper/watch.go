@@ -134,7 +134,7 @@ func (c *conn) rearm() {
 		}
 		keys := w.takeSpent()
 		var denied atomic.Bool
-		err := each(ctx, len(keys), func(i int) error {
+		err := each(ctx, len(keys), parallelReads, func(i int) error {
 			err := c.arm(ctx, keys[i])
 			if errors.Is(err, coord.ErrDenied) { // the watcher's read will say so
 				denied.Store(true)

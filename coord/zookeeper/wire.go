@@ -4,7 +4,6 @@ package zookeeper
 // library does not give access to.
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -28,6 +27,8 @@ const (
 
 var order = binary.BigEndian
 
+var errNotZooKeeper = errors.New("the answer is not ZooKeeper's")
+
 // grant is the server's answer to a handshake. A zero id means expired.
 type grant struct {
 	timeout  time.Duration
@@ -43,7 +44,7 @@ func readFrame(r io.Reader) ([]byte, error) {
 	}
 	size := order.Uint32(frame)
 	if size < 16 || size > maxSmallFrame {
-		return nil, errors.New("the answer is not ZooKeeper's")
+		return nil, errNotZooKeeper
 	}
 	frame = append(frame, make([]byte, size)...)
 	_, err := io.ReadFull(r, frame[4:])
@@ -57,7 +58,7 @@ func readGrant(r io.Reader) (grant, []byte, error) {
 	}
 	// Length, protocol version, timeout, session id, and the password with its length.
 	if len(frame) < 24 || uint64(order.Uint32(frame[20:])) > uint64(len(frame)-24) {
-		return grant{}, nil, errors.New("the answer is not ZooKeeper's")
+		return grant{}, nil, errNotZooKeeper
 	}
 	return grant{
 		timeout:  time.Duration(order.Uint32(frame[8:])) * time.Millisecond,
@@ -181,60 +182,4 @@ func (l *link) askIfExpired(server string) {
 		l.log.Warn("ZooKeeper is behind what this session has seen; was it restored from a backup?", "server", server)
 		l.stop(coord.ErrExpired)
 	}
-}
-
-// socket is the library's connection to one server.
-type socket struct {
-	net.Conn
-	link   *link
-	server string
-
-	greeted bool
-	unread  bytes.Reader // what is left of the handshake's answer
-	spoke   bool
-}
-
-// Read takes the granted session from the answer to the handshake, and waits
-// less long for it than the library would.
-func (s *socket) Read(p []byte) (int, error) {
-	if !s.greeted {
-		s.greeted = true
-		_ = s.SetReadDeadline(time.Now().Add(s.link.patience))
-		g, frame, err := readGrant(s.Conn)
-		if err != nil {
-			s.link.failed(fmt.Errorf("no handshake from %s: %w", s.server, err))
-			if errors.Is(err, io.EOF) {
-				s.link.askIfExpired(s.server)
-			}
-			return 0, err
-		}
-		s.link.granted(s.server, g)
-		s.unread.Reset(frame)
-	}
-	if s.unread.Len() > 0 {
-		return s.unread.Read(p)
-	}
-	return s.Conn.Read(p)
-}
-
-// Write gets one request at a time, and sets the watch flag on those that arm
-// a watch. The library would do that too, but it then keeps a channel that
-// cannot be removed, and restores the watch after a reconnect from a
-// transaction id that it reads without a lock.
-func (s *socket) Write(p []byte) (int, error) {
-	const pathAt = 16 // after length, xid, opcode and the path's length
-	request := p
-	if s.spoke && len(p) > pathAt {
-		op, flag := order.Uint32(p[8:]), len(p)-1
-		if op == opExists || (op == opGetChildren2 && s.link.watches.onChildren(string(p[pathAt:flag]))) {
-			request = append(p[:flag:flag], 1)
-		}
-	}
-	s.spoke = true
-	if _, err := s.Conn.Write(request); err != nil {
-		// The next Read reports it. Given the error here, the library answers
-		// the request twice, and can block for ever doing so.
-		_ = s.Close()
-	}
-	return len(p), nil
 }

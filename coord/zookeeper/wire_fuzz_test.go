@@ -2,10 +2,13 @@ package zookeeper
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/coord"
 )
 
 func FuzzReadGrant(f *testing.F) {
@@ -27,5 +30,19 @@ func FuzzReadGrant(f *testing.F) {
 		require.LessOrEqual(t, len(frame), 4+maxSmallFrame)
 		require.True(t, bytes.HasPrefix(answer, frame))
 		require.True(t, bytes.HasPrefix(frame[24:], granted.password))
+	})
+}
+
+func FuzzDecodeMultiRead(f *testing.F) {
+	const header = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
+	f.Add([]byte(header + "\x00\x00\x00\x02hi" + strings.Repeat("\x00", statBytes)))
+	f.Add([]byte(header + "\xff\xff\xff\xff" + strings.Repeat("\x00", statBytes)))
+	f.Add([]byte(header + "\x7f\xff\xff\xffhi"))
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		nodes := make([]coord.Node, 1)
+		if decodeMultiRead(answer, nodes) == nil && nodes[0].Exists {
+			require.True(t, bytes.HasPrefix(answer[len(header)+4:], nodes[0].Data))
+			require.GreaterOrEqual(t, len(answer), len(header)+4+len(nodes[0].Data)+statBytes)
+		}
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
 	"github.com/hashicorp/go-hclog"
@@ -100,6 +101,8 @@ type driver struct {
 	auth    []byte
 	acl     []zk.ACL
 	log     hclog.Logger
+	// noMultiRead says that a server has turned one down.
+	noMultiRead atomic.Bool
 }
 
 func (d *driver) String() string { return Config{Servers: d.servers}.String() }
