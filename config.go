@@ -62,16 +62,32 @@ func ParseRole(text string) (Role, error) {
 	return Role(i), nil
 }
 
-// Limits bounds what peers can make a node hold. Zero means the default:
+// Limits bounds what peers can make a node hold. Zero means the default.
 //
-//	MaxConnections        4,096
-//	MaxRequestBytes       32 MiB, for a client's request
-//	MaxNodeBytes          256 MiB, for a request between nodes and any response
-//	MaxRequestPartitions  2,000,000
-//	MaxRequestNames       200,000 topics, entities and settings
-//	IdleTimeout           10 minutes
-//	TransferTimeout       2 minutes
-type Limits = kafkawire.Limits
+// A request past a limit is refused with [cluster.ErrInvalidRequest] before it is
+// decoded. Where Kafka's reply has no place for that, the connection is closed.
+type Limits struct {
+	// MaxConnections is 4,096 by default. Past it, as many again but at most 1,024
+	// are kept for nodes: a client's is closed at its first request, or after 5 s.
+	MaxConnections int
+	// MaxRequestBytes bounds a client's request: 32 MiB by default. All large
+	// requests in progress may take four times as much; more get [cluster.ErrBusy].
+	MaxRequestBytes int
+	// MaxNodeBytes does the same for requests between nodes, and bounds any
+	// response that is read: 256 MiB by default.
+	MaxNodeBytes int
+	// MaxRequestPartitions bounds the partitions that one request lists:
+	// 2,000,000 by default.
+	MaxRequestPartitions int
+	// MaxRequestNames bounds the topics, entities and settings that a client's
+	// request lists: 200,000 by default.
+	MaxRequestNames int
+	// IdleTimeout closes a connection that sends no request: 10 minutes by default.
+	IdleTimeout time.Duration
+	// TransferTimeout bounds the arrival of a request that has begun, and the
+	// departure of its response: 2 minutes by default.
+	TransferTimeout time.Duration
+}
 
 // Config describes a node. Only Listen is required.
 type Config struct {
@@ -150,7 +166,7 @@ func (c Config) withDefaults() Config {
 	if c.Transport == nil {
 		c.Transport = kafkawire.New(kafkawire.Config{
 			TLS: c.TLS, NodeIdentities: c.NodeIdentities, AdminIdentities: c.AdminIdentities,
-			Limits: c.Limits, Logger: c.Logger.Named("transport"),
+			Limits: kafkawire.Limits(c.Limits), Logger: c.Logger.Named("transport"),
 		})
 	}
 	return c

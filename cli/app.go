@@ -18,7 +18,7 @@ import (
 
 // app is one run of the command line.
 type app struct {
-	opts   Options
+	config Config
 	stdin  io.Reader
 	out    *printer
 	stderr io.Writer

@@ -59,7 +59,7 @@ type EmbeddedConfig struct {
 
 // Embedded is a store that runs inside this process.
 type Embedded struct {
-	// URL reaches it, with one of the schemes in [Options].
+	// URL reaches it, with one of the schemes in [Config].
 	URL string
 	// Done is closed if it stops by itself.
 	Done <-chan struct{}
@@ -67,8 +67,8 @@ type Embedded struct {
 	Stop func()
 }
 
-// Options is what a main function supplies.
-type Options struct {
+// Config is what a main function supplies.
+type Config struct {
 	// Stores maps each URL scheme to its backend. A URL without a scheme means "zk".
 	Stores map[string]Opener
 	// Embed, if set, starts the store of "store serve", of "demo" without --store and
@@ -86,17 +86,17 @@ const (
 // Main runs the command in os.Args and exits. The first SIGINT or SIGTERM asks
 // the command to stop, and a second ends the process. The demo starts its brokers
 // by running this same program.
-func Main(opts Options) {
+func Main(cfg Config) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	os.Exit(Run(ctx, opts, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(Run(ctx, cfg, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Run runs one command until it is done or ctx ends. It returns the exit code:
 // 0 for success, 1 for failure and 2 for wrong usage. args leaves out the program's
 // name. As with [Main], the REGENT_ variables of the environment stand in for flags.
-func Run(ctx context.Context, opts Options, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{opts: opts, stdin: stdin, out: newPrinter(stdout), stderr: stderr}
+func Run(ctx context.Context, cfg Config, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{config: cfg, stdin: stdin, out: newPrinter(stdout), stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
 	root.SetOut(stdout)

@@ -24,7 +24,7 @@ import (
 // shell runs commands on a backend of its own, as another main would.
 type shell struct {
 	t      *testing.T
-	opts   Options
+	config Config
 	opened []StoreConfig
 	stdin  string
 }
@@ -33,7 +33,7 @@ func newShell(t *testing.T) *shell {
 	t.Setenv("REGENT_STORE", "mem://local/root")
 	store, sh := memory.New(), &shell{t: t}
 	t.Cleanup(func() { _ = store.Close() })
-	sh.opts.Stores = map[string]Opener{"mem": func(c StoreConfig) (*coord.Store, error) {
+	sh.config.Stores = map[string]Opener{"mem": func(c StoreConfig) (*coord.Store, error) {
 		sh.opened = append(sh.opened, c)
 		return store.Sub(c.Root)
 	}}
@@ -43,7 +43,7 @@ func newShell(t *testing.T) *shell {
 func (sh *shell) exits(code int, args ...string) (stdout, stderr string) {
 	sh.t.Helper()
 	var out, errOut strings.Builder
-	require.Equal(sh.t, code, Run(sh.t.Context(), sh.opts, args, strings.NewReader(sh.stdin), &out, &errOut), "%q: %s", args, &errOut)
+	require.Equal(sh.t, code, Run(sh.t.Context(), sh.config, args, strings.NewReader(sh.stdin), &out, &errOut), "%q: %s", args, &errOut)
 	return out.String(), errOut.String()
 }
 
@@ -275,8 +275,8 @@ func TestConform(t *testing.T) {
 	assert.Regexp(t, `(?s)^RULE .*passed.*not run.*incomplete`, sh.ok("conform"))
 	assert.Empty(t, sh.ok("store", "ls", "--store", "mem://local"))
 
-	sound := sh.opts.Stores["mem"]
-	sh.opts.Stores["mem"] = func(c StoreConfig) (*coord.Store, error) {
+	sound := sh.config.Stores["mem"]
+	sh.config.Stores["mem"] = func(c StoreConfig) (*coord.Store, error) {
 		store, err := sound(c)
 		require.NoError(t, err)
 		return store.Wrap(func(d coord.Driver) coord.Driver { return unversioned{d} }), nil
@@ -291,6 +291,6 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left
 
 func TestUnwrittenResultIsAFailure(t *testing.T) {
 	var stderr strings.Builder
-	assert.Equal(t, exitFailure, Run(context.Background(), Options{}, []string{"version"}, nil, fullDisk{}, &stderr))
+	assert.Equal(t, exitFailure, Run(context.Background(), Config{}, []string{"version"}, nil, fullDisk{}, &stderr))
 	assert.Contains(t, stderr.String(), "no space left")
 }

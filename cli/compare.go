@@ -109,12 +109,12 @@ func (s *study) check() (err error) {
 		return asUsage(err)
 	}
 	if len(s.stores) == 0 {
-		if s.stores = []string{embeddedStore, memoryStore}; s.opts.Embed == nil {
+		if s.stores = []string{embeddedStore, memoryStore}; s.config.Embed == nil {
 			s.stores = s.stores[1:]
 		}
 	}
 	for i, name := range s.stores {
-		if name == embeddedStore && s.opts.Embed == nil {
+		if name == embeddedStore && s.config.Embed == nil {
 			return usagef("this program has no embedded store")
 		}
 		if name != embeddedStore && name != memoryStore {

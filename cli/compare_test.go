@@ -38,7 +38,7 @@ func TestCompareWritesAStudyThatItsCommandRepeats(t *testing.T) {
 
 func TestCompareDefaultsToItsOwnStores(t *testing.T) {
 	sh, dir := newShell(t), ""
-	sh.opts.Embed = func(_ context.Context, c EmbeddedConfig) (Embedded, error) {
+	sh.config.Embed = func(_ context.Context, c EmbeddedConfig) (Embedded, error) {
 		dir = c.Dir
 		return Embedded{URL: "mem://own", Stop: func() {}}, nil
 	}
@@ -87,7 +87,7 @@ func TestAnInterruptedCompareSavesWhatItHasAndCleansUp(t *testing.T) {
 	defer cancel()
 	stderr := &interrupter{cancel: cancel}
 	args := []string{"compare", "--store", "mem://a/x", "--workload", "fenced-write", "--out", dir}
-	require.Equal(t, exitFailure, Run(ctx, sh.opts, args, nil, io.Discard, stderr))
+	require.Equal(t, exitFailure, Run(ctx, sh.config, args, nil, io.Discard, stderr))
 	assert.Contains(t, stderr.String(), "regent: interrupted")
 	assert.Empty(t, sh.ok("store", "ls", "/", "--store", "mem://a"))
 	page, err := os.ReadFile(filepath.Join(dir, "study.html"))

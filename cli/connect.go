@@ -90,9 +90,9 @@ func (a *app) openStore() (*coord.Store, error) {
 }
 
 func (a *app) open(u storeURL) (*coord.Store, error) {
-	opener := a.opts.Stores[u.scheme]
+	opener := a.config.Stores[u.scheme]
 	if opener == nil {
-		schemes := slices.Sorted(maps.Keys(a.opts.Stores))
+		schemes := slices.Sorted(maps.Keys(a.config.Stores))
 		return nil, usagef("unknown kind of store %.40q: the URL must start with %s://", u.scheme, strings.Join(schemes, ":// or "))
 	}
 	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: a.store.user, Logger: a.logger()}

@@ -66,7 +66,7 @@ type demo struct {
 
 // onStore runs the demo on the user's store, or else on one of its own.
 func (d *demo) onStore(ctx context.Context) error {
-	if d.store.url != "" || d.opts.Embed == nil {
+	if d.store.url != "" || d.config.Embed == nil {
 		u, err := d.storeURL()
 		if err != nil {
 			return err

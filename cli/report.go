@@ -43,10 +43,13 @@ func (p *printer) printReport(r cluster.Report, all bool) {
 	}
 }
 
-// reportOn keeps the notes that concern one of the topics.
+// reportOn keeps the notes that concern one of the topics. Decisions about no single
+// topic stay too: they give the reason where too much changed to be listed.
 func reportOn(r cluster.Report, topics []string) cluster.Report {
 	for _, notes := range []*[]cluster.Note{&r.Unreadable, &r.Waiting, &r.Dropped, &r.Decisions} {
-		*notes = slices.DeleteFunc(slices.Clone(*notes), func(n cluster.Note) bool { return !slices.Contains(topics, n.Topic) })
+		*notes = slices.DeleteFunc(slices.Clone(*notes), func(n cluster.Note) bool {
+			return !slices.Contains(topics, n.Topic) && (n.Topic != "" || notes != &r.Decisions)
+		})
 	}
 	return r
 }

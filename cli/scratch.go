@@ -73,7 +73,7 @@ func (a *app) onEmbedded(ctx context.Context, purpose string, work func(storeURL
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	server, err := a.opts.Embed(ctx, EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"})
+	server, err := a.config.Embed(ctx, EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"})
 	if err != nil {
 		return err
 	}

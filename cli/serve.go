@@ -23,7 +23,7 @@ speaks TLS, and admits only clients with a certificate from that authority.`,
   regent store serve --dir /var/lib/regent --listen 127.0.0.1:23790`,
 		Args: takes(0, 0),
 		RunE: action(func(ctx context.Context, _ []string) error {
-			if a.opts.Embed == nil {
+			if a.config.Embed == nil {
 				return errors.New("this program has no embedded store")
 			}
 			if cfg.Dir == "" {
@@ -33,7 +33,7 @@ speaks TLS, and admits only clients with a certificate from that authority.`,
 				return err
 			}
 			cfg.CertFile, cfg.KeyFile, cfg.CAFile = a.nodeTLS.cert, a.nodeTLS.key, a.nodeTLS.ca
-			server, err := a.opts.Embed(ctx, cfg)
+			server, err := a.config.Embed(ctx, cfg)
 			if err != nil {
 				return err
 			}

@@ -65,7 +65,7 @@ func (c *Client) findController(ctx context.Context) (target, error) {
 		if err != nil {
 			return target{}, err
 		}
-		endpoint, ok := b.Endpoint(c.cfg.Listener)
+		endpoint, ok := b.Endpoint(c.cfg.ListenerName)
 		if !ok {
 			return target{}, cluster.ErrNotController
 		}

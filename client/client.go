@@ -35,8 +35,8 @@ type Config struct {
 	Transport cluster.Transport
 	// TLS secures the default transport.
 	TLS *tls.Config
-	// Listener chooses among a node's endpoints. The default is its first.
-	Listener string
+	// ListenerName chooses among a node's endpoints. The default is its first.
+	ListenerName string
 	// Timeout bounds each read and each change, retries included. It should
 	// outlast a failover, which takes the nodes' session timeout. Default 30s.
 	Timeout time.Duration

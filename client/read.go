@@ -94,7 +94,7 @@ func (r *reader) registered(ctx context.Context) (nodes []cluster.Broker, err er
 
 func (c *Client) nodeAddresses(ctx context.Context) ([]string, error) {
 	nodes, err := read(ctx, c, func(ctx context.Context, r *reader) ([]cluster.Broker, error) { return r.registered(ctx) })
-	return addresses(nodes, c.cfg.Listener), err
+	return addresses(nodes, c.cfg.ListenerName), err
 }
 
 func addresses(nodes []cluster.Broker, listener string) (all []string) {

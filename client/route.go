@@ -225,7 +225,7 @@ func (c *Client) lookUp(ctx context.Context, topic string, old *routeTable) (*ro
 			case err != nil:
 				cause = fmt.Errorf("%s: %w", address, err)
 			case len(resp.Topics) == 1:
-				c.routes.setNodes(addresses(resp.Brokers, c.cfg.Listener))
+				c.routes.setNodes(addresses(resp.Brokers, c.cfg.ListenerName))
 				return newRouteTable(resp.Topics[0], resp.Brokers, old)
 			case len(resp.Brokers) > 0:
 				unknown = unknownTopic(topic)

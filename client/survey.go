@@ -45,7 +45,7 @@ func Survey(ctx context.Context, address string, cfg Config) (m cluster.Metadata
 	var asking errgroup.Group
 	asking.SetLimit(16)
 	for i, b := range m.Brokers {
-		if e, ok := b.Endpoint(cfg.Listener); ok {
+		if e, ok := b.Endpoint(cfg.ListenerName); ok {
 			asking.Go(func() error {
 				answers[i], _ = ask(e.Address()) // which leaves it silent
 				return nil

@@ -159,7 +159,7 @@ func (r *reign) present(m *member, registration cluster.Broker) {
 	next := fsm.Standing{Presence: fsm.Live, Epoch: registration.Epoch, Storage: cmp.Or(registration.Storage, m.record.Storage)}
 	if m.recorded {
 		last := cluster.Broker{Process: m.record.Process, Storage: m.record.Storage, Epoch: m.record.Epoch}
-		next.Restarted, next.LostStorage = fsm.Return(last, registration)
+		next.Restarted, next.LostStorage = fsm.Restarted(last, registration)
 		if m.record.Leaving && m.record.Epoch == registration.Epoch {
 			next.Presence = fsm.Leaving
 		}

@@ -187,7 +187,7 @@ func (r *reign) listReassignments(req *cluster.ListReassignmentsRequest) cluster
 		}
 		a := p.assignment()
 		if fsm.Waiting(p.unpacked()) {
-			a = fsm.Between(p.assignment().Origin(), p.Queued)
+			a = fsm.MoveBetween(p.assignment().Origin(), p.Queued)
 		}
 		resp.Moves = append(resp.Moves, cluster.Reassignment{TopicPartition: p.name(), Assignment: a})
 	}

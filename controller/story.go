@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -19,9 +20,11 @@ type story struct {
 	why                    string
 	told                   int
 	leaderChanges, unclean int64
+	// untold counts the changes of leader past storyLength, by reason.
+	untold map[string]int
 }
 
-func (r *reign) newStory(why string) *story { return &story{r: r, why: why} }
+func (r *reign) newStory(why string) *story { return &story{r: r, why: why, untold: map[string]int{}} }
 
 func (s *story) tell(p *partition, text func() string) {
 	if s.told++; s.told <= storyLength {
@@ -39,9 +42,13 @@ func (s *story) stateChanged(c *change) {
 		s.unclean++
 		s.r.log.Warn("unclean election: data may be lost", "partition", p.name().String(), "leader", next.Leader, "former_isr", p.ISR)
 	}
-	s.tell(p, func() string {
-		return fmt.Sprintf("leader %s to %s: %s", leaderName(p.Leader), leaderName(next.Leader), s.reason(c))
-	})
+	if reason := s.reason(c); s.told >= storyLength {
+		s.untold[reason]++
+	} else {
+		s.tell(p, func() string {
+			return fmt.Sprintf("leader %s to %s: %s", leaderName(p.Leader), leaderName(next.Leader), reason)
+		})
+	}
 }
 
 func leaderName(id cluster.BrokerID) string {
@@ -94,7 +101,10 @@ func (s *story) assignmentChanged(c *change) {
 
 func (s *story) end() {
 	if s.told > storyLength {
-		s.r.noteDecision("", "others", fmt.Sprintf("%d more partitions changed with those", s.told-storyLength))
+		s.r.noteDecision("", "others", fmt.Sprintf("%d more partitions began or ended a move", s.told-storyLength))
+	}
+	for _, reason := range slices.Sorted(maps.Keys(s.untold)) {
+		s.r.noteDecision("", "others", fmt.Sprintf("%d more leaders changed: %s", s.untold[reason], reason))
 	}
 	if s.leaderChanges > 0 {
 		s.r.log.Info("changed leaders", "partitions", s.leaderChanges)

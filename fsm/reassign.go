@@ -83,8 +83,8 @@ func (s Situation) Enqueue(p *cluster.Partition, target []cluster.BrokerID) Deci
 	return s.conclude(p, d)
 }
 
-// Between returns the assignment of a partition on its way from origin to target.
-func Between(origin, target []cluster.BrokerID) cluster.Assignment {
+// MoveBetween returns the assignment of a partition on its way from origin to target.
+func MoveBetween(origin, target []cluster.BrokerID) cluster.Assignment {
 	removing := idsOutside(origin, target)
 	a := cluster.Assignment{Replicas: slices.Concat(target, removing), Adding: idsOutside(target, origin), Removing: removing}
 	if a.Moving() {
@@ -97,7 +97,7 @@ func Between(origin, target []cluster.BrokerID) cluster.Assignment {
 // earlier move added go at once, unless the partition depends on them.
 func (s Situation) retarget(d *Decision, target []cluster.BrokerID) {
 	p := &d.Next
-	p.Assignment = Between(p.Origin(), target)
+	p.Assignment = MoveBetween(p.Origin(), target)
 	if !s.confine(d, p.Replicas) {
 		adoptStrangers(p)
 	}

@@ -106,7 +106,7 @@ func TestCheckMovesJudgesEachEntry(t *testing.T) {
 
 func TestOnlyARepeatMayKeepAddingADeadBroker(t *testing.T) {
 	p := led(list{1}, 1, list{1})
-	p.Assignment = fsm.Between(list{1}, list{2, 3})
+	p.Assignment = fsm.MoveBetween(list{1}, list{2, 3})
 	check := func(target list) error {
 		return fsm.CheckMoves([]cluster.Move{{Replicas: target}},
 			func(cluster.TopicPartition) (*cluster.Partition, error) { return p, nil },

@@ -44,6 +44,16 @@ func (s Standing) Registered() bool { return s.Presence == Live || s.Presence ==
 // Up reports whether the replica counts as running.
 func (s Standing) Up() bool { return (s.Registered() || s.Presence == Silent) && !s.Failed }
 
+// Restarted classifies a broker's registration against the one that was handled
+// last. Kafka's brokers give no process id, so each registration of theirs is a
+// restart. lost is the storage that the broker no longer has, if any.
+func Restarted(last, now cluster.Broker) (restarted bool, lost cluster.StorageID) {
+	if last.Storage != "" && now.Storage != "" && last.Storage != now.Storage {
+		return true, last.Storage
+	}
+	return last.Process != now.Process || now.Process == "" && last.Epoch != now.Epoch, ""
+}
+
 // LeaderPolicy ranks a partition's replicas, the best leader first. The first
 // is the preferred leader, so the same input must give the same order. It may
 // reorder replicas in place. Brokers that it adds are ignored, and those that

@@ -33,13 +33,3 @@ func NameKey(name string) string { return strings.ReplaceAll(name, ".", "_") }
 func ExpansionStart(brokers []cluster.Broker, first cluster.BrokerID) int {
 	return max(0, slices.IndexFunc(brokers, func(b cluster.Broker) bool { return b.ID >= first }))
 }
-
-// Return classifies a broker's registration against the one that was handled
-// last. Kafka's brokers give no process id, so each registration of theirs is a
-// restart. lost is the storage that the broker no longer has, if any.
-func Return(last, now cluster.Broker) (restarted bool, lost cluster.StorageID) {
-	if last.Storage != "" && now.Storage != "" && last.Storage != now.Storage {
-		return true, last.Storage
-	}
-	return last.Process != now.Process || now.Process == "" && last.Epoch != now.Epoch, ""
-}

@@ -141,9 +141,9 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 	case cfg.Transport != nil:
 	case c.cfg.TCP:
 		cfg.Transport = kafkawire.New(kafkawire.Config{
-			TLS: cfg.TLS, NodeIdentities: cfg.NodeIdentities, AdminIdentities: cfg.AdminIdentities, Limits: cfg.Limits, Logger: cfg.Logger,
+			TLS: cfg.TLS, NodeIdentities: cfg.NodeIdentities, AdminIdentities: cfg.AdminIdentities, Limits: kafkawire.Limits(cfg.Limits), Logger: cfg.Logger,
 		})
-		cfg.TLS, cfg.NodeIdentities, cfg.AdminIdentities, cfg.Limits = nil, nil, nil, kafkawire.Limits{}
+		cfg.TLS, cfg.NodeIdentities, cfg.AdminIdentities, cfg.Limits = nil, nil, nil, regent.Limits{}
 	default:
 		cfg.Transport = c.network
 	}

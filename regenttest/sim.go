@@ -35,11 +35,11 @@ type Simulation struct {
 	// Seeds is how many to run, from 1. The default is 200. The environment variable
 	// REGENT_SEEDS overrides it with one seed, such as 17, or a range, such as 1-5000.
 	Seeds int
-	// Service, if set, is called once for each seed, on its virtual time, and returns
+	// Handler, if set, is called once for each seed, on its virtual time, and returns
 	// what makes the handler for each start of a broker. A broker keeps its storage id
 	// until it loses its disk. The handler must bring followers into the ISR; one that
 	// leaves that to [broker.Dataless] calls it from its own Handle.
-	Service func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
+	Handler func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
 }
 
 // Simulate runs real nodes on a memory store and virtual time, under the operator
@@ -153,8 +153,8 @@ func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	s := &simRun{simShape: drawShape(r), base: memory.New()}
 	s.ledger = audit.New(seed, s.latency, func(topic string) bool { return s.options.UncleanElection || topic == simRiskyTopic })
 	s.ledger.Notef("shape: nodes %v, latency %v, %d%% of writes unknown, options %+v", s.everyone, s.latency, s.lossy, s.options)
-	if sim.Service != nil {
-		s.service = sim.Service(t)
+	if sim.Handler != nil {
+		s.service = sim.Handler(t)
 	}
 	defer func() { _ = s.base.Close() }() // a memory store has nothing to fail at
 	store := s.ledger.Store(s.base, audit.Operator)

@@ -22,7 +22,7 @@ func serviceOf(h broker.HandlerFunc) func(*testing.T) func(cluster.BrokerID, clu
 
 func TestAHandlerOfOnesOwnRunsInTheSimulation(t *testing.T) {
 	var changes atomic.Int64
-	Simulate(t, Simulation{Seeds: 10, Service: serviceOf(func(ctx context.Context, u broker.Update) {
+	Simulate(t, Simulation{Seeds: 10, Handler: serviceOf(func(ctx context.Context, u broker.Update) {
 		changes.Add(int64(len(u.Changes)))
 		broker.Dataless{}.Handle(ctx, u)
 	})})
@@ -31,7 +31,7 @@ func TestAHandlerOfOnesOwnRunsInTheSimulation(t *testing.T) {
 
 func TestAHandlerThatNeverFinishesFailsASeedWithATimeline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ledger := Simulation{Service: serviceOf(func(ctx context.Context, _ broker.Update) { <-ctx.Done() })}.play(t, 1)
+		ledger := Simulation{Handler: serviceOf(func(ctx context.Context, _ broker.Update) { <-ctx.Done() })}.play(t, 1)
 		require.ErrorContains(t, ledger.Violation(), "no recovery after the faults")
 		for _, line := range []string{"shape: ", "create /controller", "LeaderAndISR", "took office", "the faults stop", "VIOLATION"} {
 			require.Contains(t, ledger.String(), line)

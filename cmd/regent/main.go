@@ -12,10 +12,10 @@ import (
 	"github.com/regent/regent/internal/embedetcd"
 )
 
-func main() { cli.Main(options()) }
+func main() { cli.Main(config()) }
 
-func options() cli.Options {
-	return cli.Options{Stores: map[string]cli.Opener{"zk": openZooKeeper, "etcd": openEtcd}, Embed: embedEtcd}
+func config() cli.Config {
+	return cli.Config{Stores: map[string]cli.Opener{"zk": openZooKeeper, "etcd": openEtcd}, Embed: embedEtcd}
 }
 
 func openZooKeeper(c cli.StoreConfig) (*coord.Store, error) {

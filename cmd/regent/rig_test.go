@@ -176,7 +176,7 @@ func (s *site) run(stdin string, args ...string) (code int, stdout, stderr strin
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	var out, errOut output
-	code = cli.Run(ctx, options(), append([]string{"--store", s.url}, args...), strings.NewReader(stdin), &out, &errOut)
+	code = cli.Run(ctx, config(), append([]string{"--store", s.url}, args...), strings.NewReader(stdin), &out, &errOut)
 	return code, out.String(), errOut.String()
 }
 

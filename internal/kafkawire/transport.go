@@ -35,31 +35,11 @@ type Config struct {
 	Logger hclog.Logger
 }
 
-// Limits bounds what peers can make a listener hold. Zero means the default.
-//
-// A request past a limit is refused with [cluster.ErrInvalidRequest] before it is
-// decoded. Where Kafka's reply has no place for that, the connection is closed.
+// Limits has the fields of the root package's, which documents them.
 type Limits struct {
-	// MaxConnections is 4,096 by default. Past it, as many again but at most 1,024
-	// are kept for nodes: a client's is closed at its first request, or after 5 s.
-	MaxConnections int
-	// MaxRequestBytes bounds a client's request: 32 MiB by default. All large
-	// requests in progress may take four times as much; more get [cluster.ErrBusy].
-	MaxRequestBytes int
-	// MaxNodeBytes does the same for requests between nodes, and bounds any
-	// response that is read: 256 MiB by default.
-	MaxNodeBytes int
-	// MaxRequestPartitions bounds the partitions that one request lists:
-	// 2,000,000 by default.
-	MaxRequestPartitions int
-	// MaxRequestNames bounds the topics, entities and settings that a client's
-	// request lists: 200,000 by default.
-	MaxRequestNames int
-	// IdleTimeout closes a connection that sends no request: 10 minutes by default.
-	IdleTimeout time.Duration
-	// TransferTimeout bounds the arrival of a request that has begun, and the
-	// departure of its response: 2 minutes by default.
-	TransferTimeout time.Duration
+	MaxConnections, MaxRequestBytes, MaxNodeBytes int
+	MaxRequestPartitions, MaxRequestNames         int
+	IdleTimeout, TransferTimeout                  time.Duration
 }
 
 const (

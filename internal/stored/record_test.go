@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -64,12 +63,7 @@ func setOwner(t *testing.T, c *regenttest.Cluster, e cluster.Entity, owner strin
 	require.NoError(t, c.Client().ChangeSettings(t.Context(), cluster.SettingsChange{Entity: e, Edits: []cluster.Edit{{Key: "owner", Value: owner}}}))
 }
 
-// starting lets one server start at a time: etcd's flags write package variables.
-var starting sync.Mutex
-
 func startEmbedded(t *testing.T, dir string) (*embedetcd.Server, *coord.Store) {
-	starting.Lock()
-	defer starting.Unlock()
 	server, err := embedetcd.Start(t.Context(), embedetcd.Config{Dir: dir, Listen: "127.0.0.1:0"})
 	require.NoError(t, err)
 	t.Cleanup(server.Close)
