@@ -12,13 +12,11 @@ const waveCommits = 16
 // converge reconciles every partition whose circumstances have changed, and
 // then records which restarts that has dealt with.
 func (r *reign) converge() error {
-	for r.beginDeletions(); len(r.unsettled) > 0; r.beginDeletions() {
-		parts := r.unsettled
-		r.unsettled = nil
-		if err := r.reconcileInWaves(parts); err != nil {
-			return err
-		}
+	r.beginDeletions()
+	if err := r.reconcileInWaves(r.takeUnsettled()); err != nil {
+		return err
 	}
+	r.beginDeletions() // of topics whose last move has just ended
 	return r.saveRecords()
 }
 
@@ -35,15 +33,25 @@ func (r *reign) reconcileInWaves(parts []*partition) error {
 	for len(parts) > 0 {
 		wave := r.firstWave(parts[:cmp.Or(pressing, len(parts))], size)
 		parts, pressing = parts[len(wave):], max(0, pressing-len(wave))
+		if err := r.reconcileWave(story, wave); err != nil {
+			return err
+		}
+		if err := r.publishSoFar(parts, pressing); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reconcileWave also deals with whatever its own decisions and reads unsettle.
+func (r *reign) reconcileWave(story *story, wave []*partition) error {
+	for ; len(wave) > 0; wave = r.takeUnsettled() {
 		for _, p := range wave {
 			if p.unsettled = false; p.untold {
 				r.touch(p)
 			}
 		}
 		if _, err := r.decideWithin(story, wave, reconcile); err != nil {
-			return err
-		}
-		if err := r.publishSoFar(parts, pressing); err != nil {
 			return err
 		}
 	}
@@ -82,14 +90,16 @@ func (r *reign) firstWave(parts []*partition, size int) []*partition {
 // debuts reports whether p is about to be added to the brokers' metadata. A
 // takeover adds nothing: it replaces the whole.
 func (r *reign) debuts(p *partition) bool {
-	return p.phase == fsm.PartitionNonExistent && r.inOffice.Load()
+	return p.phase <= fsm.PartitionNew && r.inOffice.Load()
 }
 
 // publishSoFar tells the brokers what is stored, if that is safe before the rest
 // has been reconciled. The first pressing of the rest cannot wait.
 func (r *reign) publishSoFar(rest []*partition, pressing int) error {
 	startsOver := r.anyChannelNeedsAll()
-	if len(rest) == 0 || len(r.unsettled) > 0 || pressing > 0 && (startsOver || r.recordsChanged) {
+	// A complete state, or a restart's record, speaks for all partitions.
+	tooEarly := pressing > 0 && (startsOver || r.recordsChanged)
+	if tooEarly || len(rest) == 0 {
 		return nil
 	}
 	if startsOver {

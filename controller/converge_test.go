@@ -2,7 +2,6 @@ package controller_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/regenttest"
 )
 
@@ -47,15 +47,27 @@ func holdStates(c *regenttest.Cluster, n int64) (release func()) {
 }
 
 func TestBrokersHearOfNewLeadersBeforeAnyISRShrinks(t *testing.T) {
-	for _, controllerDies := range []bool{false, true} {
-		t.Run(fmt.Sprint("the controller dies too: ", controllerDies), func(t *testing.T) {
+	for name, tc := range map[string]struct{ controllerDies, conflict bool }{
+		"a broker dies":           {},
+		"the controller dies too": {controllerDies: true},
+		"a write is refused":      {conflict: true},
+	} {
+		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := startWaves(t, regenttest.Config{})
-				victims := []cluster.BrokerID{1}
-				if controllerDies {
+				victims, writes := []cluster.BrokerID{1}, int64(manyPartitions/3)
+				if tc.conflict { // as when one of Kafka's leaders has stored an ISR itself
+					led := slices.IndexFunc(c.Node(2).Metadata("t").Topics[0].Partitions, func(p cluster.Partition) bool { return p.Leader == 1 })
+					path, h := layout.StatePath("t", cluster.PartitionID(led)), handOn(t, c)
+					state, err := h.Get(t.Context(), path)
+					require.NoError(t, err)
+					h.write(coord.Set(path, state.Data, state.Version))
+					writes++
+				}
+				if tc.controllerDies {
 					victims = append(victims, c.Node(2).ControllerID())
 				}
-				release := holdStates(c, manyPartitions/3)
+				release := holdStates(c, writes)
 				defer release()
 				require.NoError(t, c.Kill(t.Context(), victims...))
 				synctest.Wait()
@@ -119,6 +131,23 @@ func TestANewTopicAppearsWhole(t *testing.T) {
 		release()
 		require.NoError(t, <-created)
 		require.Empty(t, partial)
+		require.Len(t, c.Node(1).Metadata("new").Topics[0].Partitions, manyPartitions)
+	})
+}
+
+func TestATopicThatWaitedForABrokerAppearsWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := startWaves(t, regenttest.Config{})
+		h := handOn(t, c)
+		h.ok(c.Kill(t.Context(), 3))
+		h.write(coord.Create(layout.TopicPath("new"), topicOn(3, manyPartitions)))
+		release := holdStates(c, manyPartitions/2)
+		defer release()
+		h.write(coord.Set(layout.TopicPath("new"), topicOn(1, manyPartitions), coord.AnyVersion))
+		require.Empty(t, c.Node(1).Metadata("new").Topics)
+
+		release()
+		synctest.Wait()
 		require.Len(t, c.Node(1).Metadata("new").Topics[0].Partitions, manyPartitions)
 	})
 }

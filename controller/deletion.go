@@ -51,10 +51,22 @@ func (r *reign) findDoomed(ref cluster.TopicRef) (*topic, error) {
 
 // putMarker names t by its id, so that the marker deletes no later topic of that name.
 func (r *reign) putMarker(t *topic) error {
+	if err := r.keepID(t); err != nil {
+		return err
+	}
 	path, data := layout.DeleteTopicPath(t.name), layout.EncodeKeptID(t.id)
 	refusal, err := r.create(path, data)
 	if errors.Is(refusal, coord.ErrExists) {
 		_, err = r.commit(coord.Set(path, data, coord.AnyVersion))
+	}
+	return err
+}
+
+// keepID comes before a marker names t. Kafka's folders lack the id, and a topic that
+// lost it would pass for a later one.
+func (r *reign) keepID(t *topic) (err error) {
+	if t.hasFolder {
+		_, err = r.commit(coord.Set(layout.PartitionsPath(t.name), layout.EncodeKeptID(t.id), coord.AnyVersion))
 	}
 	return err
 }
@@ -103,7 +115,7 @@ func (r *reign) refreshMarkers() error {
 }
 
 // takeMarker marks the topic that a marker is for, or drops the marker.
-func (r *reign) takeMarker(name string, marker coord.Node) (err error) {
+func (r *reign) takeMarker(name string, marker coord.Node) error {
 	t, meant := r.topics[name], layout.DecodeKeptID(marker.Data)
 	switch {
 	case !marker.Exists:
@@ -112,14 +124,31 @@ func (r *reign) takeMarker(name string, marker coord.Node) (err error) {
 		return r.dropMarker(name, "the topic does not exist")
 	case r.cfg.DisableTopicDeletion:
 		return r.dropMarker(name, cluster.ErrDeletionDisabled.Error())
-	case t.id.IsZero(): // unreadable, so there is nothing to compare
+	case t.id.IsZero():
+		t.markerID = meant // it is unreadable; see recheckMarker
 	case meant.IsZero():
-		_, err = r.commit(coord.Set(layout.DeleteTopicPath(name), layout.EncodeKeptID(t.id), marker.Version))
+		if err := r.keepID(t); err != nil {
+			return err
+		}
+		refusal, err := r.commit(coord.Set(layout.DeleteTopicPath(name), layout.EncodeKeptID(t.id), marker.Version))
+		if err != nil || errors.Is(refusal, coord.ErrNoNode) {
+			return err
+		}
 	case meant != t.id:
 		return r.dropMarker(name, "the marker is for an earlier topic of that name")
 	}
 	r.mark(t)
-	return err
+	return nil
+}
+
+// recheckMarker unmarks a topic that was marked while unreadable, if its id now shows
+// that the marker is another's.
+func (r *reign) recheckMarker(t *topic) {
+	if !t.markerID.IsZero() && t.markerID != t.id {
+		delete(r.marked, t.name)
+		r.events.post(evMarkers)
+	}
+	t.markerID = cluster.TopicID{}
 }
 
 func (r *reign) dropMarker(name, why string) error {

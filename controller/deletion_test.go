@@ -1,7 +1,6 @@
 package controller_test
 
 import (
-	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -13,40 +12,59 @@ import (
 	"github.com/regent/regent/regenttest"
 )
 
-func TestALeftoverMarkerSparesTheNextTopicOfThatName(t *testing.T) {
-	for _, byHand := range []bool{false, true} {
-		t.Run(fmt.Sprint("marked by hand: ", byHand), func(t *testing.T) {
+// withStuckDeletion plays with no controller, on a topic t as Kafka would have made it,
+// whose deletion waits for broker 2. The marker came by each route in turn.
+func withStuckDeletion(t *testing.T, play func(*testing.T, *regenttest.Cluster, hand)) {
+	for _, route := range []string{"by request", "by hand"} {
+		t.Run(route, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				ctx, c := t.Context(), regenttest.Start(t, regenttest.Config{Brokers: 2, Controllers: 1})
-				must := func(_ any, err error) {
-					t.Helper()
-					require.NoError(t, err)
-					synctest.Wait()
-				}
-				hand, err := c.Store().Connect(ctx, coord.SessionConfig{})
-				require.NoError(t, err)
-				must(c.Client().CreateTopic(ctx, cluster.NewTopic{Name: "t", Assignment: [][]cluster.BrokerID{{2}}}))
-				must(nil, c.Kill(ctx, 2)) // the deletion waits for it
-				if byHand {
-					must(hand.Commit(ctx, coord.Create(layout.DeleteTopicPath("t"), nil)))
+				c := regenttest.Start(t, regenttest.Config{Brokers: 2, Controllers: 1})
+				h := handOn(t, c)
+				h.write(coord.Create(layout.TopicPath("t"), topicOn(2, 1)))
+				h.write(coord.Set(layout.PartitionsPath("t"), nil, coord.AnyVersion))
+				h.ok(c.Kill(t.Context(), 2))
+				if route == "by hand" {
+					h.write(coord.Create(layout.DeleteTopicPath("t"), nil))
 				} else {
-					must(c.Client().DeleteTopic(ctx, "t"))
+					_, err := c.Client().DeleteTopic(t.Context(), "t")
+					h.ok(err)
 				}
+				h.ok(c.Kill(t.Context(), regenttest.FirstController))
+				play(t, c, h)
+			})
+		})
+	}
+}
 
-				must(nil, c.Kill(ctx, regenttest.FirstController))
+func TestALeftoverMarkerSparesTheNextTopicOfThatName(t *testing.T) {
+	for name, first := range map[string][]byte{"sound": topicOn(1, 1), "unreadable at first": nil} {
+		t.Run(name, func(t *testing.T) {
+			withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
 				for _, path := range []string{layout.StatePath("t", 0), layout.PartitionPath("t", 0), layout.PartitionsPath("t"), layout.TopicPath("t")} {
-					must(hand.Commit(ctx, coord.Delete(path, coord.AnyVersion)))
+					h.write(coord.Delete(path, coord.AnyVersion))
 				}
-				next := layout.Topic{Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1}}}}
-				must(hand.Commit(ctx, coord.Create(layout.TopicPath("t"), layout.EncodeTopic(next))))
-				must(nil, c.Start(ctx, regenttest.FirstController))
+				h.write(coord.Create(layout.TopicPath("t"), first))
+				h.ok(c.Start(t.Context(), regenttest.FirstController))
+				if first == nil {
+					h.write(coord.Set(layout.TopicPath("t"), topicOn(1, 1), coord.AnyVersion))
+				}
 
 				leader, err := c.Node(1).Leader(cluster.TopicPartition{Topic: "t"})
 				require.NoError(t, err)
 				require.EqualValues(t, 1, leader.ID)
-				_, err = hand.Get(ctx, layout.DeleteTopicPath("t"))
+				_, err = h.Get(t.Context(), layout.DeleteTopicPath("t"))
 				require.ErrorIs(t, err, coord.ErrNoNode)
 			})
 		})
 	}
+}
+
+func TestRewritingATopicWithoutItsIDDoesNotUndoItsDeletion(t *testing.T) {
+	withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
+		h.write(coord.Set(layout.TopicPath("t"), topicOn(1, 1), coord.AnyVersion))
+		h.ok(c.Start(t.Context(), regenttest.FirstController))
+
+		_, err := h.Get(t.Context(), layout.TopicPath("t"))
+		require.ErrorIs(t, err, coord.ErrNoNode)
+	})
 }

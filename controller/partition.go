@@ -31,7 +31,8 @@ type partition struct {
 	// renew asks for a new leader epoch even if nothing else changes.
 	renew              bool
 	unsettled, touched bool
-	// untold says that it has not been published since it became unsettled.
+	// untold says that it has not been published since it became unsettled. One
+	// that an early complete state has carried is sent again only if it changes.
 	untold bool
 	// newRoles says that its replicas must be told, not only the metadata.
 	newRoles bool

@@ -47,9 +47,10 @@ func (r *reign) loadRecords(lastSeen []cluster.Broker) error {
 	return err
 }
 
-// saveRecords records each registration as handled. It runs once every
-// partition has been reconciled, and before any broker hears the result: a
-// controller that dies earlier leaves the next one to handle the restart again.
+// saveRecords records each registration as handled. It runs once every partition
+// that a restart concerns has been reconciled (none of those can wait), and before
+// any broker hears the result: a controller that dies earlier leaves the next one
+// to handle the restart again.
 func (r *reign) saveRecords() error {
 	if !r.recordsChanged {
 		return nil

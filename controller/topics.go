@@ -175,6 +175,7 @@ func (r *reign) adoptTopic(t *topic, doc layout.Topic, node coord.Node) (unread 
 	mended := t.fault != ""
 	r.clearFault(t)
 	r.identify(t, doc.ID)
+	r.recheckMarker(t)
 	t.size += len(doc.Extra) - len(t.extra)
 	t.version, t.extra = node.Version, doc.Extra
 	for i, a := range doc.Partitions {

@@ -56,6 +56,8 @@ type topic struct {
 	id   cluster.TopicID
 	// had is the id that its node must keep, if one is known.
 	had cluster.TopicID
+	// markerID is the id that its deletion marker names, while its own is unknown.
+	markerID cluster.TopicID
 	// created, version and extra are those of its node.
 	created coord.Stamp
 	version coord.Version
@@ -123,6 +125,12 @@ func (v *view) unsettle(p *partition) {
 	} else if !p.unsettled {
 		p.unsettled, v.unsettled = true, append(v.unsettled, p)
 	}
+}
+
+// takeUnsettled leaves the partitions flagged, until their wave comes.
+func (v *view) takeUnsettled() (parts []*partition) {
+	parts, v.unsettled = v.unsettled, nil
+	return parts
 }
 
 // sorted returns a map's topics by name, so that a run can be repeated.

@@ -74,7 +74,11 @@ func (s *simRun) create(ctx context.Context, r *rand.Rand, name string) {
 	}
 	var doc layout.Topic
 	factor := min(pick(r, 1, 2, 2, 3, 3), len(s.brokers))
-	for range 1 + r.IntN(3) {
+	partitions := 1 + r.IntN(3)
+	if s.options.MaxBatch == 1 && r.IntN(4) == 0 {
+		partitions = 24 // more than the controller takes in one wave
+	}
+	for range partitions {
 		replicas := s.anyReplicas(r, factor)
 		t.Assignment, doc.Partitions = append(t.Assignment, replicas), append(doc.Partitions, cluster.Assignment{Replicas: replicas})
 	}

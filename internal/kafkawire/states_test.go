@@ -1,6 +1,7 @@
 package kafkawire
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -77,4 +78,48 @@ func TestStatesThatKmsgSendsAreReadInEveryVersion(t *testing.T) {
 		require.Equal(t, want(version >= 7, p), got.Topics, "version %d", version)
 		require.EqualValues(t, 9, got.Brokers[0].ID, "version %d", version)
 	}
+}
+
+// The layout is known to the scanner and to the reader, and must agree with kmsg's.
+func FuzzStatesAreReadAsKmsgReadsThem(f *testing.F) {
+	everyVersion(func(_ api, req kmsg.Request) {
+		if _, ok := stateLayoutOf(req); ok {
+			f.Add(req.Key(), req.GetVersion(), req.AppendTo(nil))
+		}
+	})
+	f.Fuzz(func(t *testing.T, key, version int16, body []byte) {
+		a, served := apiFor(kmsg.Key(key), version)
+		if !served {
+			return
+		}
+		req, x := a.key.Request(), &exchange{}
+		req.SetVersion(version)
+		if _, err := measure(a, req, body); err != nil {
+			return
+		}
+		if x.cutStates(req, body); req.ReadFrom(body) != nil {
+			return
+		}
+		var want, got []int32
+		switch req := req.(type) {
+		case *kmsg.LeaderAndISRRequest:
+			for _, topic := range req.TopicStates {
+				for _, p := range topic.PartitionStates {
+					want = slices.Concat(want, []int32{p.Partition, p.Leader, p.LeaderEpoch, p.ZKVersion}, p.ISR, p.Replicas)
+				}
+			}
+		case *kmsg.UpdateMetadataRequest:
+			for _, topic := range req.TopicStates {
+				for _, p := range topic.PartitionStates {
+					want = slices.Concat(want, []int32{p.Partition, p.Leader, p.LeaderEpoch, p.ZKVersion}, p.ISR, p.Replicas)
+				}
+			}
+		}
+		for _, topic := range x.topics {
+			for _, p := range topic.Partitions {
+				got = slices.Concat(got, []int32{int32(p.ID), int32(p.Leader), int32(p.LeaderEpoch), int32(p.PartitionEpoch)}, wireIDs(p.ISR), wireIDs(p.Replicas))
+			}
+		}
+		require.Equal(t, want, got)
+	})
 }
