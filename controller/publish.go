@@ -12,6 +12,16 @@ import (
 // outbox collects one event's news, for each node that has a channel.
 type outbox map[cluster.BrokerID]*backlog
 
+// wantsNews is false if every channel is about to get the complete state.
+func (out outbox) wantsNews() bool {
+	for _, b := range out {
+		if !b.allMetadata {
+			return true
+		}
+	}
+	return false
+}
+
 // publish runs the state machines of the touched partitions, and hands what
 // follows to the channels. The store holds all of it by now.
 func (r *reign) publish() {
@@ -69,14 +79,14 @@ func (r *reign) publishTopic(out outbox, t *topic) {
 	slices.SortFunc(parts, func(a, b *partition) int { return cmp.Compare(a.ID, b.ID) })
 	news := cluster.Topic{Name: t.name, ID: t.id}
 	roles := map[cluster.BrokerID][]*partition{}
-	announce := false
+	announce, heeded := false, out.wantsNews()
 	for _, p := range parts {
 		s := r.situation(p, 0)
 		announce = announce || t.deleting && p.phase != fsm.PartitionNonExistent
 		r.stepPartition(s, p)
 		r.stepReplicas(out, roles, s, p)
 		p.newRoles = false
-		if p.hasState() && !t.deleting {
+		if heeded && p.hasState() && !t.deleting {
 			if news.Partitions == nil {
 				news.Partitions = make([]cluster.Partition, 0, len(parts))
 			}

@@ -15,9 +15,6 @@ import (
 // loadStates learns the states of partitions that are new to the context. fresh
 // are the topics among theirs that are new too.
 func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.Topic) error {
-	if err := r.findFolders(fresh); err != nil {
-		return err
-	}
 	held := make(hinted, len(hint))
 	for _, t := range hint {
 		held[t.ID] = t.Partitions

@@ -56,6 +56,7 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 			}
 			if t.fault != "" || len(t.partitions) == 0 {
 				loaded = append(loaded, t)
+				_, t.hasFolder = earlier[name]
 			}
 			unread = append(unread, r.adoptTopic(t, doc, nodes[i])...)
 		}
@@ -74,9 +75,8 @@ type earlierID struct {
 	kept, heard cluster.TopicID
 }
 
-// earlierIDs returns those of the named topics whose id the context lacks.
+// earlierIDs has an entry for each of the named topics that has a folder of partitions.
 func (r *reign) earlierIDs(names []string, hint []cluster.Topic) (map[string]earlierID, error) {
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.topics[name] != nil && !r.topics[name].id.IsZero() })
 	folders, err := r.read(mapSlice(names, layout.PartitionsPath)...)
 	earlier := map[string]earlierID{}
 	for i, folder := range folders {

@@ -187,7 +187,7 @@ func TestCredentialsAreEnforced(t *testing.T) {
 		receive(t, woken)
 		requireWorks(t, win(t, s), s, 1)
 		paths := []string{"/a"}
-		for i := range 300 {
+		for i := range 1100 {
 			paths = append(paths, fmt.Sprintf("/a/%d", i))
 		}
 		_, err := s.GetMany(bounded(t), paths)

@@ -14,6 +14,9 @@ import (
 )
 
 const (
+	// fewKeys are read one by one. A range costs etcd a walk over all keys between its
+	// ends, whatever its limit, and the topics' folders have every partition between them.
+	fewKeys = 8 * maxTxnOps
 	// pageKeys is how many of the wanted keys one range covers.
 	pageKeys = 4096
 	// pageSlack is how many keys a range may return for each wanted one. A
@@ -70,7 +73,7 @@ func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
 		all[i] = wanted{nodeKey(path), &nodes[i]}
 	}
 	return nodes, c.call(ctx, func(ctx context.Context) error {
-		if len(all) <= maxTxnOps {
+		if len(all) <= fewKeys {
 			return c.pick(ctx, all)
 		}
 		slices.SortFunc(all, func(a, b wanted) int { return strings.Compare(a.key, b.key) })

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/cluster"
 )
 
 func seedNodes(f *testing.F, kind string) {
@@ -75,6 +78,24 @@ func FuzzPlainStateAgreesWithTheGeneralDecoder(f *testing.F) {
 			general, extra, err := decodeAnyState(data)
 			require.NoError(t, err)
 			require.Equal(t, state{general, extra}, state{Value: fast})
+		}
+	})
+}
+
+func FuzzPlainTopicAgreesWithTheGeneralDecoder(f *testing.F) {
+	seedNodes(f, "topic")
+	atRest := EncodeTopic(Topic{ID: cluster.TopicID{9}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 20}}, {Replicas: []cluster.BrokerID{3}}}})
+	_, ok := scanPlainTopic(atRest)
+	require.True(f, ok)
+	f.Add(atRest)
+	for from, to := range map[string]string{`"1":`: `"2":`, `"0":`: `"00":`, "20": "1", "[3]": "[]", `{}}`: `{"1":[3]}}`} {
+		f.Add(bytes.Replace(atRest, []byte(from), []byte(to), 1))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if fast, ok := scanPlainTopic(data); ok {
+			general, err := decodeAnyTopic(data)
+			require.NoError(t, err)
+			require.Equal(t, general, fast)
 		}
 	})
 }

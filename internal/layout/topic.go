@@ -95,6 +95,13 @@ func digits[N ~int32](n N) int {
 // DecodeTopic reads a topic's node of version 1 to 3, and refuses one that the
 // controller could not act on.
 func DecodeTopic(data []byte) (Topic, error) {
+	if t, ok := scanPlainTopic(data); ok {
+		return t, nil
+	}
+	return decodeAnyTopic(data)
+}
+
+func decodeAnyTopic(data []byte) (Topic, error) {
 	var (
 		r reader
 		t Topic
