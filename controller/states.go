@@ -79,7 +79,7 @@ func (r *reign) confirmHint(parts []*partition, held hinted) (rest []*partition,
 	if len(held) == 0 {
 		return parts, nil
 	}
-	var checks writes
+	checks := writes{ops: make([]coord.Op, 0, len(parts))}
 	var checked []*partition
 	var states []*cluster.PartitionState
 	for _, p := range parts {

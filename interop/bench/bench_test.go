@@ -23,7 +23,7 @@ import (
 
 var (
 	sizeList  = flag.String("size", "", "partitions, in hundreds; Scale takes a list (default: the part's own)")
-	runCount  = flag.Int("runs", 0, "measured runs (default 5; in Scale, 1 for each size after the first)")
+	runCount  = flag.Int("runs", 0, "measured runs (default 5, and 3 in KRaft); Scale runs each size after the second once")
 	warmUps   = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
 	warmSize  = flag.Int("warm-size", 10_000, "the most partitions in those")
 	storeList = flag.String("stores", "", "of zk, etcd and memory (default: all in Stores, zk in Scale)")
@@ -91,7 +91,7 @@ func BenchmarkKafka(b *testing.B) {
 	s.note("%v, syncing every write. Kafka: %s", zk, strings.TrimSpace(*kafkaJVM+" "+*kafkaSettings))
 	all := []entrant{{"Regent", regentRig(b, zk)}, {"Kafka", kafkaRig(b, zk)}, {"bare writes", newBare(b, zk.Open(b))}}
 	s.warm(size, all...)
-	s.measure(size, cmp.Or(*runCount, 5), false, all...)
+	s.measure([]int{size}, cmp.Or(*runCount, 5), run{}, all...)
 
 	s.row("Work", "Regent", "Kafka", "Bare writes", "Kafka ÷ Regent", "Regent ÷ bare", "Target")
 	for _, w := range timed {
@@ -124,7 +124,7 @@ func BenchmarkStores(b *testing.B) {
 	onEachStore(b, s, "zk,etcd,memory", func(store string, regent, bare subject) {
 		both := []entrant{{"Regent on " + store, regent}, {"bare " + store, bare}}
 		s.warm(size, both...)
-		s.measure(size, cmp.Or(*runCount, 5), false, both...)
+		s.measure([]int{size}, cmp.Or(*runCount, 5), run{}, both...)
 		for _, w := range timed {
 			regent, bare := s.find(both[0].name, size, w), s.find(both[1].name, size, w)
 			var targets []string
@@ -152,10 +152,9 @@ func BenchmarkScale(b *testing.B) {
 	onEachStore(b, s, "zk", func(store string, regent, _ subject) {
 		e := entrant{"Regent on " + store, regent}
 		s.warm(all[0], e)
-		s.measure(all[0], cmp.Or(*runCount, 5), true, e)
-		for _, size := range all[1:] {
-			s.measure(size, cmp.Or(*runCount, 1), true, e)
-		}
+		judged := min(2, len(all))
+		s.measure(all[:judged], cmp.Or(*runCount, 5), run{thorough: true}, e)
+		s.measure(all[judged:], 1, run{thorough: true}, e)
 		for _, w := range slices.Concat(timed, []work{oneChange, heap, standbyHeap, idle, idleBrokers}) {
 			base := s.find(e.name, all[0], w)
 			if base == nil {

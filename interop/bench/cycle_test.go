@@ -46,6 +46,8 @@ type run struct {
 	profile string
 	// thorough adds the cost of idling, and of a change to one partition.
 	thorough bool
+	// brief ends the cycle after the shutdown.
+	brief bool
 }
 
 // subject is something that is timed.
@@ -66,9 +68,14 @@ func (r *rig) cycle(c run) {
 	r.bringBack(c, 1)
 	r.prefer(c)
 	r.shutDown(c, 1)
-	r.bringBack(c, 1)
-	// Broker 2 leads what broker 1 did. Broker 4 still has its even share.
-	r.takeOver(c, 4)
+	if c.brief {
+		r.standby.halt()
+		commit(r.t, r.session, coord.Delete(r.standby.registration(), coord.AnyVersion))
+	} else {
+		r.bringBack(c, 1)
+		// Broker 2 leads what broker 1 did. Broker 4 still has its even share.
+		r.takeOver(c, 4)
+	}
 	r.reset()
 }
 
@@ -270,9 +277,11 @@ func (b bare) cycle(c run) {
 		write(w, ops)
 	}
 	rewrite(death, replicaCount)
-	rewrite(rejoin, replicaCount)
-	rewrite(preferred, 1)
 	rewrite(shutdown, replicaCount)
-	rewrite(takeover, 1)
+	if !c.brief {
+		rewrite(rejoin, replicaCount)
+		rewrite(preferred, 1)
+		rewrite(takeover, 1)
+	}
 	commit(b.t, b.session, removal(topics)...)
 }

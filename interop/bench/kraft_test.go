@@ -31,21 +31,21 @@ const (
 
 // BenchmarkKRaft sets Regent on ZooKeeper against Kafka's newer controller.
 func BenchmarkKRaft(b *testing.B) {
-	size, zk := sizes(b, "200000")[0], startServer(b, testserver.ZooKeeper)
+	size, zk := sizes(b, "1000000")[0], startServer(b, testserver.ZooKeeper)
 	s := newStudy(b, "kraft", fmt.Sprintf("Regent against KRaft in Kafka %s, %s partitions", kraftVersion, measure.Count(size)))
 	s.note("Regent: %v, syncing every write. KRaft: one voter, %s", zk, *kafkaJVM)
 	s.note("Not like for like: KRaft's store is a log in its own process, so no write crosses a socket, and it has no standby to feed.")
 	s.note("Its brokers are stand-ins that fetch that log and keep only leaders and ISRs; Regent's also take up their roles.")
 	s.note("Its broker dies by asking to be fenced, which is what the end of a session leads to.")
-	both := []entrant{{"Regent", regentRig(b, zk)}, {"KRaft", newKRaft(b)}}
-	s.warm(size, both...)
-	s.measure(size, cmp.Or(*runCount, 5), false, both...)
+	all := []entrant{{"Regent", regentRig(b, zk)}, {"KRaft", newKRaft(b)}, {"bare writes", newBare(b, zk.Open(b))}}
+	s.warm(size, all...)
+	s.measure([]int{size}, cmp.Or(*runCount, 3), run{brief: true}, all...)
 	s.Series = slices.DeleteFunc(s.Series, func(x *series) bool { return x.Work != death && x.Work != shutdown })
 
-	s.row("Work", "Regent", "KRaft", "KRaft ÷ Regent", "Aim")
+	s.row("Work", "Regent", "KRaft", "Bare writes", "KRaft ÷ Regent", "Aim")
 	for _, w := range []work{death, shutdown} {
 		regent, kraft := s.find("Regent", size, w), s.find("KRaft", size, w)
-		s.row(titles[w], regent, kraft, ratio(kraft, regent), verdict("ahead", kraft.over(regent) > 1))
+		s.row(titles[w], regent, kraft, s.find("bare writes", size, w), ratio(kraft, regent), verdict("ahead", kraft.over(regent) > 1))
 	}
 	s.publish()
 }

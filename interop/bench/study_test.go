@@ -79,23 +79,30 @@ func (s *study) warm(size int, all ...entrant) {
 	}
 }
 
-// measure has the entrants take turns, so that a drift of the machine hits all alike.
-func (s *study) measure(size, runs int, thorough bool, all ...entrant) {
+// measure has the sizes and the entrants take turns, so that a drift of the machine hits
+// all alike. Each run is like the given one.
+func (s *study) measure(sizes []int, runs int, like run, all ...entrant) {
 	for i := range runs {
-		for _, e := range all {
-			c := run{size: size, thorough: thorough, record: func(w work, v float64) {
-				if s.find(e.name, size, w) == nil {
-					s.Series = append(s.Series, &series{Subject: e.name, Size: size, Work: w})
+		for _, size := range sizes {
+			for _, e := range all {
+				c := like
+				c.size, c.record = size, func(w work, v float64) { s.add(e.name, size, w, v) }
+				if *profiling && strings.HasPrefix(e.name, "Regent") {
+					c.profile = filepath.Join(*outDir, fmt.Sprintf("%s-%d-*-%d", strings.ReplaceAll(e.name, " ", "-"), size, i+1))
 				}
-				found := s.find(e.name, size, w)
-				found.Samples = append(found.Samples, v)
-			}}
-			if *profiling && strings.HasPrefix(e.name, "Regent") {
-				c.profile = filepath.Join(*outDir, fmt.Sprintf("%s-%d-*-%d", strings.ReplaceAll(e.name, " ", "-"), size, i+1))
+				s.cycle(e, fmt.Sprintf("run %d of %d", i+1, runs), c)
 			}
-			s.cycle(e, fmt.Sprintf("run %d of %d", i+1, runs), c)
 		}
 	}
+}
+
+func (s *study) add(subject string, size int, w work, v float64) {
+	found := s.find(subject, size, w)
+	if found == nil {
+		found = &series{Subject: subject, Size: size, Work: w}
+		s.Series = append(s.Series, found)
+	}
+	found.Samples = append(found.Samples, v)
 }
 
 // cycle runs one, and shows its samples as they come.
