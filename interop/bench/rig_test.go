@@ -30,6 +30,8 @@ const (
 	brokerCount, replicaCount, topicSize = 5, 3, 100
 
 	patience = 10 * time.Minute
+	// callPatience is shorter: Kafka may hold the answer to a finished election until the timeout.
+	callPatience = 2 * time.Minute
 )
 
 // rig is five of Regent's data-less brokers, in this process, under a controller and its standby.
@@ -161,7 +163,7 @@ func (r *rig) live(except ...cluster.BrokerID) []cluster.BrokerID {
 }
 
 func call[R cluster.Response](r *rig, req cluster.RequestFor[R]) (resp R, err error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), callPatience)
 	defer cancel()
 	conn, err := kafkawire.New(kafkawire.Config{}).Dial(ctx, r.active.address())
 	if err != nil {
