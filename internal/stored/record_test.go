@@ -145,12 +145,14 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	require.NoError(t, c.Kill(ctx, 5))
 	replaced.Store(true)
 	require.NoError(t, c.Start(ctx, 5))
-	await("the record and the report", func(status *client.Status) bool {
+	await("the record and the report", func(*client.Status) bool {
 		node, _ := s.Get(ctx, layout.BrokerRecordPath(5))
 		record, _ := layout.DecodeBrokerRecord(node.Data)
 		_, planErr := s.Get(ctx, layout.ReassignPartitions)
+		node, _ = s.Get(ctx, layout.Report) // a client would add what it finds unreadable itself
+		report, _ := layout.DecodeReport(node.Data)
 		return errors.Is(planErr, coord.ErrNoNode) && record.Owed["mended"].LostStorage != "" &&
-			len(status.Report.Waiting) > 0 && len(status.Report.Dropped) > 0
+			len(report.Waiting) > 0 && len(report.Dropped) > 0 && len(report.Unreadable) > 0
 	})
 	require.NoError(t, c.Crash(ctx, c.Running()...))
 

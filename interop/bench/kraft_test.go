@@ -68,6 +68,8 @@ func newKRaft(t testing.TB) *kraft {
 		"log.dirs=" + filepath.Join(dir, "log"), "auto.leader.rebalance.enable=false",
 		// The stand-ins send a heartbeat only when they want something.
 		"broker.session.timeout.ms=86400000", "connections.max.idle.ms=86400000",
+		// They cannot load a snapshot, so the log must stay whole.
+		"metadata.max.retention.bytes=-1",
 	}, "\n")), 0o600))
 	out, err := release.Tool(t, "kafka.tools.StorageTool", "format", "--cluster-id", kraftCluster, "--config", properties)
 	require.NoError(t, err, out)
