@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,10 +41,23 @@ func Spawn(t testing.TB, name string, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() {
-			t.Logf("the output of %s ends:\n%s", name, log[max(0, len(log)-2500):])
+			t.Logf("the output of %s, kept whole in %s, ends:\n%s", name, keep(log), log[max(0, len(log)-2500):])
 		}
 	})
 	return p
+}
+
+// keep saves a log where the test's end does not remove it, and says where.
+func keep(log string) string {
+	f, err := os.CreateTemp("", "regent-interop-*.log")
+	if err == nil {
+		_, err = f.WriteString(log)
+		err = errors.Join(err, f.Close())
+	}
+	if err != nil {
+		return "no file (" + err.Error() + ")"
+	}
+	return f.Name()
 }
 
 // PID returns the process id.
