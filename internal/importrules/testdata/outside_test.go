@@ -37,7 +37,7 @@ func TestCluster(t *testing.T) {
 }
 
 func TestCommandLine(t *testing.T) {
-	opts := cli.Options{Stores: map[string]cli.Opener{
+	opts := cli.Config{Stores: map[string]cli.Opener{
 		"my": func(c cli.StoreConfig) (*coord.Store, error) { return memory.New().Sub(c.Root) },
 	}}
 	if code := cli.Run(t.Context(), opts, []string{"store", "ls", "--store", "my://local"}, os.Stdin, os.Stdout, os.Stderr); code != 0 {
