@@ -64,10 +64,18 @@ func (r *reign) putMarker(t *topic) error {
 
 // keepID comes before a marker names t. Kafka's folders lack the id, and a topic that
 // lost it would pass for a later one.
-func (r *reign) keepID(t *topic) (err error) {
-	if t.hasFolder {
-		_, err = r.commit(coord.Set(layout.PartitionsPath(t.name), layout.EncodeKeptID(t.id), coord.AnyVersion))
+func (r *reign) keepID(t *topic) error {
+	path := layout.PartitionsPath(t.name)
+	folder, err := r.readOne(path)
+	if err != nil || !folder.Exists || !layout.DecodeKeptID(folder.Data).IsZero() {
+		return err
 	}
+	// Read second, to show that the folder is not that of a topic that has replaced t.
+	node, err := r.readOne(layout.TopicPath(t.name))
+	if err != nil || !node.Exists || node.Created != t.created {
+		return err
+	}
+	_, err = r.commit(coord.Check(layout.TopicPath(t.name), node.Version), coord.Set(path, layout.EncodeKeptID(t.id), folder.Version))
 	return err
 }
 
@@ -124,8 +132,11 @@ func (r *reign) takeMarker(name string, marker coord.Node) error {
 		return r.dropMarker(name, "the topic does not exist")
 	case r.cfg.DisableTopicDeletion:
 		return r.dropMarker(name, cluster.ErrDeletionDisabled.Error())
+	case t.id.IsZero() && meant.IsZero():
+		// Left nameless, it could delete a later topic of that name.
+		return r.dropMarker(name, "the topic's node is unreadable; mend it first")
 	case t.id.IsZero():
-		t.markerID = meant // it is unreadable; see recheckMarker
+		// It waits for retakeMarker.
 	case meant.IsZero():
 		if err := r.keepID(t); err != nil {
 			return err
@@ -141,14 +152,15 @@ func (r *reign) takeMarker(name string, marker coord.Node) error {
 	return nil
 }
 
-// recheckMarker unmarks a topic that was marked while unreadable, if its id now shows
-// that the marker is another's.
-func (r *reign) recheckMarker(t *topic) {
-	if !t.markerID.IsZero() && t.markerID != t.id {
-		delete(r.marked, t.name)
-		r.events.post(evMarkers)
+// retakeMarker judges the marker of a topic that was marked before its id was known.
+func (r *reign) retakeMarker(t *topic) error {
+	marker, err := r.readOne(layout.DeleteTopicPath(t.name))
+	if err != nil {
+		return err
 	}
-	t.markerID = cluster.TopicID{}
+	delete(r.marked, t.name)
+	r.journal.dirty = true
+	return r.takeMarker(t.name, marker)
 }
 
 func (r *reign) dropMarker(name, why string) error {

@@ -12,6 +12,9 @@ import (
 	"github.com/regent/regent/regenttest"
 )
 
+// treeOfT lists the nodes of topic t, leaves first.
+var treeOfT = []string{layout.StatePath("t", 0), layout.PartitionPath("t", 0), layout.PartitionsPath("t"), layout.TopicPath("t")}
+
 // withStuckDeletion plays with no controller, on a topic t as Kafka would have made it,
 // whose deletion waits for broker 2. The marker came by each route in turn.
 func withStuckDeletion(t *testing.T, play func(*testing.T, *regenttest.Cluster, hand)) {
@@ -40,7 +43,7 @@ func TestALeftoverMarkerSparesTheNextTopicOfThatName(t *testing.T) {
 	for name, first := range map[string][]byte{"sound": topicOn(1, 1), "unreadable at first": nil} {
 		t.Run(name, func(t *testing.T) {
 			withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
-				for _, path := range []string{layout.StatePath("t", 0), layout.PartitionPath("t", 0), layout.PartitionsPath("t"), layout.TopicPath("t")} {
+				for _, path := range treeOfT {
 					h.write(coord.Delete(path, coord.AnyVersion))
 				}
 				h.write(coord.Create(layout.TopicPath("t"), first))
@@ -66,5 +69,59 @@ func TestRewritingATopicWithoutItsIDDoesNotUndoItsDeletion(t *testing.T) {
 
 		_, err := h.Get(t.Context(), layout.TopicPath("t"))
 		require.ErrorIs(t, err, coord.ErrNoNode)
+	})
+}
+
+func TestAMarkerThatCannotNameItsTopicIsDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := regenttest.Start(t, regenttest.Config{Brokers: 1, Controllers: 1})
+		h := handOn(t, c)
+		h.write(coord.Create(layout.TopicPath("t"), []byte("junk")))
+		h.write(coord.Create(layout.DeleteTopicPath("t"), nil))
+		h.ok(c.Pause(regenttest.FirstController))
+		h.write(coord.Delete(layout.TopicPath("t"), coord.AnyVersion))
+		h.write(coord.Create(layout.TopicPath("t"), topicOn(1, 1)))
+		h.ok(c.Resume(regenttest.FirstController))
+
+		leader, err := c.Node(1).Leader(cluster.TopicPartition{Topic: "t"})
+		require.NoError(t, err)
+		require.EqualValues(t, 1, leader.ID)
+		status, err := c.Client().Status(t.Context())
+		require.NoError(t, err)
+		require.Len(t, status.Report.Dropped, 1)
+		require.Contains(t, status.Report.Dropped[0].Text, "unreadable")
+	})
+}
+
+func TestAMarkerWaitsForItsOwnTopicToBeMended(t *testing.T) {
+	withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
+		h.write(coord.Set(layout.TopicPath("t"), []byte("junk"), coord.AnyVersion))
+		h.ok(c.Start(t.Context(), regenttest.FirstController))
+		h.write(coord.Set(layout.TopicPath("t"), topicOn(1, 1), coord.AnyVersion))
+
+		_, err := h.Get(t.Context(), layout.TopicPath("t"))
+		require.ErrorIs(t, err, coord.ErrNoNode)
+	})
+}
+
+func TestADeletionLeavesNoTraceOnATreeThatReplacedItsTopic(t *testing.T) {
+	withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
+		h.ok(c.Start(t.Context(), regenttest.FirstController))
+		h.ok(c.Pause(regenttest.FirstController))
+		// The marker goes first, so the controller puts it back before it sees the new topic.
+		for _, path := range append([]string{layout.DeleteTopicPath("t")}, treeOfT...) {
+			h.write(coord.Delete(path, coord.AnyVersion))
+		}
+		doc := layout.Topic{ID: cluster.TopicID{1}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1}}}}
+		h.write(coord.Create(layout.TopicPath("t"), layout.EncodeTopic(doc)))
+		h.write(coord.Create(layout.PartitionsPath("t"), nil))
+		h.ok(c.Resume(regenttest.FirstController))
+
+		folder, err := h.Get(t.Context(), layout.PartitionsPath("t"))
+		require.NoError(t, err)
+		require.Empty(t, string(folder.Data))
+		leader, err := c.Node(1).Leader(cluster.TopicPartition{Topic: "t"})
+		require.NoError(t, err)
+		require.EqualValues(t, 1, leader.ID)
 	})
 }

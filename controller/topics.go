@@ -58,7 +58,13 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 				loaded = append(loaded, t)
 				_, t.hasFolder = earlier[name]
 			}
+			markedBlindly := t.id.IsZero() && r.marked[name] != nil
 			unread = append(unread, r.adoptTopic(t, doc, nodes[i])...)
+			if markedBlindly {
+				if err := r.retakeMarker(t); err != nil {
+					return err
+				}
+			}
 		}
 		if err := errors.Join(r.readTopicSettings(loaded), r.loadStates(loaded, unread, hint)); err != nil {
 			return err
@@ -175,7 +181,6 @@ func (r *reign) adoptTopic(t *topic, doc layout.Topic, node coord.Node) (unread 
 	mended := t.fault != ""
 	r.clearFault(t)
 	r.identify(t, doc.ID)
-	r.recheckMarker(t)
 	t.size += len(doc.Extra) - len(t.extra)
 	t.version, t.extra = node.Version, doc.Extra
 	for i, a := range doc.Partitions {

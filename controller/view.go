@@ -56,8 +56,6 @@ type topic struct {
 	id   cluster.TopicID
 	// had is the id that its node must keep, if one is known.
 	had cluster.TopicID
-	// markerID is the id that its deletion marker names, while its own is unknown.
-	markerID cluster.TopicID
 	// created, version and extra are those of its node.
 	created coord.Stamp
 	version coord.Version
