@@ -136,5 +136,6 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = buildVersion().Version
 	a.addGlobalFlags(root)
+	readNumbersAsDecimal(root)
 	return root
 }

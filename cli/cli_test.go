@@ -294,3 +294,31 @@ func TestUnwrittenResultIsAFailure(t *testing.T) {
 	assert.Equal(t, exitFailure, Run(context.Background(), Config{}, []string{"version"}, nil, fullDisk{}, &stderr))
 	assert.Contains(t, stderr.String(), "no space left")
 }
+
+// withTopic stores a cluster whose topic t has partitions on broker 1.
+func (sh *shell) withTopic(partitions int) {
+	sh.ok("store", "set", "/cluster/id", `{"version":"1","id":"ZmVkY2JhOTg3NjU0MzIxMA"}`)
+	var lists []string
+	for p := range partitions {
+		lists = append(lists, fmt.Sprintf(`"%d":[1]`, p))
+		sh.ok("store", "set", fmt.Sprintf("/brokers/topics/t/partitions/%d/state", p), `{"version":1,"leader":1,"leader_epoch":0,"controller_epoch":1,"isr":[1]}`)
+	}
+	sh.ok("store", "set", "/brokers/topics/t", `{"version":3,"topic_id":"ZmVkY2JhOTg3NjU0MzIxMA","partitions":{`+strings.Join(lists, ",")+`}}`)
+}
+
+func TestNumbersWithLeadingZerosAreDecimal(t *testing.T) {
+	sh := newShell(t)
+	sh.withTopic(11)
+	assert.Equal(t, sh.ok("topics", "describe", "t", "--partition", "0,9,10"), sh.ok("topics", "describe", "t", "--partition", "000,09,010"))
+	assert.NotContains(t, sh.ok("topics", "describe", "--help"), "(default [])")
+
+	_, stderr := sh.exits(exitFailure, "recover", "run", "--backup-only", "--margin", "02000000000")
+	assert.Contains(t, stderr, "a margin of 2000000000")
+}
+
+func TestARecoveryTakesWhatDescribePrints(t *testing.T) {
+	sh := newShell(t)
+	sh.withTopic(2)
+	sh.stdin = sh.ok("topics", "describe", "--json")
+	assert.Contains(t, sh.ok("recover", "run", "-", "--dry-run"), "the leader epoch of 2 partitions")
+}

@@ -65,9 +65,10 @@ everything.`, maxRows, brief),
 				}
 			}
 			return a.result(struct {
-				Topics []client.Topic `json:"topics"`
-				Report cluster.Report `json:"report"`
-			}{topics, d.Report}, func() {
+				ClusterID string         `json:"cluster_id"`
+				Topics    []client.Topic `json:"topics"`
+				Report    cluster.Report `json:"report"`
+			}{d.ClusterID, topics, d.Report}, func() {
 				if len(topics) == 0 {
 					a.progressf("There are no such partitions.")
 					return
