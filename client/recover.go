@@ -229,7 +229,10 @@ func (m *mending) planTopic(ctx context.Context, saved cluster.Topic) error {
 		}
 		m.put(path, data, node)
 	}
-	if !folder.Exists {
+	switch {
+	case !topic.ID.IsZero() && topic.ID != layout.DecodeKeptID(folder.Data) && (len(known) > 0 || !folder.Exists):
+		m.put(layout.PartitionsPath(name), layout.EncodeKeptID(topic.ID), folder)
+	case !folder.Exists:
 		m.put(layout.PartitionsPath(name), nil, folder)
 	}
 

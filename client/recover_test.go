@@ -105,3 +105,17 @@ func TestRecoveryReplacesAnEarlierTopicOfTheName(t *testing.T) {
 		assert.False(t, topic.Deleting)
 	}
 }
+
+func TestRecoveryKeepsACopyOfEachSavedID(t *testing.T) {
+	r, saved := stopped(t)
+	s, err := r.store().Connect(t.Context(), coord.SessionConfig{})
+	require.NoError(t, err)
+	for _, lost := range []string{layout.TopicPath("t"), layout.PartitionsPath("t")} {
+		require.NoError(t, s.DeleteTree(t.Context(), lost))
+		_, err = r.Recover(t.Context(), client.Recovery{Saved: &saved})
+		require.NoError(t, err)
+		folder, err := s.Get(t.Context(), layout.PartitionsPath("t"))
+		require.NoError(t, err)
+		assert.Equal(t, saved.Topics[0].ID, layout.DecodeKeptID(folder.Data), "without %s", lost)
+	}
+}
