@@ -19,7 +19,9 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 	for _, t := range hint {
 		held[t.ID] = t.Partitions
 	}
-	lastHeard := func(p *partition) *cluster.Partition { return cmp.Or(r.removed.of(p), held.of(p)) }
+	lastHeard := func(p *partition) *cluster.Partition {
+		return cmp.Or(r.removed.of(p), held.of(p), p.heardBeforeMending())
+	}
 	// Without a folder there is nothing to read, unless it has gone missing.
 	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.hasState() && lastHeard(p) == nil })
 	unconfirmed, err := r.confirmHint(parts, held)
@@ -30,15 +32,16 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 		return err
 	}
 	for _, p := range unconfirmed {
-		// Its node was removed. A first state would put every live replica in the ISR,
-		// at an epoch that the brokers refuse.
-		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.hasState() && p.topic.inPlay() {
+		// Its node was removed, or is unreadable and may be removed next. A first state
+		// would put every live replica in the ISR, at an epoch that the brokers refuse.
+		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.hasState() && !p.topic.deleting {
 			p.setState(heard.PartitionState, "")
 			p.renew = true
 		}
 	}
 	for _, t := range fresh {
 		delete(r.removed, t.id)
+		t.heard = cluster.Topic{}
 	}
 	return r.outrank(parts)
 }
@@ -46,20 +49,29 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 // hinted holds partitions as the brokers have heard of them.
 type hinted map[cluster.TopicID][]cluster.Partition
 
-func (h hinted) of(p *partition) *cluster.Partition {
-	if list := h[p.topic.id]; int(p.ID) < len(list) && list[p.ID].ID == p.ID {
+func (h hinted) of(p *partition) *cluster.Partition { return p.among(h[p.topic.id]) }
+
+func (p *partition) among(list []cluster.Partition) *cluster.Partition {
+	if int(p.ID) < len(list) && list[p.ID].ID == p.ID {
 		return &list[p.ID]
 	}
 	return nil
+}
+
+func (p *partition) heardBeforeMending() *cluster.Partition {
+	if p.topic.heard.ID != p.topic.id {
+		return nil
+	}
+	return p.among(p.topic.heard.Partitions)
 }
 
 // lastEpoch leaves room to count on from any stored epoch.
 const lastEpoch = math.MaxInt32 - 1<<20
 
 // decodeState also refuses a state whose epochs would overflow when raised.
-func decodeState(node coord.Node) (cluster.PartitionState, layout.Extra, error) {
+func (r *reign) decodeState(node coord.Node) (cluster.PartitionState, layout.Extra, error) {
 	state, extra, err := layout.DecodeState(node)
-	if err == nil && (state.LeaderEpoch > lastEpoch || state.ControllerEpoch > lastEpoch) {
+	if err == nil && (state.LeaderEpoch > lastEpoch || state.ControllerEpoch > max(lastEpoch, r.epoch())) {
 		err = fmt.Errorf("an epoch is above %d, which leaves no room to raise it", lastEpoch)
 	}
 	return state, extra, err
@@ -121,7 +133,7 @@ func (r *reign) readStates(parts []*partition) error {
 			missing = append(missing, p)
 			continue
 		}
-		state, extra, cause := decodeState(nodes[i])
+		state, extra, cause := r.decodeState(nodes[i])
 		if cause == nil {
 			r.adoptState(p, state, extra)
 		} else if p.topic.inPlay() {
@@ -156,7 +168,7 @@ func (r *reign) faultState(p *partition, cause error) error {
 	}
 	// It may have been mended before the watch was armed.
 	node, err := r.readOne(path)
-	if _, _, cause := decodeState(node); !node.Exists || cause == nil {
+	if _, _, cause := r.decodeState(node); !node.Exists || cause == nil {
 		r.events.postTopic(name)
 	}
 	return err

@@ -77,8 +77,10 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 // earlierID is the id under which a topic's partitions were given out. Under any
 // other, brokers take their replicas for an earlier topic's, and delete them.
 type earlierID struct {
-	// kept is from the store. heard is from this node's metadata, and may be stale.
-	kept, heard cluster.TopicID
+	// kept is from the store.
+	kept cluster.TopicID
+	// heard is from this node's metadata, and may be stale.
+	heard cluster.Topic
 }
 
 // earlierIDs has an entry for each of the named topics that has a folder of partitions.
@@ -92,7 +94,7 @@ func (r *reign) earlierIDs(names []string, hint []cluster.Topic) (map[string]ear
 	}
 	for _, t := range hint {
 		if e, ok := earlier[t.Name]; ok {
-			earlier[t.Name] = earlierID{e.kept, t.ID}
+			earlier[t.Name] = earlierID{e.kept, t}
 		}
 	}
 	return earlier, err
@@ -129,11 +131,14 @@ func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*
 	if err == nil {
 		t.had = cmp.Or(t.id, earlier.kept)
 		if doc.ID.IsZero() {
-			t.had = cmp.Or(t.had, earlier.heard)
+			t.had = cmp.Or(t.had, earlier.heard.ID, t.heard.ID)
 		}
 		err = r.checkTopic(t, doc, node)
 	}
 	if err != nil {
+		if id := earlier.heard.ID; !id.IsZero() && cmp.Or(earlier.kept, id) == id {
+			t.heard = earlier.heard
+		}
 		r.fault(t, layout.TopicPath(name), err)
 		return nil, layout.Topic{}
 	}
@@ -141,11 +146,15 @@ func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*
 }
 
 func (r *reign) checkTopic(t *topic, doc layout.Topic, node coord.Node) error {
-	switch other := r.byID[cmp.Or(doc.ID, t.had)]; {
+	id, partitions := cmp.Or(doc.ID, t.had), len(t.partitions)
+	if id == t.heard.ID {
+		partitions = max(partitions, len(t.heard.Partitions))
+	}
+	switch other := r.byID[id]; {
 	case node.Owner != 0:
 		return errors.New("the node is ephemeral")
-	case len(doc.Partitions) < len(t.partitions):
-		return fmt.Errorf("it lists %d partitions, but the topic has %d", len(doc.Partitions), len(t.partitions))
+	case len(doc.Partitions) < partitions:
+		return fmt.Errorf("it lists %d partitions, but the topic has %d", len(doc.Partitions), partitions)
 	case !doc.ID.IsZero() && !t.had.IsZero() && doc.ID != t.had:
 		return fmt.Errorf("its topic id was changed from %s", t.had)
 	case other != nil && other != t:

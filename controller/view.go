@@ -56,6 +56,8 @@ type topic struct {
 	id   cluster.TopicID
 	// had is the id that its node must keep, if one is known.
 	had cluster.TopicID
+	// heard is what the brokers know of it, if its node has been unreadable since the takeover.
+	heard cluster.Topic
 	// created, version and extra are those of its node.
 	created coord.Stamp
 	version coord.Version
