@@ -134,6 +134,8 @@ var errUnconfirmed = errors.New("a replica's name is given to a new topic, but t
 
 var errUnreadable = errors.New("a replica may be a stray, and is kept until its topic's node can be read")
 
+var errNoTopicID = errors.New("a replica may be of an earlier topic, and is kept until its topic's node has an id")
+
 // confirmStrays reads the store for each suspicion, and deletes what it confirms.
 func (m *Member) confirmStrays(ctx context.Context, s *coord.Session) error {
 	m.mu.Lock()
@@ -172,13 +174,17 @@ func (m *Member) confirmStrays(ctx context.Context, s *coord.Session) error {
 			m.log.Info("deleting a replica of an earlier topic", "partition", d.TopicPartition, "topic_id", d.TopicID)
 			m.begin(d)
 		} else if r := m.replica(suspect.TopicPartition); m.strays[r] == suspect {
-			if !readable {
-				err = errUnreadable // no controller need ever mention this replica again
-				continue
-			}
-			delete(m.strays, r)
-			if gone || !assigned(t, suspect.Partition, m.self.ID) {
+			// No controller need ever mention this replica again, so a doubt must stay.
+			switch {
+			case !readable:
+				err = errUnreadable
+			case gone || !assigned(t, suspect.Partition, m.self.ID):
+				delete(m.strays, r)
 				m.deleteStray(r)
+			case t.ID.IsZero() && !suspect.TopicID.IsZero():
+				err = errNoTopicID
+			default:
+				delete(m.strays, r)
 			}
 		}
 	}

@@ -133,6 +133,20 @@ func TestStraysNeedACompleteStateAndTheStoresWord(t *testing.T) {
 	})
 }
 
+func TestAStrayIsJudgedOnceANewTopicOfItsNameHasAnID(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.storeTopic("t", cluster.TopicID{}, ids{1})
+		w.start(w.holding(broker.Replica{TopicPartition: t0, TopicID: idA}))
+		w.completeRoles()
+		pass(time.Minute)
+		assert.Empty(t, w.service.told())
+
+		w.storeTopic("t", idB, ids{2})
+		pass(time.Minute)
+		assert.Equal(t, []string{"delete t-0/a@0"}, w.service.told())
+	})
+}
+
 func TestAStrayIsKeptIfItIsAssignedBeforeTheStoreAnswers(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(w.holding(broker.Replica{TopicPartition: t0, TopicID: idA}))
