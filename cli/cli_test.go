@@ -321,4 +321,8 @@ func TestARecoveryTakesWhatDescribePrints(t *testing.T) {
 	sh.withTopic(2)
 	sh.stdin = sh.ok("topics", "describe", "--json")
 	assert.Contains(t, sh.ok("recover", "run", "-", "--dry-run"), "the leader epoch of 2 partitions")
+
+	sh.stdin = sh.ok("topics", "describe", "--json", "t", "--partition", "1")
+	_, stderr := sh.exits(exitFailure, "recover", "run", "-")
+	assert.Contains(t, stderr, `lacks "cluster_id"`, "a part of a topic must not pass for the whole")
 }

@@ -64,11 +64,16 @@ everything.`, maxRows, brief),
 					topics, views = append(topics, t), append(views, topicView{t, s})
 				}
 			}
+			// Only whole topics may pass for the file of a recovery.
+			clusterID := d.ClusterID
+			if filter.active() {
+				clusterID = ""
+			}
 			return a.result(struct {
-				ClusterID string         `json:"cluster_id"`
+				ClusterID string         `json:"cluster_id,omitempty"`
 				Topics    []client.Topic `json:"topics"`
 				Report    cluster.Report `json:"report"`
-			}{d.ClusterID, topics, d.Report}, func() {
+			}{clusterID, topics, d.Report}, func() {
 				if len(topics) == 0 {
 					a.progressf("There are no such partitions.")
 					return
