@@ -210,12 +210,12 @@ func assigned(t *layout.Topic, p cluster.PartitionID, id cluster.BrokerID) bool 
 }
 
 // readTopics gives nil for a topic that does not exist, and leaves out one that
-// cannot be read. The suspects are sorted.
+// cannot be read, or whose id is not the one that its folder keeps. The suspects are sorted.
 func (m *Member) readTopics(ctx context.Context, s *coord.Session, suspects []*suspicion) (map[string]*layout.Topic, error) {
 	var names, paths []string
 	for i, suspect := range suspects {
 		if i == 0 || suspect.Topic != suspects[i-1].Topic {
-			names, paths = append(names, suspect.Topic), append(paths, layout.TopicPath(suspect.Topic))
+			names, paths = append(names, suspect.Topic), append(paths, layout.TopicPath(suspect.Topic), layout.PartitionsPath(suspect.Topic))
 		}
 	}
 	nodes, err := s.GetMany(ctx, paths)
@@ -223,13 +223,14 @@ func (m *Member) readTopics(ctx context.Context, s *coord.Session, suspects []*s
 		return nil, err
 	}
 	topics := map[string]*layout.Topic{}
-	for i, node := range nodes {
+	for i, name := range names {
+		node, kept := nodes[2*i], layout.DecodeKeptID(nodes[2*i+1].Data)
 		if !node.Exists {
-			topics[names[i]] = nil
-		} else if t, err := layout.DecodeTopic(node.Data); err == nil {
-			topics[names[i]] = &t
+			topics[name] = nil
+		} else if t, err := layout.DecodeTopic(node.Data); err == nil && sameTopic(t.ID, kept) {
+			topics[name] = &t
 		} else {
-			m.log.Debug("keeping the replicas of a topic that cannot be read", "topic", names[i], "error", err)
+			m.log.Debug("keeping the replicas of a topic that is damaged", "topic", name, "error", err)
 		}
 	}
 	return topics, nil

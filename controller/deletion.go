@@ -51,7 +51,7 @@ func (r *reign) findDoomed(ref cluster.TopicRef) (*topic, error) {
 
 // putMarker names t by its id, so that the marker deletes no later topic of that name.
 func (r *reign) putMarker(t *topic) error {
-	if err := r.keepID(t); err != nil {
+	if err := r.keepIDs(t); err != nil {
 		return err
 	}
 	path, data := layout.DeleteTopicPath(t.name), layout.EncodeKeptID(t.id)
@@ -59,23 +59,6 @@ func (r *reign) putMarker(t *topic) error {
 	if errors.Is(refusal, coord.ErrExists) {
 		_, err = r.commit(coord.Set(path, data, coord.AnyVersion))
 	}
-	return err
-}
-
-// keepID comes before a marker names t. Kafka's folders lack the id, and a topic that
-// lost it would pass for a later one.
-func (r *reign) keepID(t *topic) error {
-	path := layout.PartitionsPath(t.name)
-	folder, err := r.readOne(path)
-	if err != nil || !folder.Exists || !layout.DecodeKeptID(folder.Data).IsZero() {
-		return err
-	}
-	// Read second, to show that the folder is not that of a topic that has replaced t.
-	node, err := r.readOne(layout.TopicPath(t.name))
-	if err != nil || !node.Exists || node.Created != t.created {
-		return err
-	}
-	_, err = r.commit(coord.Check(layout.TopicPath(t.name), node.Version), coord.Set(path, layout.EncodeKeptID(t.id), folder.Version))
 	return err
 }
 
@@ -132,24 +115,36 @@ func (r *reign) takeMarker(name string, marker coord.Node) error {
 		return r.dropMarker(name, "the topic does not exist")
 	case r.cfg.DisableTopicDeletion:
 		return r.dropMarker(name, cluster.ErrDeletionDisabled.Error())
-	case t.id.IsZero() && meant.IsZero():
-		// Left nameless, it could delete a later topic of that name.
-		return r.dropMarker(name, "the topic's node is unreadable; mend it first")
+	case meant.IsZero():
+		if named, err := r.nameMarker(t, marker); !named {
+			return err
+		}
 	case t.id.IsZero():
 		// It waits for retakeMarker.
-	case meant.IsZero():
-		if err := r.keepID(t); err != nil {
-			return err
-		}
-		refusal, err := r.commit(coord.Set(layout.DeleteTopicPath(name), layout.EncodeKeptID(t.id), marker.Version))
-		if err != nil || errors.Is(refusal, coord.ErrNoNode) {
-			return err
-		}
 	case meant != t.id:
 		return r.dropMarker(name, "the marker is for an earlier topic of that name")
 	}
 	r.mark(t)
 	return nil
+}
+
+// nameMarker writes t's id into an empty marker, and reports whether the marker stands.
+func (r *reign) nameMarker(t *topic, marker coord.Node) (bool, error) {
+	id := t.id
+	if id.IsZero() {
+		folder, err := r.readOne(layout.PartitionsPath(t.name))
+		if err != nil {
+			return false, err
+		}
+		if id = layout.DecodeKeptID(folder.Data); id.IsZero() {
+			// Left nameless, it could delete a later topic of that name.
+			return false, r.dropMarker(t.name, "the topic's node is unreadable; mend it, and ask again")
+		}
+	} else if err := r.keepIDs(t); err != nil {
+		return false, err
+	}
+	refusal, err := r.commit(coord.Set(layout.DeleteTopicPath(t.name), layout.EncodeKeptID(id), marker.Version))
+	return err == nil && !errors.Is(refusal, coord.ErrNoNode), err
 }
 
 // retakeMarker judges the marker of a topic that was marked before its id was known.
@@ -240,6 +235,10 @@ func (r *reign) finishDeletions() error {
 // erase removes a topic's nodes, leaves first. Its own node, its settings and
 // its marker go together and last, so that the next controller finds all or none.
 func (r *reign) erase(t *topic) error {
+	if node, err := r.readOne(layout.TopicPath(t.name)); err != nil || !node.Exists || node.Created != t.created {
+		r.events.post(evMarkers) // removed by hand, and the states may be another topic's
+		return err
+	}
 	var states []string
 	for _, p := range t.partitions {
 		if p.stored {

@@ -119,9 +119,26 @@ func TestADeletionLeavesNoTraceOnATreeThatReplacedItsTopic(t *testing.T) {
 
 		folder, err := h.Get(t.Context(), layout.PartitionsPath("t"))
 		require.NoError(t, err)
-		require.Empty(t, string(folder.Data))
+		require.Equal(t, doc.ID, layout.DecodeKeptID(folder.Data))
 		leader, err := c.Node(1).Leader(cluster.TopicPartition{Topic: "t"})
 		require.NoError(t, err)
 		require.EqualValues(t, 1, leader.ID)
+	})
+}
+
+func TestTheEndOfADeletionSparesTheStatesOfATreeThatReplacedItsTopic(t *testing.T) {
+	withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
+		h.ok(c.Start(t.Context(), regenttest.FirstController))
+		h.ok(c.Pause(regenttest.FirstController))
+		h.write(coord.Create(layout.RetiredPath(2), nil)) // which ends the deletion
+		h.ok(h.DeleteTree(t.Context(), layout.TopicPath("t")))
+		h.write(coord.Create(layout.TopicPath("t"), topicOn(1, 1)))
+		h.ok(h.EnsurePath(t.Context(), layout.PartitionPath("t", 0)))
+		state := cluster.PartitionState{Leader: 1, LeaderEpoch: 7, ControllerEpoch: 1, ISR: []cluster.BrokerID{1}}
+		h.write(coord.Create(layout.StatePath("t", 0), layout.EncodeState(state, "")))
+		h.ok(c.Resume(regenttest.FirstController))
+
+		role, _ := c.Node(1).Role(cluster.TopicPartition{Topic: "t"})
+		require.EqualValues(t, 7, role.LeaderEpoch)
 	})
 }

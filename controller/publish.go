@@ -172,16 +172,13 @@ func stopOf(p *partition, remove bool) cluster.ReplicaStop {
 
 // bury removes a topic from every node's metadata.
 func (out outbox) bury(t *topic) {
-	tombstone := cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(t.partitions, (*partition).news)}
-	if len(t.partitions) == 0 {
-		tombstone.ID, tombstone.Partitions = t.heard.ID, slices.Clone(t.heard.Partitions)
-	}
+	tombstone := t.asHeard()
 	if len(tombstone.Partitions) == 0 {
 		return
 	}
-	for i, p := range tombstone.Partitions {
-		tombstone.Partitions[i] = cluster.Partition{ID: p.ID, Assignment: p.Assignment, PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
-	}
+	tombstone.Partitions = mapSlice(tombstone.Partitions, func(p cluster.Partition) cluster.Partition {
+		return cluster.Partition{ID: p.ID, Assignment: p.Assignment, PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
+	})
 	for _, b := range out {
 		b.buried[tombstone.ID] = tombstone
 	}
@@ -205,15 +202,16 @@ func (out outbox) farewell(t *topic) {
 func (r *reign) allMetadata() map[cluster.TopicID]cluster.Topic {
 	all := make(map[cluster.TopicID]cluster.Topic, len(r.topics))
 	for _, t := range r.topics {
-		inherited := t.fault != "" && r.marked[t.name] == nil
-		if inherited && !t.heard.ID.IsZero() && r.byID[t.heard.ID] == nil {
-			all[t.heard.ID] = t.heard
+		if t.vouched && r.marked[t.name] == nil {
+			// Its id may have gone to a sound topic since.
+			if heard := t.asHeard(); cmp.Or(r.byID[heard.ID], t) == t {
+				all[heard.ID] = heard
+			}
+			continue
 		}
-		// A client that saw only some partitions would send its keys to the wrong ones.
-		inherited = inherited && !slices.ContainsFunc(t.partitions, func(p *partition) bool { return !p.hasState() })
 		parts := make([]cluster.Partition, 0, len(t.partitions))
 		for _, p := range t.partitions {
-			if p.hasState() && (inherited || p.phase != fsm.PartitionNonExistent) {
+			if p.hasState() && p.phase != fsm.PartitionNonExistent {
 				parts = append(parts, p.news())
 			}
 		}

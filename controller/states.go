@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -19,11 +18,8 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 	for _, t := range hint {
 		held[t.ID] = t.Partitions
 	}
-	lastHeard := func(p *partition) *cluster.Partition {
-		return cmp.Or(r.removed.of(p), held.of(p), p.heardBeforeMending())
-	}
 	// Without a folder there is nothing to read, unless it has gone missing.
-	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.hasState() && lastHeard(p) == nil })
+	parts = slices.DeleteFunc(parts, func(p *partition) bool { return !p.topic.hasFolder && !p.hasState() && r.lastHeard(p) == nil })
 	unconfirmed, err := r.confirmHint(parts, held)
 	if err != nil {
 		return err
@@ -32,37 +28,13 @@ func (r *reign) loadStates(fresh []*topic, parts []*partition, hint []cluster.To
 		return err
 	}
 	for _, p := range unconfirmed {
-		// Its node was removed, or is unreadable and may be removed next. A first state
-		// would put every live replica in the ISR, at an epoch that the brokers refuse.
-		if heard := lastHeard(p); heard != nil && heard.HasState() && !p.hasState() && !p.topic.deleting {
-			p.setState(heard.PartitionState, "")
-			p.renew = true
-		}
+		r.recall(p)
 	}
 	for _, t := range fresh {
 		delete(r.removed, t.id)
 		t.heard = cluster.Topic{}
 	}
 	return r.outrank(parts)
-}
-
-// hinted holds partitions as the brokers have heard of them.
-type hinted map[cluster.TopicID][]cluster.Partition
-
-func (h hinted) of(p *partition) *cluster.Partition { return p.among(h[p.topic.id]) }
-
-func (p *partition) among(list []cluster.Partition) *cluster.Partition {
-	if int(p.ID) < len(list) && list[p.ID].ID == p.ID {
-		return &list[p.ID]
-	}
-	return nil
-}
-
-func (p *partition) heardBeforeMending() *cluster.Partition {
-	if p.topic.heard.ID != p.topic.id {
-		return nil
-	}
-	return p.among(p.topic.heard.Partitions)
 }
 
 // lastEpoch leaves room to count on from any stored epoch.

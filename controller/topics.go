@@ -28,6 +28,7 @@ func (r *reign) refreshTopicList(hint []cluster.Topic) error {
 
 // loadTopics brings the context in line with the named topics' nodes.
 func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
+	all := names
 	for round := 0; len(names) > 0; round++ {
 		if err := errors.Join(backOff(r.ctx, round-2), r.watchTopics(names)); err != nil {
 			return err
@@ -36,12 +37,12 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 		if err != nil {
 			return err
 		}
-		earlier, err := r.earlierIDs(names, hint)
+		earlier, err := r.readPasts(names, hint)
 		if err != nil {
 			return err
 		}
 		var again []string
-		var loaded []*topic
+		var loaded, foreign []*topic
 		var unread []*partition
 		for i, name := range names {
 			t, doc := r.inspectTopic(name, nodes[i], earlier[name])
@@ -56,48 +57,25 @@ func (r *reign) loadTopics(names []string, hint []cluster.Topic) error {
 			}
 			if t.fault != "" || len(t.partitions) == 0 {
 				loaded = append(loaded, t)
-				_, t.hasFolder = earlier[name]
+				t.hasFolder = earlier[name].hasFolder
 			}
 			markedBlindly := t.id.IsZero() && r.marked[name] != nil
 			unread = append(unread, r.adoptTopic(t, doc, nodes[i])...)
+			if p := earlier[name]; p.hasFolder && p.kept.IsZero() {
+				foreign = append(foreign, t)
+			}
 			if markedBlindly {
 				if err := r.retakeMarker(t); err != nil {
 					return err
 				}
 			}
 		}
-		if err := errors.Join(r.readTopicSettings(loaded), r.loadStates(loaded, unread, hint)); err != nil {
+		if err := errors.Join(r.keepIDs(foreign...), r.readTopicSettings(loaded), r.loadStates(loaded, unread, hint)); err != nil {
 			return err
 		}
 		names = again
 	}
-	return nil
-}
-
-// earlierID is the id under which a topic's partitions were given out. Under any
-// other, brokers take their replicas for an earlier topic's, and delete them.
-type earlierID struct {
-	// kept is from the store.
-	kept cluster.TopicID
-	// heard is from this node's metadata, and may be stale.
-	heard cluster.Topic
-}
-
-// earlierIDs has an entry for each of the named topics that has a folder of partitions.
-func (r *reign) earlierIDs(names []string, hint []cluster.Topic) (map[string]earlierID, error) {
-	folders, err := r.read(mapSlice(names, layout.PartitionsPath)...)
-	earlier := map[string]earlierID{}
-	for i, folder := range folders {
-		if folder.Exists {
-			earlier[names[i]] = earlierID{kept: layout.DecodeKeptID(folder.Data)}
-		}
-	}
-	for _, t := range hint {
-		if e, ok := earlier[t.Name]; ok {
-			earlier[t.Name] = earlierID{e.kept, t}
-		}
-	}
-	return earlier, err
+	return r.vouchForDamaged(all)
 }
 
 func (r *reign) watchTopics(names []string) error {
@@ -107,13 +85,14 @@ func (r *reign) watchTopics(names []string) error {
 
 // inspectTopic deals with a node that is gone, unchanged or unreadable, and
 // returns a nil topic for those. Otherwise it returns what the node says.
-func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*topic, layout.Topic) {
+func (r *reign) inspectTopic(name string, node coord.Node, earlier past) (*topic, layout.Topic) {
 	t := r.topics[name]
 	if t != nil && (!node.Exists || node.Created != t.created) {
 		r.log.Warn("a topic's node was removed without a deletion; its replicas are stopped", "topic", name)
 		r.forget(t)
 		if len(r.removed) < maxRemoved && !t.deleting {
-			r.removed[t.id] = mapSlice(t.partitions, (*partition).news)
+			heard := t.asHeard()
+			r.removed[heard.ID] = heard.Partitions
 		}
 		r.farewells, t = append(r.farewells, t), nil
 	}
@@ -127,18 +106,18 @@ func (r *reign) inspectTopic(name string, node coord.Node, earlier earlierID) (*
 	case t.deleting, t.version == node.Version && (t.fault == "" || t.overfull):
 		return nil, layout.Topic{}
 	}
+	if !earlier.heard.ID.IsZero() {
+		t.heard = earlier.heard
+	}
 	doc, err := layout.DecodeTopic(node.Data)
 	if err == nil {
 		t.had = cmp.Or(t.id, earlier.kept)
-		if doc.ID.IsZero() {
-			t.had = cmp.Or(t.had, earlier.heard.ID, t.heard.ID)
+		if earlier.hasFolder && doc.ID.IsZero() {
+			t.had = cmp.Or(t.had, t.heard.ID)
 		}
 		err = r.checkTopic(t, doc, node)
 	}
 	if err != nil {
-		if id := earlier.heard.ID; !id.IsZero() && cmp.Or(earlier.kept, id) == id {
-			t.heard = earlier.heard
-		}
 		r.fault(t, layout.TopicPath(name), err)
 		return nil, layout.Topic{}
 	}
@@ -161,26 +140,6 @@ func (r *reign) checkTopic(t *topic, doc layout.Topic, node coord.Node) error {
 		return fmt.Errorf("its topic id is that of topic %s", other.name)
 	}
 	return cluster.ValidateTopicName(t.name)
-}
-
-// ensureID gives a node without a topic id the one that the topic had, or a new
-// one. It reports false if the node must be read again.
-func (r *reign) ensureID(t *topic, doc *layout.Topic, node *coord.Node) (ok bool, err error) {
-	if !doc.ID.IsZero() {
-		return true, nil
-	}
-	if doc.ID = t.had; doc.ID.IsZero() {
-		if doc.ID, err = cluster.NewTopicID(r.cfg.Random); err != nil {
-			return false, err
-		}
-	}
-	refusal, err := r.commit(coord.Set(layout.TopicPath(t.name), layout.EncodeTopic(*doc), node.Version))
-	if errors.Is(refusal, coord.ErrTooLarge) {
-		r.faultIfTooLarge(t, layout.TopicPath(t.name), refusal)
-		t.version = node.Version
-	}
-	node.Version++
-	return refusal == nil, err
 }
 
 // adoptTopic takes a sound node into the context, and returns the partitions
@@ -230,7 +189,7 @@ func (r *reign) clearFault(t *topic) {
 	if t.fault != layout.TopicPath(t.name) {
 		r.unwatch(t.fault)
 	}
-	t.fault, t.overfull, t.recheck, r.recordsChanged = "", false, true, true
+	t.fault, t.overfull, t.vouched, t.recheck, r.recordsChanged = "", false, false, true, true
 }
 
 // forget drops a topic from the context.

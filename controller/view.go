@@ -56,7 +56,7 @@ type topic struct {
 	id   cluster.TopicID
 	// had is the id that its node must keep, if one is known.
 	had cluster.TopicID
-	// heard is what the brokers know of it, if its node has been unreadable since the takeover.
+	// heard is from this node's metadata at the takeover, and is kept until its node is sound.
 	heard cluster.Topic
 	// created, version and extra are those of its node.
 	created coord.Stamp
@@ -72,6 +72,8 @@ type topic struct {
 
 	// fault is the path of the node that keeps it out of play, if any.
 	fault string
+	// vouched says that it may stay in the brokers' metadata, though it is out of play.
+	vouched bool
 	// overfull says that the fault is a node with no room left, not a wrong one.
 	overfull bool
 	// deleting says that its deletion has begun; vanished that its node is gone.

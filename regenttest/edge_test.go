@@ -66,6 +66,7 @@ func TestEditThatLosesATopicIDUnseenDeletesNothing(t *testing.T) {
 			other := layout.Topic{ID: cluster.TopicID{7, 7}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 2}}}}
 			s.unseen(func() { s.set(path, string(layout.EncodeTopic(other))) })
 			require.Len(s, s.description().Report.Unreadable, 1)
+			require.Len(s, s.Replicas(1), 1)
 			s.set(path, topicWithoutID)
 		},
 	} {
@@ -181,70 +182,6 @@ func TestEditThatRemovesAFolderStopsNoWork(t *testing.T) {
 				s.ok(s.Resume(1, 2, 3))
 				s.rest()
 				work(s)
-			})
-		})
-	}
-}
-
-// damageOfA names the nodes that take topic a out of play.
-var damageOfA = map[string]string{"its state": layout.StatePath("a", 0), "its node": layout.TopicPath("a")}
-
-func TestEditThatDamagesATopicKeepsItInTheMetadataAcrossAFailover(t *testing.T) {
-	for name, path := range damageOfA {
-		t.Run(name, func(t *testing.T) {
-			inScene(t, func(s scene) {
-				before := s.Node(3).Metadata("a").Topics
-				require.Len(s, before, 1)
-				s.toStandby(func() { s.damage(path) })
-				require.Len(s, s.description().Report.Unreadable, 1)
-				require.Equal(s, before, s.Node(3).Metadata("a").Topics)
-
-				s.ok(s.Pause(FirstController + 1))
-				s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
-				s.ok(s.Resume(FirstController + 1))
-				s.rest()
-				require.Empty(s, s.Node(3).Metadata("a").Topics)
-			})
-		})
-	}
-}
-
-func TestEditThatMendsATopicAfterAFailoverMustKeepItsPartitions(t *testing.T) {
-	inScene(t, func(s scene) {
-		path := layout.TopicPath("a")
-		const two = `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`
-		s.set(path, two)
-		s.toStandby(func() { s.damage(path) })
-		s.set(path, topicWithoutID)
-		s.rest()
-		require.Len(s, s.description().Report.Unreadable, 1)
-		require.Contains(s, s.description().Report.Unreadable[0].Text, "the topic has 2")
-		s.set(path, two)
-		s.rest()
-		require.Empty(s, s.description().Report.Unreadable)
-	})
-}
-
-func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testing.T) {
-	for name, path := range damageOfA {
-		t.Run(name, func(t *testing.T) {
-			inScene(t, func(s scene) {
-				s.ok(s.Kill(s.Context(), 1))
-				s.HoldOut(1)
-				s.ok(s.Start(s.Context(), 1))
-				s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
-				held := s.Replicas(2)
-				s.toStandby(func() { s.damage(path) })
-				s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
-				s.set(layout.TopicPath("a"), topicWithoutID)
-				s.rest()
-
-				topic := s.description().Topics[0]
-				require.Equal(s, held[0].TopicID, topic.ID)
-				require.Equal(s, []cluster.BrokerID{2}, topic.Partitions[0].ISR, "broker 1 has not caught up")
-				role, _ := s.Node(2).Role(scenePartition)
-				require.Equal(s, broker.Lead, role.Kind)
-				require.Equal(s, topic.Partitions[0].LeaderEpoch, role.LeaderEpoch)
 			})
 		})
 	}

@@ -58,7 +58,7 @@ var mutants = []mutant{
 	},
 	{
 		"stray-deleted-unconfirmed", "broker/deletion.go",
-		"if gone || !assigned(t, suspect.Partition, m.self.ID) {", "if true {",
+		"case gone || !assigned(t, suspect.Partition, m.self.ID):", "case true:",
 	},
 	{
 		"failed-delivery-forgotten", "controller/channel.go",

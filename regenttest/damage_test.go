@@ -1,0 +1,197 @@
+package regenttest
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/broker"
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// Each test here has a controller take over a damaged topic.
+
+// dropFromISR leaves broker 1 running, and out of sync for good.
+func (s scene) dropFromISR() {
+	s.Helper()
+	s.ok(s.Kill(s.Context(), 1))
+	s.HoldOut(1)
+	s.ok(s.Start(s.Context(), 1))
+	s.rest()
+}
+
+func (s scene) stored() cluster.Partition {
+	s.Helper()
+	return s.description().Topics[0].Partitions[0]
+}
+
+// damageOfA names the nodes that take topic a out of play.
+var damageOfA = map[string]string{"its state": layout.StatePath("a", 0), "its node": layout.TopicPath("a")}
+
+func TestEditThatDamagesATopicKeepsItInTheMetadataAcrossAFailover(t *testing.T) {
+	for name, path := range damageOfA {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				before := s.Node(3).Metadata("a").Topics
+				require.Len(s, before, 1)
+				s.toStandby(func() { s.damage(path) })
+				require.Len(s, s.description().Report.Unreadable, 1)
+				require.Equal(s, before, s.Node(3).Metadata("a").Topics)
+
+				s.ok(s.Pause(FirstController + 1))
+				s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
+				s.ok(s.Resume(FirstController + 1))
+				s.rest()
+				require.Empty(s, s.Node(3).Metadata("a").Topics)
+			})
+		})
+	}
+}
+
+func TestEditThatMendsATopicAfterAFailoverMustKeepItsPartitions(t *testing.T) {
+	inScene(t, func(s scene) {
+		path := layout.TopicPath("a")
+		const two = `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`
+		s.set(path, two)
+		s.toStandby(func() { s.damage(path) })
+		s.set(path, topicWithoutID)
+		s.rest()
+		require.Len(s, s.description().Report.Unreadable, 1)
+		require.Contains(s, s.description().Report.Unreadable[0].Text, "the topic has 2")
+		s.set(path, two)
+		s.rest()
+		require.Empty(s, s.description().Report.Unreadable)
+	})
+}
+
+func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testing.T) {
+	for name, path := range damageOfA {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				s.dropFromISR()
+				s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
+				held := s.Replicas(2)
+				s.toStandby(func() { s.damage(path) })
+				s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+				s.set(layout.TopicPath("a"), topicWithoutID)
+				s.rest()
+
+				topic := s.description().Topics[0]
+				require.Equal(s, held[0].TopicID, topic.ID)
+				require.Equal(s, []cluster.BrokerID{2}, topic.Partitions[0].ISR, "broker 1 has not caught up")
+				role, _ := s.Node(2).Role(scenePartition)
+				require.Equal(s, broker.Lead, role.Kind)
+				require.Equal(s, topic.Partitions[0].LeaderEpoch, role.LeaderEpoch)
+			})
+		})
+	}
+}
+
+func TestAStandbyThatLagsSpreadsNothingOfADamagedTopic(t *testing.T) {
+	for name, path := range damageOfA {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				s.ok(s.Start(s.Context(), FirstController+1))
+				s.rest()
+				s.SetLink(FirstController, FirstController+1, Link{Cut: true})
+				s.dropFromISR()
+				s.ok(s.Pause(FirstController))
+				mend := s.damage(path)
+				s.ok(s.Kill(s.Context(), FirstController))
+				s.rest()
+				require.Empty(s, s.Node(3).Metadata("a").Topics)
+
+				mend()
+				s.rest()
+				require.Equal(s, []cluster.BrokerID{2}, s.Node(3).Metadata("a").Topics[0].Partitions[0].ISR)
+			})
+		})
+	}
+}
+
+func TestEditThatDropsPartitionsIsRefusedByTheStandbyToo(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.set(layout.TopicPath("a"), `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`)
+		s.toStandby(func() { s.set(layout.TopicPath("a"), topicWithoutID) })
+		require.Len(s, s.description().Report.Unreadable, 1)
+		require.Len(s, s.Node(3).Metadata("a").Topics[0].Partitions, 2)
+	})
+}
+
+func TestEditThatRemovesTheFolderOfADamagedTopicKeepsItsISR(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.dropFromISR()
+		var mend func()
+		s.toStandby(func() {
+			mend = s.damage(layout.TopicPath("a"))
+			s.ok(s.hand.DeleteTree(s.Context(), layout.PartitionsPath("a")))
+		})
+		mend()
+		s.rest()
+		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
+	})
+}
+
+func TestEditThatRemovesADamagedTopicAndPutsItBackKeepsItsISR(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.dropFromISR()
+		path := layout.TopicPath("a")
+		node, err := s.hand.Get(s.Context(), path)
+		s.ok(err)
+		s.toStandby(func() { s.damage(path) })
+		s.ok(s.Pause(FirstController + 1))
+		s.ok(s.hand.DeleteTree(s.Context(), path))
+		s.write(coord.Create(path, node.Data))
+		s.ok(s.Resume(FirstController + 1))
+		s.rest()
+		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
+	})
+}
+
+func TestEditThatRemovesAStateElectsNoEmptiedBroker(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.Kill(s.Context(), 2))
+		s.rest()
+		s.ok(s.Kill(s.Context(), 1))
+		s.ok(s.Wipe(1))
+		s.ok(s.Start(s.Context(), 1))
+		s.toStandby(func() { s.damage(layout.StatePath("a", 0)) })
+		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+		s.rest()
+		require.Equal(s, []cluster.BrokerID{1}, s.stored().ISR)
+		require.Equal(s, cluster.NoBroker, s.stored().Leader)
+	})
+}
+
+func TestEditThatMendsKafkasTopicWithAnotherIDDeletesNothing(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.unseen(func() { s.set(layout.PartitionsPath("a"), "") })
+		held := s.Replicas(2)
+		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+		other := layout.Topic{ID: cluster.TopicID{7, 7}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 2}}}}
+		s.set(layout.TopicPath("a"), string(layout.EncodeTopic(other)))
+		s.rest()
+		require.Equal(s, held, s.Replicas(2))
+		require.Len(s, s.description().Report.Unreadable, 1)
+	})
+}
+
+func TestADeletionThatKafkaBeganOutlastsDamageToItsTopic(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.Kill(s.Context(), 2))
+		_, err := s.client.DeleteTopic(s.Context(), "a")
+		s.ok(err)
+		s.rest()
+		var mend func()
+		s.unseen(func() {
+			s.set(layout.DeleteTopicPath("a"), "")
+			mend = s.damage(layout.TopicPath("a"))
+		})
+		mend()
+		s.rest()
+		require.Empty(s, s.Replicas(1))
+		require.True(s, s.description().Topics[0].Deleting)
+	})
+}
