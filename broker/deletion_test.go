@@ -110,12 +110,16 @@ func TestAnOldTopicThatComesBackKeepsItsData(t *testing.T) {
 func TestStraysNeedACompleteStateAndTheStoresWord(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		var held []broker.Replica
-		for _, name := range []string{"assigned", "deleted", "lagging", "listed", "moved", "remade", "unreadable"} {
+		for _, name := range []string{"assigned", "deleted", "in-sync", "lagging", "listed", "moved", "remade", "stateless", "unreadable"} {
 			held = append(held, broker.Replica{TopicPartition: cluster.TopicPartition{Topic: name}, TopicID: idA})
 		}
 		w.storeTopic("assigned", idA, ids{2, 1})
 		w.storeTopic("lagging", idA, ids{1})
-		w.storeTopic("moved", idA, ids{2})
+		for name, isr := range map[string]ids{"moved": {2}, "in-sync": {2, 1}} {
+			w.storeTopic(name, idA, ids{2})
+			w.put(layout.StatePath(name, 0), layout.EncodeState(cluster.PartitionState{Leader: 2, ISR: isr}, ""))
+		}
+		w.storeTopic("stateless", idA, ids{2})
 		w.storeTopic("remade", idB, ids{1})
 		w.put(layout.TopicPath("unreadable"), []byte("junk"))
 		fallBehind := w.lagging(layout.TopicPath("lagging"))

@@ -1,6 +1,9 @@
 package controller
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
@@ -10,6 +13,9 @@ import (
 
 // unknownStorage is no broker's, so a partition that names it needs an unclean election.
 const unknownStorage cluster.StorageID = "(unknown)"
+
+// maxRemoved bounds the topics that are remembered after their node has gone.
+const maxRemoved = 1024
 
 // hinted holds partitions as the brokers have heard of them.
 type hinted map[cluster.TopicID][]cluster.Partition
@@ -55,33 +61,115 @@ func (t *topic) asHeard() cluster.Topic {
 	return cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(t.partitions, (*partition).news)}
 }
 
+// rememberRemoved keeps the states of a topic whose node has gone, in case it is put back.
+func (r *reign) rememberRemoved(t *topic) {
+	if len(r.removed) >= maxRemoved || t.deleting {
+		return
+	}
+	heard := t.asHeard()
+	if !t.id.IsZero() {
+		for i := range heard.Partitions {
+			heard.Partitions[i].Annotated = false // these states are whole
+		}
+	}
+	for _, m := range r.members {
+		noteLostStorage(heard.Partitions, m.ID, m.record.Owed[t.name].LostStorage)
+	}
+	r.removed[heard.ID] = heard.Partitions
+}
+
+// noteLostStorage keeps states that nobody reconciles from naming an emptied broker as in sync.
+func noteLostStorage(parts []cluster.Partition, id cluster.BrokerID, lost cluster.StorageID) {
+	if lost == "" {
+		return
+	}
+	for i := range parts {
+		p := &parts[i]
+		at := slices.Index(p.ISR, id)
+		if at < 0 {
+			continue
+		}
+		if len(p.ISR) > 1 {
+			p.ISR = slices.Concat(p.ISR[:at], p.ISR[at+1:])
+		} else {
+			p.LostStorage = cmp.Or(p.LostStorage, lost)
+		}
+		if p.Leader == id {
+			p.Leader = cluster.NoBroker
+		}
+	}
+}
+
 // vouchForDamaged finds out which of the named topics are out of play, but still
 // stand in the store as they were heard. This node's metadata may lag the others'.
 func (r *reign) vouchForDamaged(names []string) error {
+	var unnamed []*topic
 	for _, name := range names {
 		t := r.topics[name]
-		if t == nil || t.fault == "" {
+		if t == nil {
 			continue
 		}
-		var doubted []cluster.Partition
-		for i, p := range t.asHeard().Partitions {
-			if t.id.IsZero() || !t.partitions[i].stored {
-				doubted = append(doubted, p)
-			}
+		if t.fault == "" {
+			t.agreed = nil
+			continue
 		}
-		nodes, err := r.read(mapSlice(doubted, func(p cluster.Partition) string { return layout.StatePath(name, p.ID) })...)
-		if err != nil {
+		if err := r.vouchFor(t); err != nil {
 			return err
 		}
-		t.vouched = !t.id.IsZero() || len(doubted) > 0
-		for i, node := range nodes {
-			version := coord.Version(doubted[i].PartitionEpoch)
-			if _, _, cause := r.decodeState(node); cause != nil {
-				version++ // the write that damaged it
-			}
-			// With a partition missing, clients would send their keys to the wrong ones.
-			t.vouched = t.vouched && doubted[i].HasState() && node.Exists && node.Version == version
+		if t.vouched && t.id.IsZero() && r.byID[t.heard.ID] == nil {
+			unnamed = append(unnamed, t)
 		}
 	}
+	return r.keepIDs(unnamed...)
+}
+
+// vouchFor asks about each state only once: a failed mend raises its version too.
+func (r *reign) vouchFor(t *topic) error {
+	if t.agreed == nil {
+		t.agreed = map[cluster.PartitionID]bool{}
+		t.heard.Partitions = slices.Clone(t.heard.Partitions) // correctHeard changes them
+	}
+	heard := t.asHeard().Partitions
+	var doubted, unasked []int
+	for i, p := range heard {
+		if t.id.IsZero() || !t.partitions[i].stored {
+			doubted = append(doubted, i)
+			if _, asked := t.agreed[p.ID]; !asked {
+				unasked = append(unasked, i)
+			}
+		}
+	}
+	nodes, err := r.read(mapSlice(unasked, func(i int) string { return layout.StatePath(t.name, heard[i].ID) })...)
+	if err != nil {
+		return err
+	}
+	for n, i := range unasked {
+		p := &heard[i]
+		t.agreed[p.ID] = p.HasState() && nodes[n].Exists && r.correctHeard(p, nodes[n])
+		if !t.id.IsZero() {
+			t.partitions[i].setState(p.PartitionState, t.partitions[i].extra)
+		}
+	}
+	// With a partition missing, clients would send their keys to the wrong ones.
+	t.vouched = (!t.id.IsZero() || len(doubted) > 0) && !slices.ContainsFunc(doubted, func(i int) bool { return !t.agreed[heard[i].ID] })
 	return nil
+}
+
+// correctHeard reports whether p was heard as its state's node last stood. If writes were
+// missed, it corrects p, which may yet be recalled.
+func (r *reign) correctHeard(p *cluster.Partition, node coord.Node) (agreed bool) {
+	state, _, cause := r.decodeState(node)
+	missed := int64(node.Version) - int64(p.PartitionEpoch)
+	if cause != nil {
+		missed-- // the write that damaged it
+	}
+	switch {
+	case missed <= 0:
+	case cause == nil:
+		p.PartitionState, p.Annotated = state, false
+	default:
+		p.Leader, p.LostStorage = cluster.NoBroker, unknownStorage
+		p.LeaderEpoch = cluster.LeaderEpoch(min(int64(p.LeaderEpoch)+missed, lastEpoch))
+	}
+	return missed == 0
 }

@@ -54,24 +54,47 @@ func (r *reign) ensureID(t *topic, doc *layout.Topic, node *coord.Node) (ok bool
 	return refusal == nil, err
 }
 
-// keepIDs copies each topic's id into its folder, if that lacks one as Kafka's do.
+// keepIDRounds bounds the tries while topics' nodes keep changing. The next load of
+// a topic tries again.
+const keepIDRounds = 3
+
+// keepIDs copies each topic's id into its folder, if that is empty as Kafka's are.
 // A topic that lost its id would otherwise pass for a later one.
-func (r *reign) keepIDs(topics ...*topic) error {
+func (r *reign) keepIDs(topics ...*topic) (err error) {
+	for round := 0; round < keepIDRounds && len(topics) > 0 && err == nil; round++ {
+		topics, err = r.keepIDsOnce(topics)
+	}
+	return err
+}
+
+func (r *reign) keepIDsOnce(topics []*topic) (refused []*topic, err error) {
 	folders, err := r.read(mapSlice(topics, func(t *topic) string { return layout.PartitionsPath(t.name) })...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Read second, to show that a folder is not that of a topic that has replaced ours.
 	nodes, err := r.read(mapSlice(topics, func(t *topic) string { return layout.TopicPath(t.name) })...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var w writes
+	var written []*topic
 	for i, t := range topics {
-		if folder, node := folders[i], nodes[i]; folder.Exists && layout.DecodeKeptID(folder.Data).IsZero() && node.Exists && node.Created == t.created {
-			w.add(coord.Check(layout.TopicPath(t.name), node.Version), coord.Set(layout.PartitionsPath(t.name), layout.EncodeKeptID(t.id), folder.Version))
+		folder, node, path := folders[i], nodes[i], layout.PartitionsPath(t.name)
+		switch {
+		case !folder.Exists || !node.Exists || node.Created != t.created:
+		case len(folder.Data) == 0:
+			w.add(coord.Check(layout.TopicPath(t.name), node.Version), coord.Set(path, layout.EncodeKeptID(cmp.Or(t.id, t.heard.ID)), folder.Version))
+			written = append(written, t)
+		case layout.DecodeKeptID(folder.Data).IsZero():
+			r.log.Warn("the copy of a topic's id is unreadable; empty its node, and the next controller writes it again", "path", path)
 		}
 	}
-	_, err = r.commitAll(w) // a refused one is tried again when its topic is next loaded
-	return err
+	refusals, err := r.commitAll(w)
+	for i, t := range written {
+		if refusals[i] != nil {
+			refused = append(refused, t)
+		}
+	}
+	return refused, err
 }

@@ -70,6 +70,9 @@ func (r *reign) saveRecords() error {
 		if err := r.saveRecord(m, m.nextRecord(faulty)); err != nil {
 			return err
 		}
+		for _, parts := range r.removed {
+			noteLostStorage(parts, id, m.standing.LostStorage)
+		}
 		m.standing.Restarted, m.standing.LostStorage = false, ""
 	}
 	return nil

@@ -13,9 +13,6 @@ import (
 	"github.com/regent/regent/internal/layout"
 )
 
-// maxRemoved bounds the topics that are remembered after their node has gone.
-const maxRemoved = 1024
-
 // refreshTopicList takes in the topics that have appeared. Those that vanish
 // are noticed by their own watches.
 func (r *reign) refreshTopicList(hint []cluster.Topic) error {
@@ -88,12 +85,9 @@ func (r *reign) watchTopics(names []string) error {
 func (r *reign) inspectTopic(name string, node coord.Node, earlier past) (*topic, layout.Topic) {
 	t := r.topics[name]
 	if t != nil && (!node.Exists || node.Created != t.created) {
-		r.log.Warn("a topic's node was removed without a deletion; its replicas are stopped", "topic", name)
+		r.log.Warn("a topic's node was removed without a deletion; its replicas are stopped, and brokers will delete them as strays", "topic", name)
 		r.forget(t)
-		if len(r.removed) < maxRemoved && !t.deleting {
-			heard := t.asHeard()
-			r.removed[heard.ID] = heard.Partitions
-		}
+		r.rememberRemoved(t)
 		r.farewells, t = append(r.farewells, t), nil
 	}
 	switch {
@@ -109,11 +103,14 @@ func (r *reign) inspectTopic(name string, node coord.Node, earlier past) (*topic
 	if !earlier.heard.ID.IsZero() {
 		t.heard = earlier.heard
 	}
+	if earlier.hasFolder {
+		t.former = cmp.Or(earlier.kept, t.former, t.heard.ID)
+	}
 	doc, err := layout.DecodeTopic(node.Data)
 	if err == nil {
 		t.had = cmp.Or(t.id, earlier.kept)
-		if earlier.hasFolder && doc.ID.IsZero() {
-			t.had = cmp.Or(t.had, t.heard.ID)
+		if doc.ID.IsZero() {
+			t.had = cmp.Or(t.had, t.former)
 		}
 		err = r.checkTopic(t, doc, node)
 	}

@@ -56,6 +56,8 @@ type topic struct {
 	id   cluster.TopicID
 	// had is the id that its node must keep, if one is known.
 	had cluster.TopicID
+	// former is the id to give back to a node without one, even once its folder is gone.
+	former cluster.TopicID
 	// heard is from this node's metadata at the takeover, and is kept until its node is sound.
 	heard cluster.Topic
 	// created, version and extra are those of its node.
@@ -74,6 +76,8 @@ type topic struct {
 	fault string
 	// vouched says that it may stay in the brokers' metadata, though it is out of play.
 	vouched bool
+	// agreed says of each state that was heard whether the store agreed when first asked.
+	agreed map[cluster.PartitionID]bool
 	// overfull says that the fault is a node with no room left, not a wrong one.
 	overfull bool
 	// deleting says that its deletion has begun; vanished that its node is gone.

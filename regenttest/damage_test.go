@@ -89,18 +89,26 @@ func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testin
 	}
 }
 
+// toLaggingStandby damages a node for a standby that has not heard of broker 1
+// losing its leadership and leaving the ISR.
+func (s scene) toLaggingStandby(path string) (mend func()) {
+	s.Helper()
+	s.ok(s.Start(s.Context(), FirstController+1))
+	s.rest()
+	s.SetLink(FirstController, FirstController+1, Link{Cut: true})
+	s.dropFromISR()
+	s.ok(s.Pause(FirstController))
+	mend = s.damage(path)
+	s.ok(s.Kill(s.Context(), FirstController))
+	s.rest()
+	return mend
+}
+
 func TestAStandbyThatLagsSpreadsNothingOfADamagedTopic(t *testing.T) {
 	for name, path := range damageOfA {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, func(s scene) {
-				s.ok(s.Start(s.Context(), FirstController+1))
-				s.rest()
-				s.SetLink(FirstController, FirstController+1, Link{Cut: true})
-				s.dropFromISR()
-				s.ok(s.Pause(FirstController))
-				mend := s.damage(path)
-				s.ok(s.Kill(s.Context(), FirstController))
-				s.rest()
+				mend := s.toLaggingStandby(path)
 				require.Empty(s, s.Node(3).Metadata("a").Topics)
 
 				mend()
@@ -109,6 +117,45 @@ func TestAStandbyThatLagsSpreadsNothingOfADamagedTopic(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAStandbyThatLagsNamesNoLeaderForARemovedState(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.toLaggingStandby(layout.StatePath("a", 0))
+		last, _ := s.Node(2).Role(scenePartition)
+		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+		s.rest()
+		require.Equal(s, cluster.NoBroker, s.stored().Leader, "who is in sync cannot be told")
+		require.Greater(s, s.stored().LeaderEpoch, last.LeaderEpoch)
+	})
+}
+
+func TestAStandbyThatLagsRecallsTheStateThatItRead(t *testing.T) {
+	inScene(t, func(s scene) {
+		mend := s.toLaggingStandby(layout.TopicPath("a"))
+		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+		mend()
+		s.rest()
+		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
+		require.EqualValues(s, 2, s.stored().Leader)
+	})
+}
+
+func TestEditThatFailsToMendAStateKeepsItsTopicInTheMetadata(t *testing.T) {
+	inScene(t, func(s scene) {
+		before := s.Node(3).Metadata("a").Topics
+		s.toStandby(func() { s.damage(layout.StatePath("a", 0)) })
+		s.damage(layout.StatePath("a", 0))
+		s.rest()
+		s.ok(s.Kill(s.Context(), 3))
+		s.ok(s.Start(s.Context(), 3))
+		s.rest()
+		require.Equal(s, before, s.Node(3).Metadata("a").Topics)
+
+		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+		s.rest()
+		require.EqualValues(s, 1, s.stored().Leader)
+	})
 }
 
 func TestEditThatDropsPartitionsIsRefusedByTheStandbyToo(t *testing.T) {
@@ -134,20 +181,64 @@ func TestEditThatRemovesTheFolderOfADamagedTopicKeepsItsISR(t *testing.T) {
 	})
 }
 
-func TestEditThatRemovesADamagedTopicAndPutsItBackKeepsItsISR(t *testing.T) {
+func TestEditThatPutsADamagedTopicBackBeforeBrokersLookKeepsItsISR(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.dropFromISR()
 		path := layout.TopicPath("a")
 		node, err := s.hand.Get(s.Context(), path)
 		s.ok(err)
+		held := s.Replicas(2)
 		s.toStandby(func() { s.damage(path) })
-		s.ok(s.Pause(FirstController + 1))
+		s.ok(s.Pause(1, 2, FirstController+1))
 		s.ok(s.hand.DeleteTree(s.Context(), path))
 		s.write(coord.Create(path, node.Data))
-		s.ok(s.Resume(FirstController + 1))
+		s.ok(s.Resume(1, 2, FirstController+1))
 		s.rest()
 		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
+		require.Equal(s, held, s.Replicas(2))
 	})
+}
+
+func TestEditThatRemovesADamagedTopicDeletesItsReplicas(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+		require.Len(s, s.Replicas(2), 1)
+		s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
+		s.rest()
+		require.Empty(s, s.Replicas(2))
+	})
+}
+
+func TestEditThatRemovesTheFolderAndTheIDOfADamagedTopicDeletesNothing(t *testing.T) {
+	inScene(t, func(s scene) {
+		held := s.Replicas(2)
+		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+		s.ok(s.hand.DeleteTree(s.Context(), layout.PartitionsPath("a")))
+		s.set(layout.TopicPath("a"), topicWithoutID)
+		s.rest()
+		require.Equal(s, held, s.Replicas(2))
+		require.Equal(s, held[0].TopicID, s.description().Topics[0].ID)
+	})
+}
+
+func TestEditOfTheReplicasOfATopicOutOfPlayDeletesNothing(t *testing.T) {
+	for name, spoil := range map[string]func(scene){
+		"a partition is dropped": func(s scene) {
+			s.set(layout.TopicPath("a"), `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`)
+			s.rest()
+		},
+		"its state is damaged": func(s scene) { s.damage(layout.StatePath("a", 0)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				spoil(s)
+				held := s.Replicas(1)
+				s.toStandby(func() { s.set(layout.TopicPath("a"), `{"version":1,"partitions":{"0":[3]}}`) })
+				require.Len(s, s.description().Report.Unreadable, 1)
+				require.Equal(s, held, s.Replicas(1))
+			})
+		})
+	}
 }
 
 func TestEditThatRemovesAStateElectsNoEmptiedBroker(t *testing.T) {
@@ -166,16 +257,23 @@ func TestEditThatRemovesAStateElectsNoEmptiedBroker(t *testing.T) {
 }
 
 func TestEditThatMendsKafkasTopicWithAnotherIDDeletesNothing(t *testing.T) {
-	inScene(t, func(s scene) {
-		s.unseen(func() { s.set(layout.PartitionsPath("a"), "") })
-		held := s.Replicas(2)
-		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
-		other := layout.Topic{ID: cluster.TopicID{7, 7}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 2}}}}
-		s.set(layout.TopicPath("a"), string(layout.EncodeTopic(other)))
-		s.rest()
-		require.Equal(s, held, s.Replicas(2))
-		require.Len(s, s.description().Report.Unreadable, 1)
-	})
+	for name, likeKafkas := range map[string]func(scene){
+		"loaded while sound": func(s scene) { s.unseen(func() { s.set(layout.PartitionsPath("a"), "") }) },
+		"never loaded":       func(s scene) { s.set(layout.PartitionsPath("a"), "") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				likeKafkas(s)
+				held := s.Replicas(2)
+				s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+				other := layout.Topic{ID: cluster.TopicID{7, 7}, Partitions: []cluster.Assignment{{Replicas: []cluster.BrokerID{1, 2}}}}
+				s.set(layout.TopicPath("a"), string(layout.EncodeTopic(other)))
+				s.rest()
+				require.Equal(s, held, s.Replicas(2))
+				require.Len(s, s.description().Report.Unreadable, 1)
+			})
+		})
+	}
 }
 
 func TestADeletionThatKafkaBeganOutlastsDamageToItsTopic(t *testing.T) {

@@ -3,6 +3,7 @@ package regenttest
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -103,14 +104,109 @@ func TestEditThatRemovesATopicAndPutsItBackKeepsItsEpoch(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.ok(s.Kill(s.Context(), 1))
 		s.rest()
-		node, err := s.hand.Get(s.Context(), layout.TopicPath("a"))
-		s.ok(err)
-		s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
-		s.rest()
-		s.write(coord.Create(layout.TopicPath("a"), node.Data))
-		s.rest()
+		remove, putBack := s.copyTopic()
+		remove()
+		putBack()
 		role, _ := s.Node(2).Role(scenePartition)
 		require.Equal(s, broker.Lead, role.Kind)
+	})
+}
+
+// copyTopic returns what removes topic a by hand, and what puts it back as it is now.
+func (s scene) copyTopic() (remove, putBack func()) {
+	s.Helper()
+	path := layout.TopicPath("a")
+	node, err := s.hand.Get(s.Context(), path)
+	s.ok(err)
+	remove = func() {
+		s.ok(s.hand.DeleteTree(s.Context(), path))
+		s.rest()
+	}
+	return remove, func() {
+		s.write(coord.Create(path, node.Data))
+		s.rest()
+	}
+}
+
+func (s scene) restartEmpty(id cluster.BrokerID) {
+	s.Helper()
+	s.ok(s.Kill(s.Context(), id))
+	s.ok(s.Wipe(id))
+	s.HoldOut(id)
+	s.ok(s.Start(s.Context(), id))
+	s.rest()
+}
+
+func TestEditThatPutsATopicBackElectsNoEmptiedBroker(t *testing.T) {
+	for name, play := range map[string]func(s scene, remove func()){
+		"emptied while it was gone": func(s scene, remove func()) {
+			remove()
+			s.restartEmpty(1)
+		},
+		"emptied while it was out of play": func(s scene, remove func()) {
+			s.damage(layout.TopicPath("a"))
+			s.rest()
+			s.restartEmpty(1)
+			remove()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				remove, putBack := s.copyTopic()
+				play(s, remove)
+				putBack()
+				require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
+				require.EqualValues(s, 2, s.stored().Leader)
+			})
+		})
+	}
+}
+
+func TestEditThatPutsBackAnOfflineTopicAwaitsItsLastISRMember(t *testing.T) {
+	inScene(t, func(s scene) {
+		const annotated = `{"version":1,"leader":2,"leader_epoch":1,"controller_epoch":1,"isr":[2],"note":"x"}`
+		s.ok(s.Kill(s.Context(), 1))
+		s.rest()
+		s.unseen(func() { s.set(layout.StatePath("a", 0), annotated) })
+		s.ok(s.Kill(s.Context(), 2))
+		s.rest()
+		remove, putBack := s.copyTopic()
+		remove()
+		putBack()
+		s.ok(s.Start(s.Context(), 2))
+		s.rest()
+		require.EqualValues(s, 2, s.stored().Leader)
+	})
+}
+
+func TestEditOfOneTopicCostsNoOtherItsKeptID(t *testing.T) {
+	inScene(t, func(s scene) {
+		_, err := s.client.CreateTopic(s.Context(), cluster.NewTopic{Name: "b", Partitions: 1, ReplicationFactor: 1})
+		s.ok(err)
+		s.unseen(func() {
+			s.set(layout.PartitionsPath("a"), "")
+			s.set(layout.PartitionsPath("b"), "")
+			s.InterceptWrites(func(_ cluster.BrokerID, ops []coord.Op) Fate {
+				if slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Path == layout.PartitionsPath("a") }) {
+					s.InterceptWrites(nil)
+					s.damage(layout.TopicPath("b"))()
+				}
+				return Deliver
+			})
+		})
+		folder, err := s.hand.Get(s.Context(), layout.PartitionsPath("a"))
+		s.ok(err)
+		require.Equal(s, s.Replicas(2)[0].TopicID, layout.DecodeKeptID(folder.Data))
+	})
+}
+
+func TestEditThatDamagesAKeptIDIsNotOverwritten(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.unseen(func() { s.damage(layout.PartitionsPath("a")) })
+		folder, err := s.hand.Get(s.Context(), layout.PartitionsPath("a"))
+		s.ok(err)
+		require.Equal(s, "{", string(folder.Data))
+		s.ok(s.AwaitSettled(s.Context()))
 	})
 }
 

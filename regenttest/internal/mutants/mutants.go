@@ -57,8 +57,8 @@ var mutants = []mutant{
 		"p.Leader != cluster.NoBroker && s.Standing(p.Leader).Restarted", "false",
 	},
 	{
-		"stray-deleted-unconfirmed", "broker/deletion.go",
-		"case gone || !assigned(t, suspect.Partition, m.self.ID):", "case true:",
+		"stray-deleted-unconfirmed", "broker/strays.go",
+		"case gone || released[suspect]:", "case true:",
 	},
 	{
 		"failed-delivery-forgotten", "controller/channel.go",
