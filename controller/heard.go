@@ -67,6 +67,7 @@ func (r *reign) rememberRemoved(t *topic) {
 		return
 	}
 	heard := t.asHeard()
+	heard.Partitions = slices.Clone(heard.Partitions) // the channels may share them
 	if !t.id.IsZero() {
 		for i := range heard.Partitions {
 			heard.Partitions[i].Annotated = false // these states are whole
@@ -164,10 +165,17 @@ func (r *reign) correctHeard(p *cluster.Partition, node coord.Node) (agreed bool
 		missed-- // the write that damaged it
 	}
 	switch {
-	case missed <= 0:
+	case missed < 0:
+		return false
 	case cause == nil:
-		p.PartitionState, p.Annotated = state, false
-	default:
+		// A later topic of the same name can be at the same version.
+		agreed = missed == 0 && state.Leader == p.Leader && state.LeaderEpoch == p.LeaderEpoch &&
+			state.ControllerEpoch == p.ControllerEpoch && slices.Equal(state.ISR, p.ISR)
+		if !agreed {
+			p.PartitionState, p.Annotated = state, false
+		}
+		return agreed
+	case missed > 0:
 		p.Leader, p.LostStorage = cluster.NoBroker, unknownStorage
 		p.LeaderEpoch = cluster.LeaderEpoch(min(int64(p.LeaderEpoch)+missed, lastEpoch))
 	}

@@ -1,6 +1,7 @@
 package regenttest
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -138,6 +139,47 @@ func TestAStandbyThatLagsRecallsTheStateThatItRead(t *testing.T) {
 		s.rest()
 		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
 		require.EqualValues(s, 2, s.stored().Leader)
+	})
+}
+
+func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.Start(s.Context(), FirstController+1))
+		s.rest()
+		s.SetLink(FirstController, FirstController+1, Link{Cut: true})
+		s.write(coord.Create(layout.DeleteTopicPath("a"), nil))
+		s.rest()
+		_, err := s.client.CreateTopic(s.Context(), cluster.NewTopic{Name: "a", Assignment: [][]cluster.BrokerID{{2, 3}}})
+		s.ok(err)
+		s.rest()
+		held := s.Replicas(3)
+		s.ok(s.Pause(FirstController))
+		s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
+		mend := s.damage(layout.TopicPath("a"))
+		s.ok(s.Kill(s.Context(), FirstController))
+		s.rest()
+		mend()
+		s.rest()
+		require.Empty(s, s.description().Report.Unreadable)
+		require.Equal(s, held, s.Replicas(3))
+	})
+}
+
+func TestEditThatRemovesADamagedTopicChangesNoSentRequest(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+		var sent atomic.Pointer[cluster.Partition]
+		s.SetLink(FirstController+1, 1, Link{Repeat: true, Only: func(req cluster.Request) bool {
+			if update, ok := req.(*cluster.UpdateMetadataRequest); ok && update.Complete {
+				sent.Store(&update.Topics[0].Partitions[0])
+			}
+			return false
+		}})
+		s.restartEmpty(1)
+		before := *sent.Load()
+		s.ok(s.hand.DeleteTree(s.Context(), layout.TopicPath("a")))
+		s.rest()
+		require.Equal(s, before, *sent.Load())
 	})
 }
 

@@ -58,7 +58,7 @@ var mutants = []mutant{
 	},
 	{
 		"stray-deleted-unconfirmed", "broker/strays.go",
-		"case gone || released[suspect]:", "case true:",
+		"case gone || released[suspect]:", "case gone || released[suspect] || readable:",
 	},
 	{
 		"failed-delivery-forgotten", "controller/channel.go",
