@@ -53,7 +53,8 @@ func (r *reign) recall(p *partition) {
 	p.renew = true
 }
 
-// asHeard returns t as the brokers know it.
+// asHeard returns t as the brokers know it. The partitions are t.heard's own while
+// t has no id, and a fresh copy otherwise.
 func (t *topic) asHeard() cluster.Topic {
 	if t.id.IsZero() {
 		return t.heard
@@ -67,8 +68,9 @@ func (r *reign) rememberRemoved(t *topic) {
 		return
 	}
 	heard := t.asHeard()
-	heard.Partitions = slices.Clone(heard.Partitions) // the channels may share them
-	if !t.id.IsZero() {
+	if t.id.IsZero() {
+		heard.Partitions = slices.Clone(heard.Partitions) // the channels may share them
+	} else {
 		for i := range heard.Partitions {
 			heard.Partitions[i].Annotated = false // these states are whole
 		}

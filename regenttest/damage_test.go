@@ -94,14 +94,10 @@ func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testin
 // losing its leadership and leaving the ISR.
 func (s scene) toLaggingStandby(path string) (mend func()) {
 	s.Helper()
-	s.ok(s.Start(s.Context(), FirstController+1))
-	s.rest()
+	s.startStandby()
 	s.SetLink(FirstController, FirstController+1, Link{Cut: true})
 	s.dropFromISR()
-	s.ok(s.Pause(FirstController))
-	mend = s.damage(path)
-	s.ok(s.Kill(s.Context(), FirstController))
-	s.rest()
+	s.failOver(func() { mend = s.damage(path) })
 	return mend
 }
 
@@ -144,8 +140,7 @@ func TestAStandbyThatLagsRecallsTheStateThatItRead(t *testing.T) {
 
 func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
 	inScene(t, func(s scene) {
-		s.ok(s.Start(s.Context(), FirstController+1))
-		s.rest()
+		s.startStandby()
 		s.SetLink(FirstController, FirstController+1, Link{Cut: true})
 		s.write(coord.Create(layout.DeleteTopicPath("a"), nil))
 		s.rest()
@@ -153,11 +148,11 @@ func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
 		s.ok(err)
 		s.rest()
 		held := s.Replicas(3)
-		s.ok(s.Pause(FirstController))
-		s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
-		mend := s.damage(layout.TopicPath("a"))
-		s.ok(s.Kill(s.Context(), FirstController))
-		s.rest()
+		var mend func()
+		s.failOver(func() {
+			s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
+			mend = s.damage(layout.TopicPath("a"))
+		})
 		mend()
 		s.rest()
 		require.Empty(s, s.description().Report.Unreadable)

@@ -41,8 +41,19 @@ func (s scene) unseen(edit func()) {
 // toStandby makes an edit that a standby, which has heard the metadata, finds.
 func (s scene) toStandby(edit func()) {
 	s.Helper()
+	s.startStandby()
+	s.failOver(edit)
+}
+
+func (s scene) startStandby() {
+	s.Helper()
 	s.ok(s.Start(s.Context(), FirstController+1))
 	s.rest()
+}
+
+// failOver makes an edit that the controller does not live to see.
+func (s scene) failOver(edit func()) {
+	s.Helper()
 	s.ok(s.Pause(FirstController))
 	edit()
 	s.ok(s.Kill(s.Context(), FirstController))
