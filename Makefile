@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos ensemble long prometheus adoption bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance ensemble long prometheus adoption bench
 
 # Every test that needs no Kafka, on real ZooKeeper and real etcd.
 test: servers
@@ -49,10 +49,14 @@ sim:
 chaos: servers
 	go test -tags chaos -count=1 -v -timeout 0 ./internal/chaos
 
-# The conformance suite on three-server ensembles, and on the installed etcd.
+# The full conformance suite on one server of each backend; make test runs the quick one.
+conformance: servers
+	REGENT_FULL_SUITE=1 go test -race -count=1 -p 1 -v -timeout 30m -run '^TestConformance$$' ./coord/...
+
+# The full conformance suite on three-server ensembles, and on the installed etcd.
 ensemble: servers
 	@scripts/require.sh "$${REGENT_ETCD:-etcd}" etcd-server
-	go test -race -tags ensemble -count=1 -p 1 -timeout 30m -run '(Ensemble|InstalledEtcd)Conformance' ./coord/zookeeper ./coord/etcd
+	REGENT_FULL_SUITE=1 go test -race -tags ensemble -count=1 -p 1 -timeout 30m -run '(Ensemble|InstalledEtcd)Conformance' ./coord/zookeeper ./coord/etcd
 
 # Drains the largest topic that can be created.
 long:

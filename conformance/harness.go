@@ -7,7 +7,8 @@ import (
 )
 
 // Harness describes the set-up under test. Only Open is required, but a check whose hook is nil is
-// not run, and the verdict is then [Incomplete].
+// not run, and the verdict is then [Incomplete]. Partition is the exception: without it the verdict
+// can still be [Conforms], and says what was not tried.
 //
 // The hooks break the whole store, so it must serve nothing else meanwhile. The suite calls them
 // one at a time.
@@ -33,7 +34,12 @@ type Harness struct {
 	// Deny takes away the right of Open's clients to read and write the node at a path, which
 	// starts at the top of the store, until allow is called. It may take away more.
 	Deny func(ctx context.Context, path string) (allow func() error, err error)
+	// Partition cuts one server off from the others. It needs two or more Addrs, one for each server.
+	Partition *Partition
 
+	// Quick selects the quick suite, which uses smaller sizes and leaves out the slowest checks. It
+	// is for everyday test runs; only the full suite shows that a backend conforms.
+	Quick bool
 	// AllowIncomplete keeps [Run] from failing the test because a hook is missing.
 	AllowIncomplete bool
 	// Seed picks the random operations; 0 means a new seed. The report gives the one used.
@@ -41,6 +47,36 @@ type Harness struct {
 	// Artifacts is the folder for pictures of failing histories. The default is the system's
 	// temporary folder.
 	Artifacts string
+}
+
+// Partition holds the hooks that cut one server off from the other servers while clients can still
+// reach it. A server is named by its index in [Harness.Addrs], and keeps its address when its role
+// changes. All hooks but Recover are required.
+//
+// The suite calls Leader, Isolate, Recover and Rejoin in that order, once for the leader and once
+// for a follower. It opens some clients with the address of that one server alone, and accepts
+// that a follower refuses them. Others get every address, and start on that server if it lets them.
+//
+// From the return of Isolate, the isolated server must answer no heartbeat, and no write that it
+// acknowledges may be lost. From the return of Recover, the clients that have every address must
+// keep their sessions, write, open new sessions and hear of changes, though the isolated server
+// still accepts their connections.
+type Partition struct {
+	// Leader returns the server that orders writes now: the elected leader, or the primary.
+	Leader func(ctx context.Context) (server int, err error)
+	// Isolate stops all traffic between the server and the other servers, in both directions. It
+	// returns as soon as nothing more can pass, without waiting for anyone to notice. The server
+	// must keep running, and its address must keep accepting clients.
+	Isolate func(ctx context.Context, server int) error
+	// Recover does what a failover manager would do to let the other servers take writes, and returns
+	// once they do: it promotes a standby, or stops the primary from waiting for an isolated one. It
+	// must not stop, demote or otherwise tell the isolated server. It is called about a second after
+	// Isolate, and may be nil for a store that elects its own leader.
+	Recover func(ctx context.Context) error
+	// Rejoin ends the isolation, and returns once the store is whole again and as safe as before, so
+	// that any hook can follow. It may restart the isolated server, or rebuild it from the others as
+	// a standby. It is called after every Isolate, also if that or Recover failed.
+	Rejoin func(ctx context.Context) error
 }
 
 // Route says how a client must reach the store, so that the suite can break that one client's

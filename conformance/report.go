@@ -33,6 +33,7 @@ type Report struct {
 	Setup   string   `json:"setup"`
 	Verdict Verdict  `json:"verdict"`
 	Seed    int      `json:"seed"`
+	Quick   bool     `json:"quick,omitempty"` // see [Harness.Quick]
 	Results []Result `json:"results"` // one for each check, in the order of the rules
 }
 
@@ -73,8 +74,11 @@ func (r Report) Count(status Status) (n int) {
 
 // String gives the set-up, the verdict and the counts, on one line.
 func (r Report) String() string {
-	return fmt.Sprintf("%s: %s (%d passed, %d failed, %d not run; seed %d)",
-		r.Setup, r.Verdict, r.Count(Passed), r.Count(Failed), r.Count(NotRun), r.Seed)
+	notes := []string{fmt.Sprintf("%d passed, %d failed, %d not run", r.Count(Passed), r.Count(Failed), r.Count(NotRun))}
+	if r.Quick {
+		notes = append(notes, "quick suite")
+	}
+	return fmt.Sprintf("%s: %s (%s; seed %d)", r.Setup, r.Verdict, strings.Join(notes, "; "), r.Seed)
 }
 
 // String gives the rule and the outcome, and on further lines all about a failure.

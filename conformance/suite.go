@@ -103,7 +103,7 @@ func (s *suite) run(ctx context.Context, around func(c check, run func() Result)
 		s.Seed = 1 + rand.IntN(1<<30)
 	}
 	s.scratch = fmt.Sprintf("/regent-conform-%016x", rand.Uint64())
-	report := Report{Verdict: Incomplete, Seed: s.Seed}
+	report := Report{Verdict: Incomplete, Seed: s.Seed, Quick: s.Quick}
 	if s.Open == nil {
 		return report, errors.New("the harness has no Open")
 	}

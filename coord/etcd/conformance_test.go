@@ -67,5 +67,6 @@ func runConformance(t *testing.T, opts testserver.Options) {
 			return err
 		})
 	}
+	h.Quick = harness.Quick()
 	conformance.Run(t, h)
 }

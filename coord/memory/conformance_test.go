@@ -7,4 +7,8 @@ import (
 	"github.com/regent/regent/internal/harness"
 )
 
-func TestConformance(t *testing.T) { conformance.Run(t, harness.Memory()) }
+func TestConformance(t *testing.T) {
+	h := harness.Memory()
+	h.Quick = harness.Quick()
+	conformance.Run(t, h)
+}

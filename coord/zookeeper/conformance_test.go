@@ -49,6 +49,7 @@ func runConformance(t *testing.T, opts testserver.Options) {
 	h.Deny = func(_ context.Context, path string) (func() error, error) {
 		return func() error { return setPermissions(path, zk.PermAll) }, setPermissions(path, zk.PermAdmin)
 	}
+	h.Quick = harness.Quick()
 	conformance.Run(t, h)
 }
 

@@ -3,6 +3,7 @@ package harness
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -10,6 +11,10 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/memory"
 )
+
+// Quick is the value of [conformance.Harness.Quick] for this module's backends. They run the quick
+// suite unless REGENT_FULL_SUITE is set, as it is by "make conformance" and "make ensemble".
+func Quick() bool { return os.Getenv("REGENT_FULL_SUITE") == "" }
 
 // Processes is a store's servers, as package testserver runs them.
 type Processes interface {
