@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -138,9 +137,11 @@ func (m *Member) readNotices(ctx context.Context, s *coord.Session, names []stri
 	}
 	nodes, err := s.GetMany(ctx, paths)
 	for i, node := range nodes {
-		if e, err := layout.DecodeSettingsNotice(node.Data); err == nil {
-			wanted[e] = true
-		} else if !errors.Is(err, layout.ErrOtherEntity) {
+		if entities, err := layout.DecodeSettingsNotice(node.Data); err == nil {
+			for _, e := range entities {
+				wanted[e] = true
+			}
+		} else {
 			m.log.Warn("cannot read a notice of changed settings; reading all settings", "path", paths[i], "error", err)
 			unclear = true
 		}

@@ -68,6 +68,9 @@ type Broker struct {
 	ControllerOnly bool `json:"controller_only,omitempty"`
 	// Leaving marks a broker in controlled shutdown. It joins no ISR.
 	Leaving bool `json:"leaving,omitempty"`
+	// Features lists what the node can do beyond Kafka's protocol. It is part of
+	// the registration, and does not travel between nodes.
+	Features []Feature `json:"features,omitempty"`
 }
 
 // Endpoint returns the endpoint of the named listener, or else the first one.

@@ -18,7 +18,10 @@ type LeaderAndISRRequest struct {
 	// Complete says that Topics holds every role that the controller has for the
 	// broker. Kafka's controller never says so.
 	Complete bool
-	Topics   []Topic
+	// More is as in [UpdateMetadataRequest]. The answer to the last chunk lists
+	// the refusals of all.
+	More   bool
+	Topics []Topic
 }
 
 // LeaderAndISRResponse lists only the partitions that were refused.
@@ -35,7 +38,17 @@ type UpdateMetadataRequest struct {
 	// Complete says that Topics replaces all that the node holds. Otherwise it is
 	// merged, partition by partition; see [LeaderDeleted]. Kafka's controller
 	// never says so.
+	//
+	// A node with [FeatureChunks] keeps what it holds of a quarantined topic, which
+	// is listed without partitions, and of a quarantined partition, which is listed
+	// without a state. If it holds nothing of such a partition, it shows it as
+	// having no leader, so that clients still count the topic's partitions rightly.
 	Complete bool
+	// More says that this is one chunk of a larger request, whose Topics continue
+	// in the next request on the same connection, perhaps in the middle of a topic.
+	// The node applies all chunks at once when the last arrives, and takes Brokers
+	// from that one. Only a node with [FeatureChunks] is sent chunks.
+	More bool
 	// Brokers always replaces the node's list.
 	Brokers []Broker
 	Topics  []Topic

@@ -80,8 +80,8 @@ type PartitionState struct {
 	PartitionEpoch PartitionEpoch `json:"partition_epoch"`
 	// ControllerEpoch is that of the controller that last wrote the state.
 	ControllerEpoch ControllerEpoch `json:"controller_epoch"`
-	// ISR lists the in-sync replicas. It is empty only in a partition that has
-	// no state yet.
+	// ISR lists the in-sync replicas. It is empty in a partition that has no state
+	// yet, and in an offline one whose last ISR member an old Kafka removed.
 	ISR []BrokerID `json:"isr"`
 	// Recovering is set by an unclean election and cleared by the leader.
 	Recovering bool `json:"recovering,omitempty"`
@@ -106,7 +106,9 @@ type Partition struct {
 }
 
 // HasState reports whether the partition has ever had a leader.
-func (p *Partition) HasState() bool { return len(p.ISR) > 0 }
+func (p *Partition) HasState() bool {
+	return len(p.ISR) > 0 || p.LeaderEpoch > 0 || p.ControllerEpoch > 0
+}
 
 // Destination returns the replicas that the partition has once every accepted
 // move, running or queued, has finished.

@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/meta"
 )
 
 // member is a broker that is, or once was, registered.
@@ -20,7 +21,7 @@ type member struct {
 	cluster.Broker
 	standing fsm.Standing
 	// record is what the store holds of it, if recorded.
-	record   layout.BrokerRecord
+	record   meta.BrokerRecord
 	recorded bool
 	// joined is when it last came from outside the cluster.
 	joined time.Time

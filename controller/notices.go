@@ -130,8 +130,11 @@ func (r *reign) rereadSettings(notices []string) error {
 	}
 	named := map[string]*topic{}
 	for _, node := range nodes {
-		if e, err := layout.DecodeSettingsNotice(node.Data); err == nil && e.Type == cluster.TopicEntity && r.topics[e.Name] != nil {
-			named[e.Name] = r.topics[e.Name]
+		entities, _ := layout.DecodeSettingsNotice(node.Data)
+		for _, e := range entities {
+			if e.Type == cluster.TopicEntity && r.topics[e.Name] != nil {
+				named[e.Name] = r.topics[e.Name]
+			}
 		}
 	}
 	for path, note := range r.journal.unreadable {

@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/meta"
 )
 
 // loadRecords reads what earlier controllers have handled of each broker, so
@@ -80,25 +81,25 @@ func (r *reign) saveRecords() error {
 
 // nextRecord returns the record of m as it now stands. Topics that are out of
 // play have not seen a restart, and are owed it until they are mended.
-func (m *member) nextRecord(faulty []string) layout.BrokerRecord {
+func (m *member) nextRecord(faulty []string) meta.BrokerRecord {
 	next := m.record
 	if m.standing.Registered() {
 		next.Process, next.Storage, next.Epoch = m.Process, m.standing.Storage, m.Epoch
 		next.Joined, next.Leaving = m.joined, m.standing.Presence == fsm.Leaving
 	}
-	owed := map[string]layout.Owed{}
+	owed := map[string]meta.Owed{}
 	for _, name := range faulty {
 		if earlier, ok := m.record.Owed[name]; ok || m.standing.Restarted {
-			owed[name] = layout.Owed{LostStorage: cmp.Or(earlier.LostStorage, m.standing.LostStorage)}
+			owed[name] = meta.Owed{LostStorage: cmp.Or(earlier.LostStorage, m.standing.LostStorage)}
 		}
 	}
-	if !maps.Equal(owed, next.Owed) {
+	if !maps.EqualFunc(owed, next.Owed, func(a, b meta.Owed) bool { return a.LostStorage == b.LostStorage }) {
 		next.Owed = owed
 	}
 	return next
 }
 
-func (r *reign) saveRecord(m *member, record layout.BrokerRecord) error {
+func (r *reign) saveRecord(m *member, record meta.BrokerRecord) error {
 	data := layout.EncodeBrokerRecord(record)
 	if m.recorded && bytes.Equal(data, layout.EncodeBrokerRecord(m.record)) {
 		return nil

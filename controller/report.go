@@ -182,7 +182,7 @@ func (r *reign) whyOffline(p *partition) string {
 	switch {
 	case !p.hasState():
 		return "waits for its first leader, one of " + r.nameBrokers(p.Replicas)
-	case p.LostStorage != "":
+	case p.LostStorage != "" && len(p.ISR) > 0:
 		return fmt.Sprintf("has no leader: broker %d, the last in sync, lost its storage; it needs that storage back, or an unclean election", p.ISR[0])
 	}
 	return "has no leader: waits for " + r.nameBrokers(p.ISR) + ", or an unclean election"

@@ -38,7 +38,7 @@ func (s Situation) reconcile(p *cluster.Partition) Decision {
 		return d
 	}
 	adoptStrangers(&d.Next)
-	s.mendLeadership(&d)
+	s.repairLeadership(&d)
 	if d.Next.Leader == cluster.NoBroker && s.Unclean {
 		s.electUnclean(&d)
 	}
@@ -59,9 +59,9 @@ func (s Situation) holdsData(p *cluster.Partition, id cluster.BrokerID) bool {
 	return standing.LostStorage == ""
 }
 
-// mendLeadership shrinks the ISR to the members that can be relied on, and
+// repairLeadership shrinks the ISR to the members that can be relied on, and
 // makes sure that one of them leads.
-func (s Situation) mendLeadership(d *Decision) {
+func (s Situation) repairLeadership(d *Decision) {
 	p := &d.Next
 	isr := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Up() && s.holdsData(p, id) })
 	if len(isr) == 0 {
@@ -94,6 +94,9 @@ func (s Situation) mendLeadership(d *Decision) {
 // the one to wait for: the former leader, unless it is known to have lost its
 // data or to be gone for good.
 func (s Situation) keepLastMember(p *cluster.Partition) {
+	if len(p.ISR) == 0 {
+		return // An old Kafka kept no member, so only an unclean election can help.
+	}
 	hope := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.holdsData(p, id) && s.Standing(id).Presence != Retired })
 	if len(hope) == 0 {
 		hope = p.ISR

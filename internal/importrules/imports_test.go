@@ -13,7 +13,7 @@ import (
 
 const module = "github.com/regent/regent"
 
-var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/layout", "internal/kafkawire"}
+var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/meta", "internal/layout", "internal/kafkawire"}
 
 // allowed lists what each package may import, besides the helpers under
 // internal/ that are not listed here themselves.
@@ -25,12 +25,14 @@ var allowed = map[string][]string{
 	"conformance":        {"coord", "coord/memory"},
 	"cluster":            {},
 	"fsm":                {"cluster"},
-	"internal/layout":    {"cluster", "coord"},
+	"internal/meta":      {"cluster"},
+	"internal/layout":    {"cluster", "coord", "internal/meta"},
+	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout"},
 	"internal/kafkawire": {"cluster"},
-	"controller":         {"cluster", "coord", "fsm", "internal/layout"},
-	"broker":             {"cluster", "coord", "internal/layout"},
+	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout"},
+	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore", "internal/layout"},
 	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
-	"client":             {"cluster", "coord", "fsm", "internal/layout", "internal/kafkawire"},
+	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout", "internal/kafkawire"},
 	"observe":            node,
 	"regenttest":         slices.Concat(node, []string{"client", "coord/memory"}),
 	"compare":            slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),

@@ -100,9 +100,11 @@ func EncodeBroker(b cluster.Broker, now time.Time) []byte {
 		Storage        cluster.StorageID `json:"regent_storage,omitempty"`
 		ServiceAddress string            `json:"regent_service_address,omitempty"`
 		ControllerOnly bool              `json:"regent_controller_only,omitempty"`
+		RegentFeatures []cluster.Feature `json:"regent_features,omitempty"`
 	}{
 		Version: 5, Port: -1, listeners: encodeListeners(b.Endpoints), Rack: b.Rack, JMXPort: -1, Timestamp: now.UnixMilli(),
 		Process: b.Process, Storage: b.Storage, ServiceAddress: b.ServiceAddress, ControllerOnly: b.ControllerOnly,
+		RegentFeatures: b.Features,
 	}
 	for _, e := range b.Endpoints {
 		if withDefaults(e).Protocol == plaintext {
@@ -127,6 +129,9 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		Storage:        cluster.StorageID(r.text(o.get("regent_storage"))),
 		ServiceAddress: r.text(o.get("regent_service_address")),
 		ControllerOnly: r.boolean(o.get("regent_controller_only")),
+	}
+	for item := range r.items(o.get("regent_features")) {
+		b.Features = append(b.Features, cluster.Feature(r.text(item)))
 	}
 	if len(b.Endpoints) == 0 {
 		r.fail(fmt.Errorf("broker %d gives no endpoint with a host and a port", id))

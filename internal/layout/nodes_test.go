@@ -10,6 +10,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/meta"
 )
 
 var (
@@ -46,7 +47,7 @@ var codecs = map[string]codec{
 	"partitions": codecOf(DecodePartitionList, EncodePartitionList),
 	"claim":      codecOf(DecodeClaim, func(c Claim) []byte { return EncodeClaim(c, now) }),
 	"event":      codecOf(DecodeLogDirEvent, func(id cluster.BrokerID) []byte { return LogDirEventOp(id).Data }),
-	"notice":     codecOf(DecodeSettingsNotice, func(e cluster.Entity) []byte { return SettingsNoticeOp(e).Data }),
+	"notice":     codecOf(DecodeSettingsNotice, func(e []cluster.Entity) []byte { return SettingsNoticeOp(e...).Data }),
 	"producers":  codecOf(DecodeProducerIDs, EncodeProducerIDs),
 	"cluster id": codecOf(decodeClusterID, encodeClusterID),
 	"broker": codecOf(func(data []byte) (cluster.Broker, error) {
@@ -95,16 +96,17 @@ var written = []nodeCase{
 		state{cluster.PartitionState{PartitionEpoch: 5, ISR: ids{0}, Recovering: true, LostStorage: "d\n", Queued: ids{4, 5}}, `"x":null`}},
 	{"settings", `{"version":1,"config":{}}`, settings{Value: cluster.Settings{}}},
 	{"settings", `{"version":1,"config":{"a":"<1>","b":""},"x":1}`, settings{cluster.Settings{"a": "<1>", "b": ""}, `"x":1`}},
-	{"notice", `{"version":2,"entity_path":"topics/t"}`, cluster.Entity{Type: cluster.TopicEntity, Name: "t"}},
-	{"notice", `{"version":2,"entity_path":"users/<default>"}`, cluster.Entity{Type: cluster.UserEntity, Name: cluster.DefaultEntity}},
-	{"notice", `{"version":2,"entity_path":"clients/CN%3Da%20b%2F%2A%2B%7E%C3%A9._-"}`, cluster.Entity{Type: cluster.ClientEntity, Name: "CN=a b/*+~é._-"}},
+	{"notice", `{"version":2,"regent_entities":["topics/a","brokers/1"]}`, []cluster.Entity{{Type: cluster.TopicEntity, Name: "a"}, {Type: cluster.BrokerEntity, Name: "1"}}},
+	{"notice", `{"version":2,"entity_path":"topics/t"}`, []cluster.Entity{{Type: cluster.TopicEntity, Name: "t"}}},
+	{"notice", `{"version":2,"entity_path":"users/<default>"}`, []cluster.Entity{{Type: cluster.UserEntity, Name: cluster.DefaultEntity}}},
+	{"notice", `{"version":2,"entity_path":"clients/CN%3Da%20b%2F%2A%2B%7E%C3%A9._-"}`, []cluster.Entity{{Type: cluster.ClientEntity, Name: "CN=a b/*+~é._-"}}},
 	{"partitions", `{"version":1,"partitions":[{"topic":"t","partition":1},{"topic":"a","partition":0}]}`, []cluster.TopicPartition{{Topic: "t", Partition: 1}, {Topic: "a"}}},
 	{"event", `{"version":1,"broker":3,"event":1}`, cluster.BrokerID(3)},
 	{"producers", `{"version":1,"broker":1,"block_start":"9223372036854774808","block_end":"9223372036854775807"}`, ProducerIDs{Broker: 1, First: math.MaxInt64 - 999, Last: math.MaxInt64}},
 	{"cluster id", `{"version":"1","id":"abc"}`, "abc"},
-	{"record", `{"version":1,"epoch":0}`, BrokerRecord{}},
+	{"record", `{"version":1,"epoch":0}`, meta.BrokerRecord{}},
 	{"record", `{"version":1,"process":"p","storage":"s","epoch":9,"joined":"2023-11-14T22:13:20.123Z","leaving":true,"owed":{"a":{},"b":{"lost_storage":"old"}}}`,
-		BrokerRecord{Process: "p", Storage: "s", Epoch: 9, Joined: now, Leaving: true, Owed: map[string]Owed{"a": {}, "b": {LostStorage: "old"}}}},
+		meta.BrokerRecord{Process: "p", Storage: "s", Epoch: 9, Joined: now, Leaving: true, Owed: map[string]meta.Owed{"a": {}, "b": {LostStorage: "old"}}}},
 	{"report", `{"version":1,"controller_epoch":2,"waiting":[{"topic":"t","subject":"t-0","text":"w"}],"unreadable":[{"subject":"/x","text":"u"}],` +
 		`"dropped":[{"time":"2023-11-14T22:13:20.123Z","subject":"","text":"d"}],"decisions":[{"subject":"","text":"e"}]}`,
 		cluster.Report{ControllerEpoch: 2, Waiting: []cluster.Note{{Topic: "t", Subject: "t-0", Text: "w"}}, Unreadable: []cluster.Note{{Subject: "/x", Text: "u"}},
@@ -130,7 +132,9 @@ var alsoRead = []nodeCase{
 	{"state", `{"controller_epoch":"4", "leader":"-1", "leader_epoch":3, "isr":["2",1], "leader_recovery_state":0}`, stateOf(-1, 2, 1)},
 	{"settings", ``, settings{Value: cluster.Settings{}}},
 	{"settings", `{"config":{"n":2,"b":true,"gone":null}}`, settings{Value: cluster.Settings{"n": "2", "b": "true"}}},
-	{"notice", `{"version":1,"entity_type":"clients","entity_name":"c"}`, cluster.Entity{Type: cluster.ClientEntity, Name: "c"}},
+	{"notice", `{"version":2,"entity_path":"ips/10.0.0.1"}`, []cluster.Entity(nil)},
+	{"notice", `{"version":2,"entity_path":"users/u/clients/c"}`, []cluster.Entity(nil)},
+	{"notice", `{"version":1,"entity_type":"clients","entity_name":"c"}`, []cluster.Entity{{Type: cluster.ClientEntity, Name: "c"}}},
 	{"producers", ``, ProducerIDs{Broker: cluster.NoBroker, Last: -1}},
 	{"producers", `{"broker":0,"block_start":0,"block_end":999}`, ProducerIDs{Last: 999}},
 }
@@ -173,8 +177,6 @@ var refused = []nodeCase{
 	{"settings", `{"config":{"a":["b"]}}`, `"a" must be text in quotes, not a list`},
 	{"settings", `{"config":{"a":"1","a":"2"}}`, "given twice"},
 	{"settings", `{"config":{"a":"caf` + "\xe9" + `"}}`, "line 1, column 20: the text is not UTF-8"},
-	{"notice", `{"version":2,"entity_path":"ips/10.0.0.1"}`, ErrOtherEntity.Error()},
-	{"notice", `{"version":2,"entity_path":"users/u/clients/c"}`, ErrOtherEntity.Error()},
 	{"notice", `{"version":2,"entity_path":"users/100%"}`, "not percent-encoded"},
 	{"notice", `{"version":2,"entity_path":"topics/../x"}`, "contains '/'"},
 	{"event", `{"version":1,"event":1}`, `"broker" is missing`},

@@ -6,43 +6,24 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/meta"
 )
 
-// BrokerRecord is the registration that the controller last handled for a
-// broker. It lets a later controller notice a restart that nobody saw.
-type BrokerRecord struct {
-	Process cluster.ProcessID   `json:"process,omitempty"`
-	Storage cluster.StorageID   `json:"storage,omitempty"`
-	Epoch   cluster.BrokerEpoch `json:"epoch"`
-	Joined  time.Time           `json:"joined,omitzero"`
-	// Leaving says that this registration asked for a controlled shutdown.
-	Leaving bool `json:"leaving,omitempty"`
-	// Owed lists the topics that were unreadable when the broker restarted, and
-	// have yet to take that into account.
-	Owed map[string]Owed `json:"owed,omitempty"`
-}
-
-// Owed is a restart that one topic has not seen.
-type Owed struct {
-	// LostStorage is the storage that the broker had, if it came back with another.
-	LostStorage cluster.StorageID `json:"lost_storage,omitempty"`
-}
-
 // EncodeBrokerRecord returns the data of a node under [BrokerRecords].
-func EncodeBrokerRecord(record BrokerRecord) []byte {
+func EncodeBrokerRecord(record meta.BrokerRecord) []byte {
 	record.Joined = storedTime(record.Joined)
 	return marshal(struct {
 		Version int `json:"version"`
-		BrokerRecord
+		meta.BrokerRecord
 	}{1, record})
 }
 
 // DecodeBrokerRecord reads a node under [BrokerRecords].
-func DecodeBrokerRecord(data []byte) (BrokerRecord, error) {
+func DecodeBrokerRecord(data []byte) (meta.BrokerRecord, error) {
 	var r reader
 	o := r.node(data, "epoch")
 	o.version(1)
-	record := BrokerRecord{
+	record := meta.BrokerRecord{
 		Process: cluster.ProcessID(r.text(o.get("process"))),
 		Storage: cluster.StorageID(r.text(o.get("storage"))),
 		Epoch:   cluster.BrokerEpoch(r.integer(o.need("epoch"), -1, math.MaxInt64)),
@@ -51,9 +32,14 @@ func DecodeBrokerRecord(data []byte) (BrokerRecord, error) {
 	}
 	for topic, owed := range r.entries(o.get("owed")) {
 		if record.Owed == nil {
-			record.Owed = map[string]Owed{}
+			record.Owed = map[string]meta.Owed{}
 		}
-		record.Owed[topic] = Owed{LostStorage: cluster.StorageID(r.text(r.object(owed).get("lost_storage")))}
+		entry := r.object(owed)
+		restart := meta.Owed{LostStorage: cluster.StorageID(r.text(entry.get("lost_storage")))}
+		for item := range r.items(entry.get("partitions")) {
+			restart.Partitions = append(restart.Partitions, cluster.PartitionID(r.int32(item, 0)))
+		}
+		record.Owed[topic] = restart
 	}
 	return result(&r, record)
 }

@@ -7,14 +7,13 @@ import (
 	"strings"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
 )
 
 const configRoot = "/config"
 
-// ErrOtherEntity marks a sound notice about settings that only Kafka uses:
+// errOtherEntity marks a sound notice about settings that only Kafka uses:
 // those of an IP address, or of one client of one user.
-var ErrOtherEntity = errors.New("the settings are of a kind that Regent does not use")
+var errOtherEntity = errors.New("the settings are of a kind that Regent does not use")
 
 // SettingsPath returns the path of an entity's settings.
 func SettingsPath(e cluster.Entity) string { return configRoot + "/" + entityPath(e) }
@@ -37,7 +36,7 @@ func entityPath(e cluster.Entity) string {
 func parseEntity(folder, name string) (cluster.Entity, error) {
 	e := cluster.Entity{Type: cluster.EntityType(folder), Name: name}
 	if folder == "ips" || e.Type == cluster.UserEntity && strings.Contains(name, "/clients/") {
-		return cluster.Entity{}, ErrOtherEntity
+		return cluster.Entity{}, errOtherEntity
 	}
 	if hasFreeNames(e.Type) {
 		var err error
@@ -80,29 +79,4 @@ func DecodeSettings(data []byte) (cluster.Settings, Extra, error) {
 		return nil, "", r.err
 	}
 	return settings, o.extra(), nil
-}
-
-// SettingsNoticeOp tells every broker to read an entity's settings again.
-func SettingsNoticeOp(e cluster.Entity) coord.Op {
-	data := append(appendString([]byte(`{"version":2,"entity_path":`), entityPath(e)), '}')
-	return coord.CreateSequential(ConfigChanges+"/config_change_", data)
-}
-
-// DecodeSettingsNotice returns the entity that a node under [ConfigChanges]
-// names. An error that matches [ErrOtherEntity] needs no report.
-func DecodeSettingsNotice(data []byte) (cluster.Entity, error) {
-	var (
-		r            reader
-		folder, name string
-	)
-	o := r.node(data, "entity_path", "entity_type", "entity_name")
-	if o.version(2) == 2 || o.get("entity_path").present() {
-		folder, name, _ = strings.Cut(r.text(o.need("entity_path")), "/")
-	} else {
-		folder, name = r.text(o.need("entity_type")), r.text(o.need("entity_name"))
-	}
-	if r.err != nil {
-		return cluster.Entity{}, r.err
-	}
-	return parseEntity(folder, name)
 }

@@ -59,7 +59,8 @@ func decodeAnyState(data []byte) (cluster.PartitionState, Extra, error) {
 		LostStorage:     cluster.StorageID(r.text(o.get("regent_lost_storage"))),
 		Queued:          r.replicas(o.get("regent_queued")),
 	}
-	if r.err == nil && s.ISR == nil {
+	// Kafka before 0.11 emptied the ISR of an offline partition, and later ones still run on that.
+	if r.err == nil && s.ISR == nil && (s.Leader != cluster.NoBroker || s.LeaderEpoch == 0 && s.ControllerEpoch == 0) {
 		r.fail(o.get("isr").errorf("the ISR is empty"))
 	}
 	return s, o.extra(), r.err

@@ -1,0 +1,33 @@
+package cluster
+
+import "slices"
+
+// Feature is something that a node can do beyond Kafka's protocol. A node lists
+// its features in its registration, and is sent only what it has listed, so nodes
+// of different releases, and Kafka's brokers, can share a cluster.
+type Feature string
+
+// The features of this release.
+const (
+	// FeatureChunks says that the node takes a control request in several chunks,
+	// and keeps what it knows of quarantined topics; see [UpdateMetadataRequest].
+	// It needs a [FeatureTransport].
+	FeatureChunks Feature = "chunks"
+	// FeatureBulkNotices says that the node reads a notice that names the changed
+	// settings of many entities, and can tell when it has missed a notice, so that
+	// notices need not be kept for long.
+	FeatureBulkNotices Feature = "bulk_notices"
+)
+
+// Has reports whether the node lists the feature.
+func (b Broker) Has(f Feature) bool { return slices.Contains(b.Features, f) }
+
+// FeatureTransport is a [Transport] that carries the requests and fields of some
+// features too. A node on any other transport neither lists nor uses those
+// features, so a transport that was written before them works as it did.
+type FeatureTransport interface {
+	Transport
+	// Carries reports whether the transport delivers all that the feature sends.
+	// It must report false for a feature that it does not know.
+	Carries(Feature) bool
+}
