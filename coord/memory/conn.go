@@ -2,11 +2,13 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/driverkit"
 )
 
 type driver struct{ server *Server }
@@ -22,7 +24,7 @@ func (d driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, 
 	}
 	defer s.unlock()
 	s.lastID++
-	c := &conn{server: s, id: s.lastID, timeout: cfg.Timeout, watches: map[*watch]watchKey{}}
+	c := &conn{server: s, id: s.lastID, timeout: cfg.Timeout, life: driverkit.NewLife()}
 	c.deadline = time.Now().Add(c.timeout)
 	c.timer = time.AfterFunc(c.timeout, func() {
 		s.mu.Lock()
@@ -38,12 +40,10 @@ type conn struct {
 	server  *Server
 	id      coord.SessionID
 	timeout time.Duration
+	life    *driverkit.Life
 
 	deadline time.Time
 	timer    *time.Timer
-	watches  map[*watch]watchKey
-	expired  bool
-	closed   bool
 }
 
 func (c *conn) touch() {
@@ -57,11 +57,8 @@ func (c *conn) serve(ctx context.Context, call func() error) error {
 		return err
 	}
 	defer c.server.unlock()
-	switch {
-	case c.expired:
-		return coord.ErrExpired
-	case c.closed:
-		return coord.ErrUnavailable
+	if err := c.life.Err(); err != nil {
+		return err
 	}
 	return call()
 }
@@ -109,7 +106,7 @@ func (c *conn) Commit(ctx context.Context, ops []coord.Op) (results []coord.Resu
 	err = c.serve(ctx, func() (err error) {
 		results, err = c.server.tree.commit(c.id, ops)
 		for i, result := range results {
-			c.server.changed(result.Path, ops[i].Kind)
+			c.server.due = append(c.server.due, change{result.Path, ops[i].Kind})
 		}
 		return err
 	})
@@ -121,44 +118,30 @@ func (c *conn) Settle(ctx context.Context) error {
 	return c.serve(ctx, func() error { return nil })
 }
 
-func (c *conn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
-	s, w := c.server, &watch{c, notify}
-	err := c.serve(ctx, func() error {
-		key := watchKey{path, kind}
-		c.watches[w] = key
-		s.watches[key] = append(s.watches[key], w)
+func (c *conn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (stop func(), err error) {
+	err = c.serve(ctx, func() error {
+		stop = c.server.watches.Add(c.id, path, kind, notify)
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.unlock()
-		s.removeWatch(w)
-	}, nil
+	return stop, err
 }
 
 func (c *conn) Server(context.Context) (string, error) { return "memory", nil }
 
 func (c *conn) End(ctx context.Context) error {
-	if err := c.server.enter(ctx); err != nil {
-		return err
-	}
-	defer c.server.unlock()
-	switch {
-	case c.expired:
-	case c.closed:
-		return coord.ErrUnavailable
-	default:
+	err := c.serve(ctx, func() error {
 		c.server.expire(c)
+		return nil
+	})
+	if errors.Is(err, coord.ErrExpired) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (c *conn) Close() {
 	c.server.mu.Lock()
 	defer c.server.unlock()
-	c.closed = true
-	c.server.unwatch(c)
+	c.life.Close()
+	c.server.watches.RemoveSession(c.id)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/driverkit"
 )
 
 // New returns an empty store on a server of its own. To break the server, use
@@ -25,25 +26,20 @@ type Server struct {
 	tree     tree
 	sessions map[coord.SessionID]*conn
 	lastID   coord.SessionID
-	watches  map[watchKey][]*watch
-	due      []*watch // to notify once the lock is released
+	watches  driverkit.Watches
+	due      []change // to notify once the lock is released
 	stopped  bool
 	thawed   chan struct{} // nil unless frozen
 }
 
-type watchKey struct {
+type change struct {
 	path string
-	kind coord.WatchKind
-}
-
-type watch struct {
-	conn   *conn
-	notify func()
+	how  coord.OpKind
 }
 
 // NewServer returns an empty, running server.
 func NewServer() *Server {
-	return &Server{tree: newTree(), sessions: map[coord.SessionID]*conn{}, watches: map[watchKey][]*watch{}}
+	return &Server{tree: newTree(), sessions: map[coord.SessionID]*conn{}}
 }
 
 // Store returns a new client of the server. Closing it leaves the nodes.
@@ -71,16 +67,16 @@ func (s *Server) Stop() {
 // gets a full timeout and every watch fires.
 func (s *Server) Start() {
 	s.mu.Lock()
-	defer s.unlock()
-	if !s.stopped {
-		return
-	}
+	wasStopped := s.stopped
 	s.stopped = false
-	for _, c := range s.sessions {
-		c.touch()
+	if wasStopped {
+		for _, c := range s.sessions {
+			c.touch()
+		}
 	}
-	for _, watches := range s.watches {
-		s.due = append(s.due, watches...)
+	s.unlock()
+	if wasStopped {
+		s.watches.NotifyAll()
 	}
 }
 
@@ -134,56 +130,24 @@ func (s *Server) unlock() {
 	due := s.due
 	s.due = nil
 	s.mu.Unlock()
-	for _, w := range due {
-		w.notify()
+	for _, c := range due {
+		s.watches.Changed(c.path, c.how)
 	}
 }
 
 func (s *Server) expireIfDue(c *conn) {
-	if !c.expired && !s.stopped && s.thawed == nil && !time.Now().Before(c.deadline) {
+	if s.sessions[c.id] != nil && !s.stopped && s.thawed == nil && !time.Now().Before(c.deadline) {
 		s.expire(c)
 	}
 }
 
 func (s *Server) expire(c *conn) {
-	c.expired = true
+	c.life.Expire()
 	c.timer.Stop()
 	delete(s.sessions, c.id)
-	s.unwatch(c)
+	s.watches.RemoveSession(c.id)
 	for _, path := range slices.Sorted(maps.Keys(s.tree.owned[c.id])) {
 		s.tree.unlink(path)
-		s.changed(path, coord.OpDelete)
-	}
-}
-
-// changed queues the watches that a write concerns.
-func (s *Server) changed(path string, how coord.OpKind) {
-	if how == coord.OpCheck {
-		return
-	}
-	s.due = append(s.due, s.watches[watchKey{path, coord.WatchNode}]...)
-	if how != coord.OpSet {
-		parent, _ := coord.SplitPath(path)
-		s.due = append(s.due, s.watches[watchKey{path, coord.WatchChildren}]...)
-		s.due = append(s.due, s.watches[watchKey{parent, coord.WatchChildren}]...)
-	}
-}
-
-// unwatch removes all of a connection's watches.
-func (s *Server) unwatch(c *conn) {
-	for w := range c.watches {
-		s.removeWatch(w)
-	}
-}
-
-func (s *Server) removeWatch(w *watch) {
-	key, ok := w.conn.watches[w]
-	if !ok {
-		return
-	}
-	delete(w.conn.watches, w)
-	s.watches[key] = slices.DeleteFunc(s.watches[key], func(other *watch) bool { return other == w })
-	if len(s.watches[key]) == 0 {
-		delete(s.watches, key)
+		s.due = append(s.due, change{path, coord.OpDelete})
 	}
 }

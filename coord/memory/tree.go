@@ -1,10 +1,10 @@
 package memory
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/driverkit"
 )
 
 type node struct {
@@ -27,77 +27,43 @@ func newTree() tree {
 	}
 }
 
-// commit applies the operations one by one, and undoes them if one fails.
 func (t *tree) commit(session coord.SessionID, ops []coord.Op) ([]coord.Result, error) {
 	t.stamp++
-	results := make([]coord.Result, len(ops))
-	undos := make([]func(), 0, len(ops))
+	plan := driverkit.NewPlan(ops)
+	err := plan.Check(func(i int) (coord.Node, bool) {
+		c := plan.Conditions[i]
+		if n := t.nodes[c.Path]; n != nil {
+			return n.Node, len(n.children) > len(c.Deleted)
+		}
+		return coord.Node{}, false
+	})
+	if err != nil {
+		return nil, err
+	}
 	for i, op := range ops {
-		var (
-			undo func()
-			err  error
-		)
-		if op.Kind == coord.OpCreate {
-			results[i], undo, err = t.create(session, op)
-		} else {
-			results[i], undo, err = t.change(op)
-		}
-		if err != nil {
-			for _, undo := range slices.Backward(undos) {
-				undo()
+		switch op.Kind {
+		case coord.OpCreate:
+			if op.Sequential {
+				above, _ := coord.SplitPath(op.Path)
+				parent := t.nodes[above]
+				parent.sequence = plan.Number(i, parent.sequence, func(path string) bool { return t.nodes[path] != nil })
 			}
-			return nil, &coord.OpError{Index: i, Op: op, Err: err}
+			n := &node{Node: coord.Node{Exists: true, Data: slices.Clone(op.Data), Created: t.stamp}}
+			if op.Ephemeral {
+				n.Owner = session
+			}
+			t.link(plan.Results[i].Path, n)
+		case coord.OpSet:
+			n := t.nodes[op.Path]
+			n.Data = slices.Clone(op.Data)
+			n.Version++
+			plan.Results[i].Version = n.Version
+		case coord.OpDelete:
+			t.unlink(op.Path)
+		case coord.OpCheck:
 		}
-		undos = append(undos, undo)
 	}
-	return results, nil
-}
-
-func (t *tree) create(session coord.SessionID, op coord.Op) (coord.Result, func(), error) {
-	above, _ := coord.SplitPath(op.Path)
-	parent, path := t.nodes[above], op.Path
-	switch {
-	case parent == nil:
-		return coord.Result{}, nil, coord.ErrNoNode
-	case parent.Owner != 0:
-		return coord.Result{}, nil, coord.ErrEphemeralParent
-	case op.Sequential:
-		for taken := true; taken; parent.sequence++ {
-			path = fmt.Sprintf("%s%010d", op.Path, parent.sequence)
-			taken = t.nodes[path] != nil
-		}
-	case t.nodes[path] != nil:
-		return coord.Result{}, nil, coord.ErrExists
-	}
-	n := &node{Node: coord.Node{Exists: true, Data: slices.Clone(op.Data), Created: t.stamp}}
-	if op.Ephemeral {
-		n.Owner = session
-	}
-	t.link(path, n)
-	return coord.Result{Path: path}, func() { t.unlink(path) }, nil
-}
-
-// change applies a set, delete or check.
-func (t *tree) change(op coord.Op) (coord.Result, func(), error) {
-	n, result := t.nodes[op.Path], coord.Result{Path: op.Path}
-	switch {
-	case n == nil:
-		return result, nil, coord.ErrNoNode
-	case op.Version != coord.AnyVersion && op.Version != n.Version:
-		return result, nil, coord.ErrBadVersion
-	case op.Kind == coord.OpCheck:
-		return result, func() {}, nil
-	case op.Kind == coord.OpSet:
-		before := n.Node
-		n.Data = slices.Clone(op.Data)
-		n.Version++
-		result.Version = n.Version
-		return result, func() { n.Node = before }, nil
-	case len(n.children) > 0:
-		return result, nil, coord.ErrNotEmpty
-	}
-	t.unlink(op.Path)
-	return result, func() { t.link(op.Path, n) }, nil
+	return plan.Results, nil
 }
 
 func (t *tree) link(path string, n *node) {

@@ -19,9 +19,10 @@ var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "int
 // internal/ that are not listed here themselves.
 var allowed = map[string][]string{
 	"coord":              {},
-	"coord/zookeeper":    {"coord"},
-	"coord/etcd":         {"coord"},
-	"coord/memory":       {"coord"},
+	"coord/zookeeper":    {"coord", "coord/driverkit"},
+	"coord/driverkit":    {"coord"},
+	"coord/etcd":         {"coord", "coord/driverkit"},
+	"coord/memory":       {"coord", "coord/driverkit"},
 	"conformance":        {"coord", "coord/memory"},
 	"cluster":            {},
 	"fsm":                {"cluster"},
