@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // control runs apply, with m.mu held, if the request comes from the newest
@@ -105,7 +106,7 @@ func (m *Member) readClaim(ctx context.Context, s *coord.Session) error {
 	if err != nil {
 		return err
 	}
-	holder, err := layout.ReadController(ctx, s)
+	holder, err := metastore.On(s).Controller(ctx)
 	if errors.Is(err, cluster.ErrNotController) {
 		holder, err = cluster.Broker{ID: cluster.NoBroker}, nil
 	}

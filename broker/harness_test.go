@@ -19,6 +19,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/memory"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 const sessionTimeout = 6 * time.Second
@@ -60,7 +61,7 @@ func newWorld(t testing.TB) *world {
 	w.store = store
 	w.admin = w.connect(time.Hour)
 	var err error
-	w.clusterID, err = layout.Ensure(w.ctx, w.admin, bytes.NewReader(bytes.Repeat([]byte{7}, 64)))
+	w.clusterID, err = metastore.On(w.admin).Ensure(w.ctx, bytes.NewReader(bytes.Repeat([]byte{7}, 64)))
 	require.NoError(t, err)
 	w.peers = []cluster.Broker{described(1), described(2), described(3)}
 	w.elect(9)

@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 const (
@@ -78,11 +79,11 @@ func (m *Member) enter(ctx context.Context, s *coord.Session) (*rival, error) {
 		return other, err
 	}
 	var err error
-	if m.clusterID, err = layout.Ensure(ctx, s, m.cfg.Random); err != nil {
+	if m.clusterID, err = metastore.On(s).Ensure(ctx, m.cfg.Random); err != nil {
 		return nil, fmt.Errorf("prepare the store: %w", err)
 	}
 	if m.self.ID == cluster.NoBroker {
-		id, err := layout.NextBrokerID(ctx, s)
+		id, err := metastore.On(s).NextBrokerID(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("get a broker id: %w", err)
 		}
@@ -99,7 +100,7 @@ func checkCluster(ctx context.Context, s *coord.Session, want string) error {
 	if err := refresh(ctx, s); err != nil {
 		return fmt.Errorf("read the cluster id: %w", err)
 	}
-	switch got, err := layout.ReadClusterID(ctx, s); {
+	switch got, err := metastore.On(s).ClusterID(ctx); {
 	case err != nil:
 		return fmt.Errorf("read the cluster id: %w", err)
 	case got == "":

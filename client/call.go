@@ -13,7 +13,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 const (
@@ -61,7 +61,7 @@ type target struct {
 
 func (c *Client) findController(ctx context.Context) (target, error) {
 	return inCluster(ctx, c, func(ctx context.Context, s *coord.Session) (target, error) {
-		b, err := layout.ReadController(ctx, s)
+		b, err := metastore.On(s).Controller(ctx)
 		if err != nil {
 			return target{}, err
 		}

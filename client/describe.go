@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // Broker is a node that is registered, once was, or is assigned replicas. Of one
@@ -106,7 +107,7 @@ func (r *reader) describe(ctx context.Context, named []string) (*Description, er
 		return nil, err
 	}
 	d := &Description{Controller: o.holder, ControllerEpoch: o.epoch, Brokers: []Broker{}}
-	if d.ClusterID, err = layout.ReadClusterID(ctx, r.s); transient(err) || errors.Is(err, layout.ErrNewerFormat) {
+	if d.ClusterID, err = metastore.On(r.s).ClusterID(ctx); transient(err) || errors.Is(err, layout.ErrNewerFormat) {
 		return nil, err
 	} else if err != nil {
 		r.note("", layout.ClusterID, err)

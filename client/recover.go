@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // DefaultMargin is how far [Client.Recover] raises epochs, unless told otherwise.
@@ -146,7 +147,7 @@ func raise[E ~int32](a, b E, margin int32) (E, error) {
 }
 
 func (m *mending) plan(ctx context.Context) error {
-	id, err := layout.ReadClusterID(ctx, m.s)
+	id, err := metastore.On(m.s).ClusterID(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,6 @@
 package layout
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -66,52 +63,4 @@ func JudgeClaim(data []byte) coord.Verdict {
 		return coord.Foreign
 	}
 	return coord.Sound
-}
-
-// ReadController returns the active controller with its endpoints. Without a
-// sound claim, the error matches [cluster.ErrNotController].
-func ReadController(ctx context.Context, s *coord.Session) (cluster.Broker, error) {
-	none := func(format string, args ...any) (cluster.Broker, error) {
-		return cluster.Broker{}, cluster.ErrNotController.Errorf("no controller is active: "+format, args...)
-	}
-	n, err := s.Get(ctx, Controller)
-	if errors.Is(err, coord.ErrNoNode) {
-		return none("nobody holds %s", Controller)
-	} else if err != nil {
-		return cluster.Broker{}, err
-	}
-	c, err := DecodeClaim(n.Data)
-	switch {
-	case err != nil:
-		return none("%s: %v", Controller, err)
-	case c.KRaft:
-		return none("KRaft controller %d holds %s for a migration", c.Broker, Controller)
-	case n.Owner == 0 || n.Version != 0:
-		return none("%s was not written by an election", Controller)
-	}
-
-	paths := []string{BrokerPath(c.Broker), CandidatePath(c.Broker)}
-	registrations, err := s.GetMany(ctx, paths)
-	if err != nil {
-		return cluster.Broker{}, err
-	}
-	b, cause := cluster.Broker{ID: c.Broker, Epoch: cluster.UnknownBrokerEpoch}, errors.New("it is not registered")
-	for i, n := range registrations {
-		if !n.Exists {
-			continue
-		}
-		registered, err := DecodeBroker(c.Broker, n)
-		if err == nil {
-			b = registered
-			break
-		}
-		cause = fmt.Errorf("%s: %w", paths[i], err)
-	}
-	if len(c.Endpoints) > 0 {
-		b.Endpoints = c.Endpoints
-	}
-	if len(b.Endpoints) == 0 {
-		return none("broker %d holds %s, but has no address: %v", c.Broker, Controller, cause)
-	}
-	return b, nil
 }

@@ -49,7 +49,7 @@ var codecs = map[string]codec{
 	"event":      codecOf(DecodeLogDirEvent, func(id cluster.BrokerID) []byte { return LogDirEventOp(id).Data }),
 	"notice":     codecOf(DecodeSettingsNotice, func(e []cluster.Entity) []byte { return SettingsNoticeOp(e...).Data }),
 	"producers":  codecOf(DecodeProducerIDs, EncodeProducerIDs),
-	"cluster id": codecOf(decodeClusterID, encodeClusterID),
+	"cluster id": codecOf(DecodeClusterID, EncodeClusterID),
 	"broker": codecOf(func(data []byte) (cluster.Broker, error) {
 		return DecodeBroker(1, coord.Node{Data: data, Created: 77})
 	}, func(b cluster.Broker) []byte { return EncodeBroker(b, now) }),

@@ -2,7 +2,6 @@ package layout
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 	"strconv"
@@ -89,10 +88,10 @@ func (r *rig) data(path string) string {
 	return string(n.Data)
 }
 
-func (r *rig) ensure() string {
-	id, err := Ensure(r.Context(), r.Session, rand.Reader)
-	require.NoError(r, err)
-	return id
+func (r *rig) ensure() {
+	for _, path := range Skeleton() {
+		r.write(coord.Create(path, nil))
+	}
 }
 
 func (r *rig) change(e cluster.Entity, edits ...cluster.Edit) error {
@@ -127,108 +126,6 @@ func onEveryStore(t *testing.T, test func(*rig)) {
 	for _, kind := range testserver.Kinds() {
 		t.Run(string(kind), func(t *testing.T) { run(t, testserver.Shared(t, kind).Open(t)) })
 	}
-}
-
-func TestEnsureAgreesOnOneID(t *testing.T) {
-	onEveryStore(t, func(r *rig) {
-		id, err := ReadClusterID(r.Context(), r.Session)
-		require.NoError(r, err)
-		require.Empty(r, id)
-
-		var rival string
-		r.onNextCommit(func(commit func() ([]coord.Result, error)) ([]coord.Result, error) {
-			rival, err = Ensure(r.Context(), r.other, rand.Reader)
-			require.NoError(r, err)
-			return commit()
-		})
-		id = r.ensure()
-		require.Len(r, id, 22)
-		require.Equal(r, rival, id)
-		stored, err := ReadClusterID(r.Context(), r.Session)
-		require.NoError(r, err)
-		require.Equal(r, id, stored)
-		require.Equal(r, []string{"admin", "brokers", "cluster", "config", "consumers", "isr_change_notification",
-			"latest_producer_id_block", "log_dir_event_notification", "regent"}, r.list("/"))
-		require.Equal(r, `{"version":1}`, r.data(Format))
-	})
-}
-
-func TestEnsureCompletesKafkasTreeThoughRepliesAreLost(t *testing.T) {
-	onEveryStore(t, func(r *rig) {
-		r.write(coord.Create("/cluster", nil), coord.Create(ClusterID, []byte(`{"version":"1","id":"kafka"}`)), coord.Create(ProducerIDBlock, []byte("kept")))
-		for _, applied := range []bool{false, true} {
-			require.NoError(r, r.other.DeleteTree(r.Context(), "/regent"))
-			r.loseNextReply(applied)
-			require.Equal(r, "kafka", r.ensure())
-			require.Equal(r, []string{"brokers", "candidates", "epoch", "format", "retired"}, r.list("/regent"))
-		}
-		require.Equal(r, "kept", r.data(ProducerIDBlock))
-	})
-}
-
-func TestEnsureWritesNothingWhereItCannotRead(t *testing.T) {
-	onEveryStore(t, func(r *rig) {
-		r.write(coord.Create("/regent", nil), coord.Create(Format, []byte(`{"version":2}`)), coord.Create("/cluster", nil), coord.Create(ClusterID, []byte("junk")))
-		_, err := Ensure(r.Context(), r.Session, rand.Reader)
-		require.ErrorIs(r, err, ErrNewerFormat)
-		r.write(coord.Delete(Format, 0))
-		_, err = Ensure(r.Context(), r.Session, rand.Reader)
-		require.ErrorContains(r, err, `/cluster/id: line 1, column 1: "junk" is not JSON`)
-		require.Equal(r, []string{"cluster", "regent"}, r.list("/"))
-	})
-}
-
-func TestNextBrokerIDNeverRepeats(t *testing.T) {
-	onEveryStore(t, func(r *rig) {
-		var drawn ids
-		for i := range 3 {
-			if i == 2 {
-				r.loseNextReply(true)
-			}
-			id, err := NextBrokerID(r.Context(), r.Session)
-			require.NoError(r, err)
-			drawn = append(drawn, id)
-		}
-		require.Equal(r, ids{1001, 1002, 1004}, drawn)
-	})
-}
-
-func TestReadController(t *testing.T) {
-	onEveryStore(t, func(r *rig) {
-		r.ensure()
-		read := func(claim ...coord.Op) (cluster.Broker, error) {
-			require.NoError(r, r.other.DeleteTree(r.Context(), Controller))
-			for _, op := range claim {
-				r.write(op)
-			}
-			return ReadController(r.Context(), r.Session)
-		}
-		own := EncodeClaim(Claim{Broker: 1, Endpoints: []cluster.Endpoint{secure}}, now)
-		kafkas := coord.CreateEphemeral(Controller, EncodeClaim(Claim{Broker: 1}, now))
-		for cause, claim := range map[string][]coord.Op{
-			"nobody holds":         nil,
-			"is not JSON":          {coord.CreateEphemeral(Controller, []byte("junk"))},
-			"KRaft":                {coord.Create(Controller, EncodeClaim(Claim{KRaft: true}, now))},
-			"not written by":       {coord.Create(Controller, own)},
-			"by an election":       {coord.CreateEphemeral(Controller, own), coord.Set(Controller, own, 0)},
-			"it is not registered": {kafkas},
-		} {
-			_, err := read(claim...)
-			require.ErrorIs(r, err, cluster.ErrNotController)
-			require.ErrorContains(r, err, cause)
-		}
-
-		b, err := read(coord.CreateEphemeral(Controller, own))
-		require.NoError(r, err)
-		require.Equal(r, cluster.Broker{ID: 1, Epoch: cluster.UnknownBrokerEpoch, Endpoints: []cluster.Endpoint{secure}}, b)
-		for _, path := range []string{CandidatePath(1), BrokerPath(1)} {
-			r.write(coord.CreateEphemeral(path, EncodeBroker(brokerAt(path, plain), now)))
-			b, err = read(kafkas)
-			require.NoError(r, err)
-			require.Equal(r, path, b.Rack)
-			require.Equal(r, []cluster.Endpoint{plain}, b.Endpoints)
-		}
-	})
 }
 
 var (

@@ -20,6 +20,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/testserver"
 	"github.com/regent/regent/regenttest"
 )
@@ -205,7 +206,7 @@ func carriesOn(t *testing.T, store *coord.Store, before *client.Description) {
 	first, _, err := c.Node(2).ProducerIDs(ctx)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1000, first)
-	id, err := layout.NextBrokerID(ctx, s)
+	id, err := metastore.On(s).NextBrokerID(ctx)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1002, id)
 	_, err = c.Client().CreateTopic(ctx, cluster.NewTopic{Name: "doomed", Partitions: 2, ReplicationFactor: 3})

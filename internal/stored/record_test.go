@@ -20,6 +20,7 @@ import (
 	"github.com/regent/regent/coord/etcd"
 	"github.com/regent/regent/internal/embedetcd"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/testserver"
 	"github.com/regent/regent/regenttest"
 )
@@ -127,7 +128,7 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	}
 	_, _, err = c.Node(1).ProducerIDs(ctx)
 	require.NoError(t, err)
-	must(layout.NextBrokerID(ctx, s))
+	must(metastore.On(s).NextBrokerID(ctx))
 
 	c.HoldOut(3)
 	must(c.Client().Reassign(ctx, []cluster.Move{{TopicPartition: partition("moving", 0), Replicas: ids{3, 1}}}, client.Pace{}))
