@@ -39,7 +39,7 @@ type Config struct {
 	Dir string
 	// Listen is the HOST:PORT for clients; port 0 picks a free one. Empty means DefaultListen.
 	Listen string
-	// Peers are the peer addresses of a cluster's members, and Member is this server's index
+	// Peers are the peer URLs of a cluster's members, and Member is this server's index
 	// among them. Without Peers the server stands alone and opens no peer port. With them it
 	// needs a process of its own, as it reads etcd's package variables at any time.
 	Peers  []string
@@ -172,15 +172,19 @@ func (c Config) etcdConfig() (*embed.Config, error) {
 	peers, member := c.Peers, c.Member
 	if len(peers) == 0 {
 		// Nobody dials this address. With no peer to hear from, a short election only speeds up the start.
-		peers, member = []string{"127.0.0.1:0"}, 0
+		peers, member = []string{"http://127.0.0.1:0"}, 0
 		cfg.TickMs, cfg.ElectionMs = 50, 250
 	}
 	if member < 0 || member >= len(peers) {
 		return nil, fmt.Errorf("member %d is not among the %d peers", member, len(peers))
 	}
+	own, err := url.Parse(peers[member])
+	if err != nil {
+		return nil, err
+	}
 	cfg.Name = MemberName(member)
 	cfg.InitialCluster = InitialCluster(peers)
-	cfg.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: peers[member]}}
+	cfg.AdvertisePeerUrls = []url.URL{*own}
 	cfg.ListenPeerUrls = nil
 	if len(c.Peers) > 0 {
 		cfg.ListenPeerUrls = cfg.AdvertisePeerUrls
@@ -214,11 +218,11 @@ func newEtcdConfig() (*embed.Config, *flag.FlagSet) {
 // MemberName is the etcd name of the member with this index.
 func MemberName(index int) string { return fmt.Sprintf("member%d", index) }
 
-// InitialCluster is etcd's --initial-cluster value for these peer addresses.
+// InitialCluster is etcd's --initial-cluster value for these peer URLs.
 func InitialCluster(peers []string) string {
 	members := make([]string, len(peers))
-	for i, addr := range peers {
-		members[i] = MemberName(i) + "=http://" + addr
+	for i, peer := range peers {
+		members[i] = MemberName(i) + "=" + peer
 	}
 	return strings.Join(members, ",")
 }

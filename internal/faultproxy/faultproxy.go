@@ -21,6 +21,7 @@ const (
 	healthy mode = iota
 	cut
 	stalled
+	blackholed
 	holdingRequests
 	droppingReplies
 )
@@ -29,6 +30,7 @@ const (
 // Heal or the next fault.
 type Proxy struct {
 	listeners []net.Listener
+	life      context.Context
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
 
@@ -53,29 +55,48 @@ type flow struct {
 	ended bool
 }
 
+// Route is where a proxy takes clients, and how it reaches their server.
+type Route struct {
+	Listener net.Listener
+	Dial     func(context.Context) (net.Conn, error)
+}
+
 // New listens on a free loopback port for each target.
 func New(targets ...string) (*Proxy, error) {
-	ctx, stop := context.WithCancel(context.Background())
-	p := &Proxy{stop: stop, links: map[*link]struct{}{}}
-	p.changed = sync.NewCond(&p.mu)
+	p := On()
 	for _, target := range targets {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			p.Close()
 			return nil, err
 		}
-		p.listeners = append(p.listeners, l)
-		p.workers.Go(func() {
-			for {
-				client, err := l.Accept()
-				if err != nil {
-					return
-				}
-				p.workers.Go(func() { p.serve(ctx, client, target) })
-			}
-		})
+		p.accept(Route{l, func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", target) }})
 	}
 	return p, nil
+}
+
+// On returns a proxy on the caller's routes. Closing it closes their listeners.
+func On(routes ...Route) *Proxy {
+	p := &Proxy{links: map[*link]struct{}{}}
+	p.life, p.stop = context.WithCancel(context.Background())
+	p.changed = sync.NewCond(&p.mu)
+	for _, route := range routes {
+		p.accept(route)
+	}
+	return p
+}
+
+func (p *Proxy) accept(route Route) {
+	p.listeners = append(p.listeners, route.Listener)
+	p.workers.Go(func() {
+		for {
+			client, err := route.Listener.Accept()
+			if err != nil {
+				return
+			}
+			p.workers.Go(func() { p.serve(client, route) })
+		}
+	})
 }
 
 // Addrs returns the addresses to dial, in the order of the targets.
@@ -92,6 +113,9 @@ func (p *Proxy) Cut() { p.set(cut) }
 
 // Stall holds all bytes in both directions and closes nothing.
 func (p *Proxy) Stall() { p.set(stalled) }
+
+// Blackhole is Stall, but the servers do not even see new connections, as when packets vanish.
+func (p *Proxy) Blackhole() { p.set(blackholed) }
 
 // HoldRequests holds what clients send, and lets replies through.
 func (p *Proxy) HoldRequests() { p.set(holdingRequests) }
@@ -174,13 +198,16 @@ func (p *Proxy) kill(l *link) {
 	delete(p.links, l)
 }
 
-func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
+func (p *Proxy) serve(client net.Conn, route Route) {
 	var server net.Conn
 	p.mu.Lock()
+	for p.mode == blackholed && !p.closed {
+		p.changed.Wait()
+	}
 	refuse := p.mode == cut
 	p.mu.Unlock()
 	if !refuse {
-		server, _ = new(net.Dialer).DialContext(ctx, "tcp", target)
+		server, _ = route.Dial(p.life)
 	}
 	if server == nil {
 		_ = client.Close()
@@ -227,7 +254,7 @@ func (p *Proxy) ready(l *link, f *flow) bool {
 		return l.late && len(f.held) > 0
 	case l.stranded:
 		return f.ended
-	case p.mode == stalled, p.mode == holdingRequests && request:
+	case p.mode == stalled, p.mode == blackholed, p.mode == holdingRequests && request:
 		return false
 	}
 	return len(f.held) > 0 || f.ended

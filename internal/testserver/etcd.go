@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/regent/regent/internal/embedetcd"
+	"github.com/regent/regent/internal/faultproxy"
 )
 
 // etcdChildEnv carries the configuration to a copy of this binary that is to be an etcd server.
@@ -46,7 +48,7 @@ func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 	cfg := embedetcd.Config{Dir: filepath.Join(m.dir, "data"), Listen: m.client, Member: m.index}
 	if len(s.members) > 1 || s.opts.EtcdBinary != "" {
 		for _, peer := range s.members {
-			cfg.Peers = append(cfg.Peers, peer.peer)
+			cfg.Peers = append(cfg.Peers, etcdPeerURL(s, peer))
 		}
 	}
 	if t := s.opts.TLS; t != nil {
@@ -59,8 +61,12 @@ func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 		cfg.Flags = append(cfg.Flags, "--"+flag+"="+value)
 	}
 	if s.opts.EtcdBinary != "" {
-		client, peer := etcdURL(s, m), "http://"+m.peer
-		return exec.Command(s.opts.EtcdBinary, append([]string{
+		binary, err := filepath.Abs(s.opts.EtcdBinary)
+		if err != nil {
+			return nil, err
+		}
+		client, peer := etcdURL(s, m), etcdPeerURL(s, m)
+		return exec.Command(binary, append([]string{
 			"--name=" + embedetcd.MemberName(m.index), "--data-dir=" + cfg.Dir,
 			"--listen-client-urls=" + client, "--advertise-client-urls=" + client,
 			"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer,
@@ -86,6 +92,23 @@ func etcdURL(s *Server, m *member) string {
 		return "https://" + m.client
 	}
 	return "http://" + m.client
+}
+
+// etcdPeerURL is the same for all members, as etcd demands. A "unix" URL names a socket file in the
+// working folder, and so can still lead each member to a proxy of its own.
+func etcdPeerURL(s *Server, m *member) string {
+	if s.opts.Partitionable {
+		return "unix://" + m.peer
+	}
+	return "http://" + m.peer
+}
+
+func (etcdFlavour) peerRoutes(from, to *member) ([]faultproxy.Route, error) {
+	l, err := net.Listen("unix", filepath.Join(from.dir, to.peer))
+	if err != nil {
+		return nil, err
+	}
+	return []faultproxy.Route{{Listener: l, Dial: dialer("unix", filepath.Join(to.dir, to.peer))}}, nil
 }
 
 var etcdVersion = regexp.MustCompile(`server_version="([^"]+)"`)

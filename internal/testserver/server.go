@@ -1,5 +1,5 @@
 // Package testserver starts real ZooKeeper and etcd servers for tests, alone or as an
-// ensemble, and crashes, restarts and freezes them.
+// ensemble, and crashes, restarts, freezes and isolates them.
 //
 // Each server is a child process on a loopback port with a temporary folder. Neither outlives
 // the test binary, however it ends, so no TestMain is needed. The etcd process is this same
@@ -23,6 +23,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/regent/regent/internal/faultproxy"
 )
 
 // patience bounds every wait for a server. It is long because machines are busy.
@@ -44,6 +46,8 @@ func Kinds() []Kind { return []Kind{ZooKeeper, Etcd} }
 type Options struct {
 	// Members is the number of servers; 0 means 1.
 	Members int
+	// Partitionable puts proxies on the links between the members, for [Server.Isolate].
+	Partitionable bool
 	// Settings are further zoo.cfg entries, or etcd flags without their dashes.
 	Settings map[string]string
 	// TLS makes the client addresses speak TLS.
@@ -81,9 +85,12 @@ type member struct {
 	dir   string
 	// client is the address for clients; ZooKeeper alone uses election and plain.
 	client, peer, election, plain string
+	// proxies carry the connections that this member opens to each other one.
+	proxies map[*member]*faultproxy.Proxy
 
-	proc   *process // nil while crashed; guarded by Server.mu
-	frozen bool
+	proc     *process // nil while crashed; guarded by Server.mu
+	frozen   bool
+	isolated bool
 }
 
 // Server is one store: a single process or an ensemble. Its methods are safe for concurrent use.
@@ -161,6 +168,9 @@ func (s *Server) launch() error {
 			return err
 		}
 		s.members = append(s.members, m)
+	}
+	if err := s.startPeerProxies(); err != nil {
+		return err
 	}
 	if err := s.Restart(); err != nil {
 		return err
@@ -270,6 +280,7 @@ func (s *Server) Restart(members ...int) error {
 		}
 		var cmd *exec.Cmd
 		if cmd, err = s.flavour.command(s, m); err == nil {
+			cmd.Dir = cmp.Or(cmd.Dir, m.dir)
 			m.proc, err = spawn(cmd, filepath.Join(m.dir, "log"))
 		}
 	})
@@ -280,10 +291,11 @@ func (s *Server) Restart(members ...int) error {
 	return err
 }
 
+// running returns the members that should serve: those that are not crashed, frozen or isolated.
 func (s *Server) running() map[*member]*process {
 	procs := map[*member]*process{}
 	s.each(nil, func(m *member) {
-		if m.proc != nil && !m.frozen {
+		if m.proc != nil && !m.frozen && !m.isolated {
 			procs[m] = m.proc
 		}
 	})

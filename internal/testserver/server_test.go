@@ -55,3 +55,31 @@ func TestReservedAddressesDiffer(t *testing.T) {
 		seen[addr] = true
 	}
 }
+
+func TestAnIsolatedLeaderIsReplacedAndRejoins(t *testing.T) {
+	for _, kind := range []Kind{ZooKeeper, Etcd} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			s := Start(t, kind, Options{Members: 3, Partitionable: true})
+			old, err := s.Leader()
+			require.NoError(t, err)
+			require.NoError(t, s.Isolate(old))
+			next, err := s.Leader()
+			require.NoError(t, err)
+			assert.NotEqual(t, old, next)
+			require.Eventually(t, func() bool {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				_, err := s.flavour.probe(ctx, s, s.members[old])
+				return err != nil && ctx.Err() == nil
+			}, patience, 10*time.Millisecond, "the isolated member says that it cannot serve")
+			conn, err := dialer("tcp", s.Addrs()[old])(t.Context())
+			require.NoError(t, err, "it still takes clients")
+			require.NoError(t, conn.Close())
+
+			s.Rejoin()
+			_, err = s.Leader()
+			require.NoError(t, err)
+		})
+	}
+}

@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +14,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
+
+	"github.com/regent/regent/internal/faultproxy"
 )
 
 type zookeeperFlavour struct{}
@@ -22,7 +27,7 @@ func zookeeperClasspath() (string, error) {
 		if !holdsZooKeeper(dir) {
 			return "", fmt.Errorf("REGENT_ZOOKEEPER_JARS: no zookeeper*.jar in %s", dir)
 		}
-		return filepath.Join(dir, "*"), nil
+		return filepath.Abs(filepath.Join(dir, "*"))
 	}
 	const debian = "/usr/share/java/zookeeper.jar" // its manifest names all other jars but those for logs and TLS
 	if _, err := os.Stat(debian); err == nil {
@@ -93,7 +98,7 @@ func writeZooKeeperConfig(s *Server, m *member) (string, error) {
 	if len(s.members) > 1 {
 		files[filepath.Join(data, "myid")] = fmt.Append(nil, m.index+1)
 		for _, peer := range s.members {
-			settings[fmt.Sprintf("server.%d", peer.index+1)] = peer.peer + ":" + portOf(peer.election)
+			settings[fmt.Sprintf("server.%d", peer.index+1)] = zookeeperPeerAddr(m, peer)
 		}
 	}
 	if t := s.opts.TLS; t != nil {
@@ -125,6 +130,78 @@ func writeZooKeeperConfig(s *Server, m *member) (string, error) {
 		}
 	}
 	return config, nil
+}
+
+// zookeeperPeerAddr is the entry for the member to in the configuration of the member from.
+func zookeeperPeerAddr(from, to *member) string {
+	addrs := []string{to.peer, to.election}
+	if proxy := from.proxies[to]; proxy != nil {
+		addrs = proxy.Addrs()
+	}
+	return addrs[0] + ":" + portOf(addrs[1])
+}
+
+func (zookeeperFlavour) peerRoutes(_, to *member) ([]faultproxy.Route, error) {
+	quorum, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	election, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(err, quorum.Close())
+	}
+	return []faultproxy.Route{
+		{Listener: quorum, Dial: func(ctx context.Context) (net.Conn, error) { return dialLeader(ctx, to.peer) }},
+		{Listener: electionListener{election}, Dial: dialer("tcp", to.election)},
+	}, nil
+}
+
+// dialLeader waits a little for a new leader to open its port. A follower does that itself when it
+// is refused, but the proxy has already accepted it. If it were hung up on, it would start another
+// election and leave the leader waiting for all of initLimit.
+func dialLeader(ctx context.Context, addr string) (net.Conn, error) {
+	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		conn, err := dialer("tcp", addr)(ctx)
+		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+			return conn, err
+		}
+	}
+}
+
+// electionListener shortens the greeting on each election connection to its old form, which is the
+// sender's id alone. The new form adds the sender's real address, and the receiver would call back
+// there, around the proxy.
+type electionListener struct{ net.Listener }
+
+func (l electionListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &electionConn{Conn: conn}, nil
+}
+
+type electionConn struct {
+	net.Conn
+	in io.Reader // nil until the greeting has been read
+}
+
+func (c *electionConn) Read(p []byte) (int, error) {
+	if c.in == nil {
+		var greeting struct {
+			Protocol     int64
+			ID           [8]byte
+			AddressBytes int32
+		}
+		if err := binary.Read(c.Conn, binary.BigEndian, &greeting); err != nil {
+			return 0, err
+		}
+		if _, err := io.CopyN(io.Discard, c.Conn, int64(greeting.AddressBytes)); err != nil {
+			return 0, err
+		}
+		c.in = io.MultiReader(bytes.NewReader(greeting.ID[:]), c.Conn)
+	}
+	return c.in.Read(p)
 }
 
 // plainAddr is where the member answers without TLS.
