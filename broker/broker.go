@@ -24,7 +24,7 @@ const handlerPatience = 5 * time.Second
 // Config is what [Start] needs. The root package fills it in from its own,
 // which documents the fields that both have.
 type Config struct {
-	// Self is the registration to make, without Epoch and Process. With the id
+	// Self is the registration to make, without Epoch, Process and Features. With the id
 	// [cluster.NoBroker], the store hands one out.
 	Self cluster.Broker
 	// Sessions stays the caller's to close, which ends the registration.
@@ -60,6 +60,14 @@ func (c Config) validate() error {
 	return nil
 }
 
+// featuresOn returns what a node on the given transport lists in its registration.
+func featuresOn(transport cluster.Transport) []cluster.Feature {
+	if t, ok := transport.(cluster.FeatureTransport); ok && t.Carries(cluster.FeatureChunks) {
+		return []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureChunks}
+	}
+	return []cluster.Feature{cluster.FeatureBulkNotices}
+}
+
 // Broker is a running [Member], with the calls that its node makes.
 type Broker struct{ *Member }
 
@@ -78,6 +86,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if cfg.Logger == nil {
 		cfg.Logger = hclog.NewNullLogger()
 	}
+	cfg.Self.Features = featuresOn(cfg.Transport)
 	m := newMember(cfg)
 	if err := m.join(ctx); err != nil {
 		m.stop(err)
@@ -124,7 +133,7 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 // Self returns the registration.
 func (b *Broker) Self() cluster.Broker {
 	self := b.self
-	self.Endpoints = slices.Clone(self.Endpoints)
+	self.Endpoints, self.Features = slices.Clone(self.Endpoints), slices.Clone(self.Features)
 	self.Epoch = b.Epoch()
 	return self
 }
@@ -147,7 +156,7 @@ func (b *Broker) Hint() cluster.Metadata {
 	}
 	b.mu.Unlock()
 	if topics != nil {
-		hint.Topics = unpackTopics(topics)
+		hint.Topics = unpackTopics(withoutPlaceholders(topics))
 	}
 	return hint
 }

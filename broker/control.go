@@ -26,14 +26,24 @@ func validatePartition(tp cluster.TopicPartition) error {
 
 func (m *Member) leaderAndISR(ctx context.Context, from cluster.Peer, req *cluster.LeaderAndISRRequest) (cluster.Response, error) {
 	resp := &cluster.LeaderAndISRResponse{}
-	err := m.control(ctx, from, req.Control, func() {
+	err := m.controlInChunks(ctx, from, req.Control, &m.chunks.roles, chunk{req.Complete, req.More, req.Topics}, func(req chunk) {
 		if req.Complete {
 			m.startOver()
 		}
+		keeps := m.self.Has(cluster.FeatureChunks)
 		for _, t := range req.Topics {
+			if held := m.held[t.Name]; keeps && held != nil && len(t.Partitions) == 0 {
+				for _, r := range held.replicas {
+					m.keepQuarantined(r, t.ID, resp)
+				}
+			}
 			for i := range t.Partitions {
 				p := &t.Partitions[i]
 				tp := cluster.TopicPartition{Topic: t.Name, Partition: p.ID}
+				if keeps && !p.HasState() {
+					m.keepQuarantined(m.replica(tp), t.ID, resp)
+					continue
+				}
 				if err := m.assign(Replica{tp, t.ID}, p, req.Complete); err != nil {
 					resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: tp, Err: err})
 				}
@@ -49,6 +59,17 @@ func (m *Member) leaderAndISR(ctx context.Context, from cluster.Peer, req *clust
 	return resp, nil
 }
 
+func (m *Member) keepQuarantined(r *replica, id cluster.TopicID, resp *cluster.LeaderAndISRResponse) {
+	if r == nil || !sameTopic(r.id, id) {
+		return
+	}
+	r.omitted, r.quarantined = false, true
+	delete(m.strays, r)
+	if err := m.failure(r); err != nil {
+		resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: r.name(), Err: cluster.ErrStorage.Errorf("%v has failed: %v", r.name(), err)})
+	}
+}
+
 // assign takes the controller's word for one partition.
 func (m *Member) assign(name Replica, p *cluster.Partition, complete bool) error {
 	if err := validatePartition(name.TopicPartition); err != nil {
@@ -58,7 +79,7 @@ func (m *Member) assign(name Replica, p *cluster.Partition, complete bool) error
 		return cluster.ErrUnknownTopicOrPartition.Errorf("broker %d is no replica of %v", m.self.ID, name.TopicPartition)
 	}
 	r := m.claimReplica(name)
-	r.omitted = false
+	r.omitted, r.quarantined = false, false
 	delete(m.strays, r)
 
 	switch sameEpoch := r.kind != 0 && p.LeaderEpoch == r.state.leaderEpoch; {
@@ -101,11 +122,12 @@ func (m *Member) adoptFromView(r *replica) {
 }
 
 func (m *Member) updateMetadata(ctx context.Context, from cluster.Peer, req *cluster.UpdateMetadataRequest) (cluster.Response, error) {
-	err := m.control(ctx, from, req.Control, func() {
+	control, brokers := req.Control, req.Brokers
+	err := m.controlInChunks(ctx, from, control, &m.chunks.metadata, chunk{req.Complete, req.More, req.Topics}, func(req chunk) {
 		v := &m.view
-		v.complete = req.Complete || v.complete && v.source == req.Control
-		v.source = req.Control
-		arrived := v.setBrokers(req.Brokers)
+		v.complete = req.Complete || v.complete && v.source == control
+		v.source = control
+		arrived := v.setBrokers(brokers)
 		before := v.topics
 		if req.Complete {
 			v.topics, v.names = map[string]*viewTopic{}, map[cluster.TopicID]string{}
@@ -136,6 +158,9 @@ func (m *Member) mergeTopic(update *cluster.Topic, before *viewTopic) {
 		return
 	}
 	m.view.merge(update)
+	if m.self.Has(cluster.FeatureChunks) {
+		m.view.keepQuarantined(update, before)
+	}
 	if now := m.view.topics[update.Name]; now == nil {
 		m.forgetSettings(update.Name)
 	} else if before == nil || before.id != now.id {

@@ -38,6 +38,7 @@ func (m *Member) control(ctx context.Context, from cluster.Peer, c cluster.Contr
 		m.controllerEpoch, m.wentBack = c.ControllerEpoch, nil
 	}
 	m.controlConn = from.Conn
+	m.chunks.follow(from.Conn, c)
 	apply()
 	m.changed.broadcast()
 	return nil

@@ -123,7 +123,7 @@ func (m *Member) awaitMoves(ctx context.Context, remaining []cluster.TopicPartit
 		}
 		for r := range m.replicas() {
 			// One that the controller has omitted is out of play, and will not move.
-			if r.kind == Lead && !r.omitted && !stays[r.name()] && len(r.state.list(replicaList)) > 1 {
+			if r.kind == Lead && !r.omitted && !r.quarantined && !stays[r.name()] && len(r.state.list(replicaList)) > 1 {
 				return false
 			}
 		}

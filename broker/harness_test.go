@@ -341,6 +341,13 @@ func (c *fakeController) Dial(_ context.Context, address string) (cluster.Conn, 
 	return fakeConn{c, address}, nil
 }
 
+// chunking is a transport that carries chunks and quarantined partitions.
+type chunking struct{ cluster.Transport }
+
+func (chunking) Carries(f cluster.Feature) bool { return f == cluster.FeatureChunks }
+
+func withChunks(c *broker.Config) { c.Transport = chunking{c.Transport} }
+
 type fakeConn struct {
 	to      *fakeController
 	address string

@@ -60,7 +60,7 @@ func (m *Member) Health() Health {
 	for name, t := range m.view.topics {
 		held := m.held[name]
 		for i := range t.partitions {
-			if p := &t.partitions[i]; slices.Contains(p.list(replicaList), m.self.ID) {
+			if p := &t.partitions[i]; p.hasState() && slices.Contains(p.list(replicaList), m.self.ID) {
 				m.count(&h, p, held.replica(p.id))
 			}
 		}

@@ -44,6 +44,7 @@ type Member struct {
 
 	controllerEpoch cluster.ControllerEpoch // the highest accepted
 	controlConn     uint64
+	chunks          chunks
 	claim           claim
 	route           route
 

@@ -28,6 +28,8 @@ type packed struct {
 	controllerEpoch cluster.ControllerEpoch
 	recovering      bool
 	annotated       bool
+	// quarantined says that the controller last listed the partition without a state.
+	quarantined bool
 }
 
 func pack(p *cluster.Partition) packed {
@@ -77,4 +79,8 @@ func (k packed) unpack() cluster.Partition {
 		Offline:   k.list(offlineList),
 		Annotated: k.annotated,
 	}
+}
+
+func (k *packed) hasState() bool {
+	return len(k.list(isrList)) > 0 || k.leaderEpoch > 0 || k.controllerEpoch > 0
 }

@@ -26,18 +26,19 @@ type replica struct {
 	id    cluster.TopicID
 	state packed
 	// generation tells the newest Change from earlier ones.
-	generation uint32
-	kind       Kind // zero while the service has only declared it
-	untold     bool // the handler has yet to be given this generation
-	queued     bool
-	ready      bool
-	omitted    bool // by the latest complete state
-	failure    error
-	tenure     *tenure // made when the service first asks for it
-	proposal   *proposal
-	keeper     keeper
-	due        time.Time // of the keeper's next review
-	restUntil  time.Time // after a refusal
+	generation  uint32
+	kind        Kind // zero while the service has only declared it
+	untold      bool // the handler has yet to be given this generation
+	queued      bool
+	ready       bool
+	omitted     bool // by the latest complete state
+	quarantined bool
+	failure     error
+	tenure      *tenure // made when the service first asks for it
+	proposal    *proposal
+	keeper      keeper
+	due         time.Time // of the keeper's next review
+	restUntil   time.Time // after a refusal
 }
 
 // tenure is the context of one generation.
@@ -158,7 +159,7 @@ func (m *Member) supersede(r *replica) {
 // whether it was one.
 func (m *Member) adopt(r *replica, s *cluster.PartitionState) bool {
 	now := &r.state
-	if !r.active() || len(s.ISR) == 0 || s.Leader != now.leader || s.LeaderEpoch != now.leaderEpoch || s.PartitionEpoch <= now.partitionEpoch {
+	if !r.active() || len(s.ISR) == 0 && s.Leader != cluster.NoBroker || s.Leader != now.leader || s.LeaderEpoch != now.leaderEpoch || s.PartitionEpoch <= now.partitionEpoch {
 		return false
 	}
 	now.setLists([lists][]cluster.BrokerID{now.list(replicaList), s.ISR})

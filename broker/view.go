@@ -33,7 +33,7 @@ func newView() view {
 }
 
 func cloneBroker(b cluster.Broker) cluster.Broker {
-	b.Endpoints = slices.Clone(b.Endpoints)
+	b.Endpoints, b.Features = slices.Clone(b.Endpoints), nil
 	return b
 }
 
@@ -79,6 +79,62 @@ func (v *view) merge(update *cluster.Topic) {
 	if t.merge(update.Partitions); len(t.partitions) == 0 {
 		v.drop(t.name)
 	}
+}
+
+// keepQuarantined lays over the view what before has of the quarantined parts of update.
+func (v *view) keepQuarantined(update *cluster.Topic, before *viewTopic) {
+	if before != nil && !sameTopic(before.id, update.ID) {
+		before = nil
+	}
+	var kept []packed
+	if len(update.Partitions) == 0 && before != nil {
+		kept = slices.Clone(before.partitions)
+	}
+	for i := range update.Partitions {
+		p := &update.Partitions[i]
+		if p.Leader == cluster.LeaderDeleted || p.HasState() {
+			continue
+		}
+		k := pack(&cluster.Partition{ID: p.ID, Assignment: p.Assignment, Offline: p.Offline, PartitionState: cluster.PartitionState{Leader: cluster.NoBroker}})
+		if before != nil {
+			if held := find(before.partitions, p.ID); held != nil && held.hasState() {
+				k = *held
+			}
+		}
+		kept = append(kept, k)
+	}
+	if len(kept) == 0 {
+		return
+	}
+	t := v.topics[update.Name]
+	if t == nil || !sameTopic(t.id, update.ID) {
+		v.drop(update.Name)
+		t = &viewTopic{name: update.Name, id: update.ID}
+		v.topics[t.name] = t
+	}
+	if t.id.IsZero() && before != nil {
+		t.id = before.id
+	}
+	v.names[t.id] = t.name
+	for i := range kept {
+		kept[i].quarantined = true
+	}
+	t.partitions = append(kept, t.partitions...)
+	slices.SortStableFunc(t.partitions, func(a, b packed) int { return cmp.Compare(a.id, b.id) })
+	t.partitions = slices.CompactFunc(t.partitions, func(a, b packed) bool { return a.id == b.id })
+}
+
+// withoutPlaceholders makes a snapshot fit for a new controller, which must read
+// whatever is quarantined.
+func withoutPlaceholders(snapshot []viewTopic) []viewTopic {
+	for i := range snapshot {
+		t := &snapshot[i]
+		t.partitions = slices.DeleteFunc(t.partitions, func(p packed) bool { return !p.hasState() })
+		for j := range t.partitions {
+			t.partitions[j].annotated = t.partitions[j].annotated || t.partitions[j].quarantined
+		}
+	}
+	return slices.DeleteFunc(snapshot, func(t viewTopic) bool { return len(t.partitions) == 0 })
 }
 
 func listed(p *cluster.Partition) bool { return p.Leader != cluster.LeaderDeleted && p.HasState() }

@@ -50,6 +50,7 @@ func (c *call) leaderAndISR(req *cluster.LeaderAndISRRequest) (cluster.Response,
 		Version: 7, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
 	}
 	setFlag(&out.UnknownTags, tagComplete, req.Complete)
+	setFlag(&out.UnknownTags, tagMore, req.More)
 	var in kmsg.LeaderAndISRResponse
 	if err := c.roundTrip(withStates{out, req.Topics}, &in); err != nil || in.ErrorCode != 0 {
 		return nil, first(err, cluster.Code(in.ErrorCode))
@@ -75,13 +76,17 @@ func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response 
 	req := &cluster.LeaderAndISRRequest{
 		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
 		Complete: flag(&in.UnknownTags, tagComplete),
+		More:     flag(&in.UnknownTags, tagMore),
 	}
-	// The reply is laid out first, since it keeps the sender's order.
+	if x.regent && in.IsFlexible() {
+		req.Topics = x.sortedTopics()
+		refused := ask(x, req).Refused
+		return &kmsg.LeaderAndISRResponse{ErrorCode: codeOf(x.err), Topics: refusedRoles(refused)}
+	}
+	// Kafka's controller expects an entry for each partition. The reply is laid out
+	// first, since it keeps the sender's order.
 	replies := convert(x.topics, func(t *cluster.Topic) kmsg.LeaderAndISRResponseTopic {
 		reply := kmsg.LeaderAndISRResponseTopic{TopicID: t.ID}
-		if x.regent && t.ID.IsZero() {
-			reply.UnknownTags.Set(tagTopicName, []byte(t.Name))
-		}
 		reply.Partitions = convert(t.Partitions, func(p *cluster.Partition) kmsg.LeaderAndISRResponseTopicPartition {
 			return kmsg.LeaderAndISRResponseTopicPartition{Topic: t.Name, Partition: int32(p.ID)}
 		})
@@ -107,11 +112,27 @@ func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response 
 	return out
 }
 
+// refusedRoles answers one of Regent's controllers, which needs only the refusals.
+// They may be about partitions of earlier chunks, so each topic carries its name.
+func refusedRoles(refused []cluster.PartitionResult) []kmsg.LeaderAndISRResponseTopic {
+	byTopic := groupBy(refused, func(r cluster.PartitionResult) string { return r.Topic })
+	return convert(byTopic, func(results *[]cluster.PartitionResult) (reply kmsg.LeaderAndISRResponseTopic) {
+		reply.UnknownTags.Set(tagTopicName, []byte((*results)[0].Topic))
+		reply.Partitions = convert(*results, func(r *cluster.PartitionResult) (p kmsg.LeaderAndISRResponseTopicPartition) {
+			p.Partition = int32(r.Partition)
+			p.ErrorCode = entryCode(&p.UnknownTags, r.Err)
+			return p
+		})
+		return reply
+	})
+}
+
 func (c *call) updateMetadata(req *cluster.UpdateMetadataRequest) (cluster.Response, error) {
 	out := &kmsg.UpdateMetadataRequest{
 		Version: 8, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
 	}
 	setFlag(&out.UnknownTags, tagComplete, req.Complete)
+	setFlag(&out.UnknownTags, tagMore, req.More)
 	out.LiveBrokers = convert(req.Brokers, func(b *cluster.Broker) kmsg.UpdateMetadataRequestLiveBroker {
 		broker := kmsg.UpdateMetadataRequestLiveBroker{ID: int32(b.ID), Rack: orNull(b.Rack)}
 		setBrokerExtras(&broker.UnknownTags, *b)
@@ -133,6 +154,7 @@ func serveUpdateMetadata(x *exchange, in *kmsg.UpdateMetadataRequest) kmsg.Respo
 	req := &cluster.UpdateMetadataRequest{
 		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
 		Complete: flag(&in.UnknownTags, tagComplete),
+		More:     flag(&in.UnknownTags, tagMore),
 	}
 	req.Brokers = convert(in.LiveBrokers, func(b *kmsg.UpdateMetadataRequestLiveBroker) cluster.Broker {
 		broker, err := brokerFrom(b.ID, b.Rack, &b.UnknownTags)

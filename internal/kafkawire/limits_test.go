@@ -29,6 +29,8 @@ func TestARequestPastALimitIsRefusedAndTheConnectionLives(t *testing.T) {
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{{Name: strings.Repeat("x", 8<<20)}}}, "bytes; the limit is 2000"},
 		{&cluster.UpdateMetadataRequest{Topics: manyTopics(3000)}, "bytes; the limit is 100000"},
 		{&cluster.UpdateMetadataRequest{Topics: manyTopics(1000)}, "1000 partitions; the limit is 100"},
+		{&cluster.LeaderAndISRRequest{More: true, Topics: manyTopics(200_000)}, "bytes; the limit is 100000"},
+		{&cluster.LeaderAndISRRequest{More: true, Topics: manyTopics(1000)}, "1000 partitions; the limit is 100"},
 		{&cluster.ElectLeadersRequest{Partitions: make([]cluster.TopicPartition, 101)}, "101 partitions; the limit is 100"},
 		{&cluster.DeleteTopicsRequest{Topics: make([]cluster.TopicRef, 11)}, "11 topics and other names; the limit is 10"},
 	} {
@@ -42,6 +44,12 @@ func TestARequestPastALimitIsRefusedAndTheConnectionLives(t *testing.T) {
 
 	_, err = conn.Call(t.Context(), &cluster.ElectLeadersRequest{Partitions: slices.Repeat([]cluster.TopicPartition{partitionOf(strings.Repeat("x", 249), 0)}, 100)})
 	assert.ErrorIs(t, err, cluster.ErrNotController, "at the limits")
+}
+
+func TestALowLimitOnPartitionsLeavesRoomForTheBrokers(t *testing.T) {
+	conn := dial(t, Config{}, serve(t, Config{Limits: Limits{MaxRequestPartitions: 1}}, answering(&cluster.UpdateMetadataResponse{}, nil)))
+	_, err := conn.Call(t.Context(), &cluster.UpdateMetadataRequest{Brokers: someBrokers(), Topics: someTopics()[1:]})
+	assert.NoError(t, err)
 }
 
 func TestAHugeFrameIsRefusedBeforeItsBodyComes(t *testing.T) {

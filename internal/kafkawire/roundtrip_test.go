@@ -46,6 +46,20 @@ func someTopics() []cluster.Topic {
 	}
 }
 
+// quarantined has topics without partitions, a partition without a state, and one
+// whose ISR an old Kafka has emptied.
+func quarantined() []cluster.Topic {
+	assignment := cluster.Assignment{Replicas: ids{1, 2}}
+	return []cluster.Topic{
+		{Name: "no-id"},
+		{Name: "orders", ID: ordersID},
+		{Name: "users", ID: usersID, Partitions: []cluster.Partition{
+			{Assignment: assignment, PartitionState: cluster.PartitionState{Leader: cluster.NoBroker}},
+			{ID: 1, Assignment: assignment, PartitionState: cluster.PartitionState{Leader: cluster.NoBroker, ControllerEpoch: 3}},
+		}},
+	}
+}
+
 func withoutIDs(topics []cluster.Topic) []cluster.Topic {
 	for i := range topics {
 		topics[i].ID = cluster.TopicID{}
@@ -86,6 +100,10 @@ func samples() []sample {
 		{&cluster.LeaderAndISRRequest{Control: someControl, Complete: true, Topics: someTopics()}, &cluster.LeaderAndISRResponse{Refused: refused}},
 		{&cluster.LeaderAndISRRequest{Control: someControl, Topics: withoutIDs(someTopics())}, &cluster.LeaderAndISRResponse{Refused: refused}},
 		{&cluster.LeaderAndISRRequest{Control: someControl, Complete: true}, &cluster.LeaderAndISRResponse{}},
+		{&cluster.LeaderAndISRRequest{Control: someControl, Complete: true, More: true, Topics: quarantined()}, &cluster.LeaderAndISRResponse{}},
+		// The last chunk is answered with the refusals of the earlier ones too.
+		{&cluster.LeaderAndISRRequest{Control: someControl, Topics: someTopics()[1:]}, &cluster.LeaderAndISRResponse{Refused: refused}},
+		{&cluster.UpdateMetadataRequest{Control: someControl, More: true, Topics: quarantined()}, &cluster.UpdateMetadataResponse{}},
 		{&cluster.UpdateMetadataRequest{Control: someControl, Complete: true, Brokers: someBrokers(), Topics: someTopics()}, &cluster.UpdateMetadataResponse{}},
 		{&cluster.UpdateMetadataRequest{Control: someControl, Topics: []cluster.Topic{
 			{Name: "gone", Partitions: []cluster.Partition{{PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted}}}},

@@ -116,7 +116,9 @@ func (c *inbound) serveFrame(ctx context.Context, done func()) error {
 func (c *inbound) decode(x *exchange, f *frame, a api, req kmsg.Request) (release func(), err error) {
 	maxBytes, maxNames, memory := c.cfg.MaxRequestBytes, c.cfg.MaxRequestNames, c.clientMemory
 	if betweenNodes(a.class) {
-		maxBytes, maxNames, memory = c.cfg.MaxNodeBytes, c.cfg.MaxRequestPartitions, c.nodeMemory
+		// A low limit on partitions must leave room for the list of brokers, which is
+		// never split into chunks.
+		maxBytes, maxNames, memory = c.cfg.MaxNodeBytes, max(maxNames, c.cfg.MaxRequestPartitions), c.nodeMemory
 	}
 	var held int64
 	release = func() {

@@ -20,7 +20,7 @@ const (
 	tagComplete = 10001
 	// tagTopicID, 16 bytes, on a topic of StopReplica.
 	tagTopicID = 10002
-	// tagTopicName on a topic that Kafka names by id alone.
+	// tagTopicName on a topic that Kafka names by id alone, in a request or a response.
 	tagTopicName = 10003
 	// tagBroker, a brokerExtras in JSON, on a broker of UpdateMetadata or Metadata.
 	tagBroker = 10004
@@ -43,6 +43,8 @@ const (
 	tagView = 10011
 	// tagExpanded, an expansionExtras in JSON, on a topic of a CreatePartitions response.
 	tagExpanded = 10012
+	// tagMore, empty, on each chunk of a LeaderAndIsr or UpdateMetadata but the last.
+	tagMore = 10013
 )
 
 // tagsOf returns the top-level tags, which every kmsg message has under one name.

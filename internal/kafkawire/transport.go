@@ -76,10 +76,13 @@ func (l Limits) validate() error {
 type transport struct{ Config }
 
 // New returns a transport. Its Listen reports a config that cannot work.
-func New(cfg Config) cluster.Transport {
+func New(cfg Config) cluster.FeatureTransport {
 	cfg.Limits = cfg.withDefaults()
 	if cfg.Logger == nil {
 		cfg.Logger = hclog.NewNullLogger()
 	}
 	return &transport{cfg}
 }
+
+// Carries reports whether the transport delivers all that the feature sends.
+func (*transport) Carries(f cluster.Feature) bool { return f == cluster.FeatureChunks }

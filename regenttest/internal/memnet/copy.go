@@ -27,6 +27,8 @@ func detach(v reflect.Value) {
 		detachAssignment(&p.Assignment)
 		detachState(&p.PartitionState)
 		p.Offline = slices.Clone(p.Offline)
+	case *cluster.Broker:
+		p.Endpoints, p.Features = slices.Clone(p.Endpoints), nil
 	case *cluster.Assignment:
 		detachAssignment(p)
 	case *cluster.PartitionState:

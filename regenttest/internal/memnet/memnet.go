@@ -23,6 +23,9 @@ type Network struct {
 	lastPort  int
 }
 
+// Carries reports whether the network delivers all that the feature sends.
+func (*Network) Carries(f cluster.Feature) bool { return f == cluster.FeatureChunks }
+
 // Listen binds a host:port. Any host will do, and port 0 picks an unused one.
 func (n *Network) Listen(address string) (cluster.Listener, error) {
 	host, port, err := net.SplitHostPort(address)

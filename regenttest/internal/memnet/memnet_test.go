@@ -80,6 +80,7 @@ func TestCopySharesNothingAndDropsWhatDoesNotTravel(t *testing.T) {
 	sent := build()
 	p := &sent.Topics[0].Partitions[0]
 	p.Before, p.Queued, p.LostStorage = p.Replicas, p.Replicas, "disk"
+	sent.Brokers[0].Features = []cluster.Feature{cluster.FeatureChunks}
 	got := memnet.Copy[cluster.Response](sent)
 	p.Replicas[0], p.ISR[0], p.Offline[0], sent.Brokers[0].Endpoints[0].Host = 9, 9, 9, "b"
 	require.Equal(t, build(), got)
