@@ -1,6 +1,6 @@
 module github.com/regent/regent/api/check
 
-go 1.26.8
+go 1.26.0
 
 require (
 	golang.org/x/exp v0.0.0-20261211212107-2c960c75c82f
