@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/internal/backoff"
 )
 
 // Verdict is what an [Election] makes of the bytes of a claim.
@@ -57,21 +59,21 @@ func (e Election) Campaign(ctx context.Context, s *Session) (*Term, error) {
 	detach := context.AfterFunc(s.ctx, func() { c.cancel(s.Err()) })
 	context.AfterFunc(c.ctx, func() { detach() })
 
-	for pause := new(backoff); ctx.Err() == nil && s.Err() == nil; {
+	for pause := new(backoff.Backoff); ctx.Err() == nil && s.Err() == nil; {
 		term, err := c.round()
 		switch {
 		case term != nil:
 			go term.monitor()
 			return term, nil
 		case err == nil:
-			*pause = backoff{}
+			pause.Reset()
 		case ctx.Err() == nil && s.Err() == nil:
 			if isAny(err, ErrUnavailable, ErrUnknownOutcome) {
 				e.Logger.Debug("election interrupted", "error", err)
 			} else {
 				c.report(err)
 			}
-			pause.wait(c.ctx)
+			pause.Wait(c.ctx)
 		}
 	}
 	err := s.withEnd(ctx.Err())

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/regent/regent/internal/backoff"
 )
 
 // Keeper holds the current session of a process whose parts share one. When
@@ -50,7 +52,7 @@ func (k *Keeper) Session(ctx context.Context) (*Session, error) {
 		if s, err := k.usable(); s != nil || err != nil {
 			return s, err
 		}
-		for pause := new(backoff); ; {
+		for pause := new(backoff.Backoff); ; {
 			s, err := k.store.Connect(openCtx, k.cfg)
 			if err == nil {
 				return k.install(ctx, s)
@@ -69,7 +71,7 @@ func (k *Keeper) Session(ctx context.Context) (*Session, error) {
 				k.refusal = err
 				k.mu.Unlock()
 			}
-			if !pause.wait(openCtx) {
+			if !pause.Wait(openCtx) {
 				break
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/internal/backoff"
 )
 
 // maxCloseWait keeps a store that is down from holding up a shutdown.
@@ -298,7 +300,7 @@ func (s *Session) Settle(ctx context.Context) error {
 func (s *Session) retry(ctx context.Context, call func() error) error {
 	waitCtx, release := until(ctx, s.ctx)
 	defer release()
-	for pause := new(backoff); ; pause.wait(waitCtx) {
+	for pause := new(backoff.Backoff); ; pause.Wait(waitCtx) {
 		err := call()
 		if ctx.Err() != nil || !isAny(err, ErrUnavailable, ErrUnknownOutcome) {
 			return err

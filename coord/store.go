@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/internal/backoff"
 )
 
 const defaultTimeout = 18 * time.Second
@@ -86,7 +88,7 @@ func (st *Store) Connect(ctx context.Context, cfg SessionConfig) (*Session, erro
 	defer release()
 
 	var last error
-	for pause := new(backoff); st.ctx.Err() == nil && ctx.Err() == nil; pause.wait(dialCtx) {
+	for pause := new(backoff.Backoff); st.ctx.Err() == nil && ctx.Err() == nil; pause.Wait(dialCtx) {
 		began := time.Now()
 		conn, err := st.driver.Dial(dialCtx, cfg)
 		if err == nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/regent/regent/internal/backoff"
 )
 
 // Causes of the end of a [Term], besides [ErrFenced] and the session's end.
@@ -45,7 +47,7 @@ func (t *Term) Context() context.Context { return t.c.ctx }
 func (t *Term) monitor() {
 	ctx := t.c.ctx
 	for t.c.changed.wait(ctx) {
-		for pause := new(backoff); !t.check(ctx) && pause.wait(ctx); {
+		for pause := new(backoff.Backoff); !t.check(ctx) && pause.Wait(ctx); {
 		}
 	}
 }

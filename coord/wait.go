@@ -2,7 +2,6 @@ package coord
 
 import (
 	"context"
-	"time"
 )
 
 // until returns a context that also ends when other does.
@@ -13,21 +12,6 @@ func until(ctx, other context.Context) (_ context.Context, release func()) {
 		stop()
 		cancel(nil)
 	}
-}
-
-// backoff spaces out retries. The zero value is ready to use.
-type backoff struct{ last time.Duration }
-
-// wait pauses, for longer each time, and reports whether ctx is still alive.
-func (b *backoff) wait(ctx context.Context) bool {
-	b.last = min(max(2*b.last, 20*time.Millisecond), time.Second)
-	timer := time.NewTimer(b.last)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // turn is a lock that may be held across I/O, as waiting for it can be given up.

@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/backoff"
 )
 
 // anyChild subscribes to the creation and deletion of any node in a feed.
@@ -116,8 +117,7 @@ func (fs *feeds) drop(f *feed) {
 }
 
 func (c *conn) run(ctx context.Context, f *feed) {
-	const firstPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
-	armed, pause := false, firstPause
+	armed, working, pause := false, false, backoff.Backoff{Max: 500 * time.Millisecond}
 	for ctx.Err() == nil || !armed {
 		err := c.stream(ctx, f, func() {
 			if armed {
@@ -125,7 +125,8 @@ func (c *conn) run(ctx context.Context, f *feed) {
 			} else {
 				close(f.armed)
 			}
-			armed, pause = true, firstPause
+			armed, working = true, true
+			pause.Reset()
 		})
 		if !armed {
 			c.feeds.mu.Lock()
@@ -135,14 +136,11 @@ func (c *conn) run(ctx context.Context, f *feed) {
 			close(f.armed)
 			return
 		}
-		if pause == firstPause && ctx.Err() == nil {
+		if working && ctx.Err() == nil {
 			c.log.Debug("etcd watch broke", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, longestPause)
-		case <-ctx.Done():
-		}
+		working = false
+		pause.Wait(ctx)
 	}
 }
 
