@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/text"
 )
 
 // passwordVariable has no flag, since other users can read a process's arguments.
@@ -65,9 +66,9 @@ func readSecret(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	secret := strings.TrimRight(string(text.Decode(data)), "\r\n")
 	if secret == "" || len(data) > most || strings.ContainsAny(secret, "\r\n\x00") {
-		return "", errors.New("the file must hold one line of UTF-8 text")
+		return "", errors.New("the file must hold one line of text")
 	}
 	return secret, nil
 }

@@ -6,11 +6,10 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/text"
 )
 
 func (a *app) recoverCommand() *cobra.Command {
@@ -84,13 +83,8 @@ func (a *app) readSaved(ctx context.Context, path string) (*cluster.Metadata, er
 	if err != nil {
 		return nil, err
 	}
-	// PowerShell's > writes UTF-16.
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	var m cluster.Metadata
-	if err == nil {
-		err = json.Unmarshal(data, &m)
-	}
-	if err != nil {
+	if err := json.Unmarshal(text.Decode(data), &m); err != nil {
 		return nil, fmt.Errorf("%s is not from 'regent recover save': %w", inputName(path), err)
 	}
 	if m.ClusterID == "" || m.Topics == nil {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/regent/regent/internal/text"
 )
 
 // maxTokenDeletes bounds an advance. There is one token, unless someone has
@@ -89,9 +91,9 @@ func (c Counter) read(ctx context.Context, s *Session) (reading, error) {
 	return r, nil
 }
 
-// parseEpoch accepts the space and byte order mark that an editor may add.
-func parseEpoch(text string) (Epoch, bool) {
-	n, err := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), 10, 32)
+// parseEpoch accepts the spaces and encodings that an editor may leave.
+func parseEpoch(data string) (Epoch, bool) {
+	n, err := strconv.ParseInt(strings.TrimSpace(string(text.Decode([]byte(data)))), 10, 32)
 	return Epoch(n), err == nil && n >= 0
 }
 

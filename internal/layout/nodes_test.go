@@ -11,6 +11,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/text/texttest"
 )
 
 var (
@@ -195,7 +196,7 @@ func TestNodesAreWrittenInTheStoredFormat(t *testing.T) {
 
 func TestNodesReadAlikeHoweverSaved(t *testing.T) {
 	for _, c := range append(written, alsoRead...) {
-		for name, data := range savedForms(t, c.text) {
+		for name, data := range texttest.SavedForms(t, c.text) {
 			value, err := codecs[c.kind].decode(data)
 			require.NoError(t, err, "%s as %s", c.text, name)
 			require.Equal(t, c.value, value, "%s as %s", c.text, name)
@@ -219,7 +220,7 @@ func TestJudgeClaim(t *testing.T) {
 
 func TestSessionTimeoutReadsAlikeHoweverSaved(t *testing.T) {
 	bare := EncodeBroker(brokerAt("", plain), now)
-	for name, data := range savedForms(t, string(WithSessionTimeout(bare, 18*time.Second))) {
+	for name, data := range texttest.SavedForms(t, string(WithSessionTimeout(bare, 18*time.Second))) {
 		timeout, stated := SessionTimeout(data)
 		require.True(t, stated, name)
 		require.Equal(t, 18*time.Second, timeout, name)

@@ -9,11 +9,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/text/texttest"
 )
 
 type ids = []cluster.BrokerID
@@ -28,32 +26,6 @@ func sample(t testing.TB, name string) []byte {
 	data, err := os.ReadFile(filepath.Join("testdata", "plans", name))
 	require.NoError(t, err)
 	return data
-}
-
-// savedForms returns text as editors, shells and programs save it.
-func savedForms(t testing.TB, text string) map[string][]byte {
-	forms := map[string][]byte{
-		"clean":         []byte(text),
-		"mark":          []byte(byteOrderMark + text),
-		"two marks":     []byte(byteOrderMark + byteOrderMark + text),
-		"final newline": []byte(text + "\n"),
-		"CRLF":          []byte(strings.ReplaceAll(text+"\n", "\n", "\r\n")),
-		"CR":            []byte(strings.ReplaceAll(text+"\n", "\n", "\r")),
-		"final NUL":     []byte(text + "\x00"),
-	}
-	for name, e := range map[string]encoding.Encoding{
-		"UTF-16LE":          unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":          unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		"unmarked UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"unmarked UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		"UTF-32LE":          utf32.UTF32(utf32.LittleEndian, utf32.UseBOM),
-		"UTF-32BE":          utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
-	} {
-		data, err := e.NewEncoder().Bytes(forms["CRLF"])
-		require.NoError(t, err)
-		forms[name] = data
-	}
-	return forms
 }
 
 func planOf(entries ...string) []byte {
@@ -87,7 +59,7 @@ func TestPlansReadAlikeHoweverSaved(t *testing.T) {
 		want, err := ParsePlan([]byte(text))
 		require.NoError(t, err)
 		require.Equal(t, cleanMoves, want.Moves)
-		for name, data := range savedForms(t, text) {
+		for name, data := range texttest.SavedForms(t, text) {
 			plan, err := ParsePlan(data)
 			require.NoError(t, err, name)
 			require.Equal(t, want, plan, name)
@@ -136,7 +108,7 @@ func TestUnusablePlansNameTheCause(t *testing.T) {
 		"Current partition replica assignment\n\n{}\n\nSave this": `line 1, column 1: this is a "Current" assignment`,
 		"Proposed partition reassignment configuration":           "the JSON ends early",
 	} {
-		for name, data := range savedForms(t, text) {
+		for name, data := range texttest.SavedForms(t, text) {
 			_, err := ParsePlan(data)
 			require.ErrorContains(t, err, want, "%.60q as %s", text, name)
 		}
@@ -232,7 +204,7 @@ func TestPlanLimits(t *testing.T) {
 }
 
 func TestParseTopicsFile(t *testing.T) {
-	for name, data := range savedForms(t, `{"topics":[{"topic":"b"},"a",{"topic":"b","note":1}]}`) {
+	for name, data := range texttest.SavedForms(t, `{"topics":[{"topic":"b"},"a",{"topic":"b","note":1}]}`) {
 		names, err := ParseTopicsFile(data)
 		require.NoError(t, err, name)
 		require.Equal(t, []string{"b", "a"}, names, name)

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"github.com/regent/regent/internal/text"
 )
 
 // Limits on any file or node that is read.
@@ -43,38 +41,12 @@ func newSource(data []byte) (*source, error) {
 	if len(data) > MaxDocumentBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxDocumentBytes>>20)
 	}
-	if wide := wideEncoding(data); wide != nil {
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return nil, fmt.Errorf("read it as %v: %w", wide, err)
-		}
-	}
-	for bytes.HasPrefix(data, []byte(byteOrderMark)) {
-		data = data[len(byteOrderMark):]
-	}
 	// C programs end text with NUL, and DOS tools with Ctrl-Z.
-	data = bytes.TrimRight(data, whitespace+"\x00\x1a")
+	data = bytes.TrimRight(text.Decode(data), whitespace+"\x00\x1a")
 	if len(data) == 0 {
 		return nil, errNoData
 	}
 	return &source{text: data}, nil
-}
-
-// wideEncoding recognises UTF-16 and UTF-32 by their mark or, since JSON starts
-// with ASCII, by the zeros of the first character. It returns nil for UTF-8.
-func wideEncoding(data []byte) encoding.Encoding {
-	starts := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
-	switch {
-	case starts("\xff\xfe\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case starts("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case starts("\xff\xfe"), len(data) >= 4 && data[0] != 0 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case starts("\xfe\xff"), len(data) >= 4 && data[0] == 0 && data[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	}
-	return nil
 }
 
 // locate returns the position of an offset. LF, CRLF and CR each end a line.

@@ -21,8 +21,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/regent/regent/internal/text"
 )
 
 // Config names the files.
@@ -204,10 +204,7 @@ func readAll(paths []string) (contents [][]byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
-		}
-		contents = append(contents, data)
+		contents = append(contents, text.Decode(data))
 	}
 	return contents, nil
 }
