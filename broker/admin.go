@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,38 +9,19 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
-// alterSettings gives up on all that is left once the store fails to answer, so
-// that the whole request takes a bounded time.
 func (m *Member) alterSettings(ctx context.Context, req *cluster.AlterSettingsRequest) *cluster.SettingsResponse {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.ctx, cancel)()
+	errs := metastore.New(m.cfg.Sessions).ChangeSettings(ctx, req, m.cfg.ValidateSettings)
 	resp := &cluster.SettingsResponse{Results: make([]cluster.SettingsResult, len(req.Changes))}
-	var down error
 	for i, change := range req.Changes {
-		err := change.Entity.Validate()
-		switch {
-		case err != nil:
-		case down != nil:
-			err = cluster.ErrNotAttempted.Errorf("not attempted: %v", down)
-		default:
-			err = m.changeSettings(ctx, change, req.ValidateOnly)
-			if isOutage(err) || errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil && err != nil {
-				down, err = err, cluster.ErrTimedOut.Errorf("%v", err)
-			}
-		}
-		resp.Results[i] = cluster.SettingsResult{Entity: change.Entity, Err: err}
+		resp.Results[i] = cluster.SettingsResult{Entity: change.Entity, Err: errs[i]}
 	}
 	return resp
-}
-
-func (m *Member) changeSettings(ctx context.Context, change cluster.SettingsChange, validateOnly bool) error {
-	ctx, release := bound(ctx, m.ctx, storePatience)
-	defer release()
-	s, err := m.cfg.Sessions.Session(ctx)
-	if err != nil {
-		return err
-	}
-	return layout.ChangeSettings(ctx, s, change, m.cfg.ValidateSettings, validateOnly)
 }
 
 // settingsSource is what a description is made from.

@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // settingsStage says how far a held topic's first settings have come.
@@ -152,7 +153,7 @@ func (m *Member) readNotices(ctx context.Context, s *coord.Session, names []stri
 // listEntities adds every entity that has settings, or had.
 func (m *Member) listEntities(ctx context.Context, s *coord.Session, wanted map[cluster.Entity]bool) error {
 	for _, t := range []cluster.EntityType{cluster.TopicEntity, cluster.BrokerEntity, cluster.ClientEntity, cluster.UserEntity} {
-		entities, err := layout.ListEntities(ctx, s, t)
+		entities, err := metastore.On(s).Entities(ctx, t)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // Settings returns what is stored for the entity itself, without defaults.
@@ -19,7 +19,11 @@ func (c *Client) Settings(ctx context.Context, e cluster.Entity) (cluster.Settin
 		}
 	}
 	return inCluster(ctx, c, func(ctx context.Context, s *coord.Session) (cluster.Settings, error) {
-		return layout.ReadSettings(ctx, s, e)
+		read, err := metastore.On(s).Settings(ctx, e)
+		if err != nil {
+			return nil, err
+		}
+		return read[0].Settings, read[0].Err
 	})
 }
 
@@ -29,7 +33,7 @@ func (c *Client) Entities(ctx context.Context, t cluster.EntityType) ([]cluster.
 		return nil, err
 	}
 	return inCluster(ctx, c, func(ctx context.Context, s *coord.Session) ([]cluster.Entity, error) {
-		return layout.ListEntities(ctx, s, t)
+		return metastore.On(s).Entities(ctx, t)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/invariant"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // simRecovery is how long a cluster is given to recover once the faults have stopped.
@@ -89,8 +90,12 @@ func (s *simRun) nothingLeft(ctx context.Context, topics []cluster.Topic) error 
 func (s *simRun) settingsKnown(ctx context.Context, topics []cluster.Topic) error {
 	for _, t := range topics {
 		entity := cluster.Entity{Type: cluster.TopicEntity, Name: t.Name}
-		want, err := layout.ReadSettings(ctx, s.hand, entity)
+		stored, err := metastore.On(s.hand).Settings(ctx, entity)
 		if err != nil {
+			return err
+		}
+		want := stored[0].Settings
+		if err := stored[0].Err; err != nil {
 			return err
 		}
 		for _, id := range t.Partitions[0].Replicas {

@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // simRiskyTopic is the one topic for which an operator allows unclean elections.
@@ -219,7 +220,7 @@ func (s *simRun) changeSettings(ctx context.Context, r *rand.Rand) {
 	if byRequest(r) {
 		simAsk(ctx, s, r, &cluster.AlterSettingsRequest{Changes: []cluster.SettingsChange{change}})
 	} else {
-		s.ledger.Notef("settings by hand: %v", layout.ChangeSettings(ctx, s.hand, change, nil, false))
+		s.ledger.Notef("settings by hand: %v", metastore.On(s.hand).ChangeSettings(ctx, &cluster.AlterSettingsRequest{Changes: []cluster.SettingsChange{change}}, nil))
 	}
 }
 

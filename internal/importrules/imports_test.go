@@ -13,7 +13,7 @@ import (
 
 const module = "github.com/regent/regent"
 
-var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/meta", "internal/layout", "internal/kafkawire"}
+var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/meta", "internal/metastore", "internal/layout", "internal/kafkawire"}
 
 // allowed lists what each package may import, besides the helpers under
 // internal/ that are not listed here themselves.

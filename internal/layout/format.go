@@ -12,10 +12,6 @@ const FormatVersion = 1
 // ErrNewerFormat means that a later release of Regent has written the store.
 var ErrNewerFormat = errors.New("the store's format is newer than this release")
 
-// maxAttempts bounds how often a write is tried again after it lost a race or
-// had an unknown outcome.
-const maxAttempts = 100
-
 // Skeleton lists the nodes that every cluster has, parents first. They fit in
 // one transaction on any backend.
 func Skeleton() []string {

@@ -18,7 +18,18 @@ var errOtherEntity = errors.New("the settings are of a kind that Regent does not
 // SettingsPath returns the path of an entity's settings.
 func SettingsPath(e cluster.Entity) string { return configRoot + "/" + entityPath(e) }
 
-func hasFreeNames(t cluster.EntityType) bool {
+// SettingsFolder returns the parent of the settings of all entities of a type.
+func SettingsFolder(t cluster.EntityType) string { return configRoot + "/" + string(t) }
+
+// EntityNamed returns the entity whose node has the given name in [SettingsFolder],
+// and reports false if the node is no entity's.
+func EntityNamed(t cluster.EntityType, name string) (cluster.Entity, bool) {
+	e, err := parseEntity(string(t), name)
+	return e, err == nil && entityPath(e) == string(t)+"/"+name
+}
+
+// HasFreeNames reports whether any text can name an entity of the type.
+func HasFreeNames(t cluster.EntityType) bool {
 	return t == cluster.ClientEntity || t == cluster.UserEntity
 }
 
@@ -26,7 +37,7 @@ func hasFreeNames(t cluster.EntityType) bool {
 var kafkaEscapes = strings.NewReplacer("+", "%20", "~", "%7E")
 
 func entityPath(e cluster.Entity) string {
-	if hasFreeNames(e.Type) && e.Name != cluster.DefaultEntity {
+	if HasFreeNames(e.Type) && e.Name != cluster.DefaultEntity {
 		e.Name = kafkaEscapes.Replace(url.QueryEscape(e.Name))
 	}
 	return e.String()
@@ -38,7 +49,7 @@ func parseEntity(folder, name string) (cluster.Entity, error) {
 	if folder == "ips" || e.Type == cluster.UserEntity && strings.Contains(name, "/clients/") {
 		return cluster.Entity{}, errOtherEntity
 	}
-	if hasFreeNames(e.Type) {
+	if HasFreeNames(e.Type) {
 		var err error
 		if e.Name, err = url.QueryUnescape(name); err != nil {
 			return cluster.Entity{}, fmt.Errorf("the name %.60q is not percent-encoded", name)

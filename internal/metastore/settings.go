@@ -1,0 +1,89 @@
+package metastore
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// EntitySettings is what is stored for one entity itself, without defaults.
+type EntitySettings struct {
+	Entity cluster.Entity
+	// Settings is empty if the entity has no node, and nil if Err is set.
+	Settings cluster.Settings
+	// Err says why the entity's node cannot be read.
+	Err error
+}
+
+// Settings reads the settings of any number of entities at once, and returns them
+// in the same order. It does not check that a topic exists.
+func (s *Session) Settings(ctx context.Context, entities ...cluster.Entity) ([]EntitySettings, error) {
+	for _, e := range entities {
+		if err := e.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	nodes, err := s.conn.GetMany(ctx, mapSlice(entities, layout.SettingsPath))
+	if err != nil {
+		return nil, err
+	}
+	results := make([]EntitySettings, len(entities))
+	for i, e := range entities {
+		results[i].Entity = e
+		results[i].Settings, _, results[i].Err = decodeEntitySettings(e, nodes[i])
+	}
+	return results, nil
+}
+
+func decodeEntitySettings(e cluster.Entity, node coord.Node) (cluster.Settings, layout.Extra, error) {
+	settings, extra, err := layout.DecodeSettings(node.Data)
+	if err != nil {
+		return nil, "", cluster.ErrInvalidSettings.Errorf("%s cannot be read: %v", layout.SettingsPath(e), err)
+	}
+	return settings, extra, nil
+}
+
+// Entities returns the entities of a type that have a settings node, sorted by
+// name. It passes over nodes that belong to no entity.
+func (s *Session) Entities(ctx context.Context, t cluster.EntityType) ([]cluster.Entity, error) {
+	if err := (cluster.Entity{Type: t, Name: "0"}).Validate(); err != nil {
+		return nil, err
+	}
+	names, err := s.children(ctx, layout.SettingsFolder(t))
+	if err != nil {
+		return nil, err
+	}
+	var entities []cluster.Entity
+	for _, name := range names {
+		if e, ok := layout.EntityNamed(t, name); ok {
+			entities = append(entities, e)
+		}
+	}
+	slices.SortFunc(entities, func(a, b cluster.Entity) int { return strings.Compare(a.Name, b.Name) })
+	return entities, nil
+}
+
+// ExistingTopics returns the set of those named topics that exist, without
+// listing all topics.
+func (s *Session) ExistingTopics(ctx context.Context, names []string) (map[string]bool, error) {
+	existing := make(map[string]bool, len(names))
+	// A topic's own node can be large, so it is read only if the small one below it
+	// has not been made yet.
+	for _, pathOf := range []func(string) string{layout.PartitionsPath, layout.TopicPath} {
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return existing[name] })
+		nodes, err := s.conn.GetMany(ctx, mapSlice(names, pathOf))
+		if err != nil {
+			return nil, err
+		}
+		for i, node := range nodes {
+			if node.Exists {
+				existing[names[i]] = true
+			}
+		}
+	}
+	return existing, nil
+}
