@@ -8,6 +8,7 @@ import (
 
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/coord/postgres"
 	"github.com/regent/regent/coord/zookeeper"
 )
 
@@ -32,6 +33,9 @@ func (s *Server) Dial(addrs []string, root string) (*coord.Store, error) {
 	var client *tls.Config
 	if s.opts.TLS != nil {
 		client = s.opts.TLS.Client
+	}
+	if s.kind == Postgres {
+		return postgres.Open(postgres.Config{URL: PostgresURL(addrs, ""), Root: root, TLS: client})
 	}
 	if s.kind == ZooKeeper {
 		return zookeeper.Open(zookeeper.Config{Servers: addrs, Root: root, TLS: client})

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,9 @@ type process struct {
 	cmd    *exec.Cmd
 	log    string
 	exited chan struct{}
+	// family says that signals must reach the process's children too.
+	family       bool
+	thawChildren func()
 }
 
 // spawn starts cmd with its output appended to a file.
@@ -26,7 +30,8 @@ func spawn(cmd *exec.Cmd, log string) (*process, error) {
 		return nil, err
 	}
 	defer func() { _ = out.Close() }()
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = out, out, diesWithParent()
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = out, out, cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	dieWithParent(cmd.SysProcAttr)
 	p := &process{cmd: cmd, log: log, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
@@ -46,7 +51,13 @@ func spawn(cmd *exec.Cmd, log string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+func (p *process) signal(sig syscall.Signal) {
+	if p.family {
+		p.signalFamily(sig)
+		return
+	}
+	_ = p.cmd.Process.Signal(sig)
+}
 
 // explain adds the end of the log to err, and errExited if waiting is pointless.
 func (p *process) explain(err error) error {
@@ -74,22 +85,30 @@ func poll(try func(context.Context) error) error {
 	}
 }
 
-// tempDir makes a folder that goes when remove is called or this process ends. A shell waits for
-// the end of a pipe that only this process holds, which no crash or timeout can keep open.
+// tempDir makes a folder that goes when remove is called or this process ends.
 func tempDir(prefix string) (dir string, remove func(), err error) {
 	if dir, err = os.MkdirTemp("", prefix); err != nil {
 		return "", nil, err
 	}
-	janitor := exec.Command("sh", "-c", `read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }`, dir)
+	if remove, err = atExit(`rm -rf "$1" || { sleep 1; rm -rf "$1"; }`, dir); err != nil {
+		return "", nil, errors.Join(err, os.Remove(dir))
+	}
+	return dir, remove, nil
+}
+
+// atExit runs a script when now is called or this process ends. A shell waits for the end of a
+// pipe that only this process holds, which no crash or timeout can keep open.
+func atExit(script string, args ...string) (now func(), err error) {
+	janitor := exec.Command("sh", append([]string{"-c", "read -r _; " + script, "sh"}, args...)...)
 	janitor.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of Ctrl-C's reach
 	pipe, err := janitor.StdinPipe()
 	if err == nil {
 		err = janitor.Start()
 	}
 	if err != nil {
-		return "", nil, errors.Join(err, os.Remove(dir))
+		return nil, err
 	}
-	return dir, func() {
+	return func() {
 		_ = pipe.Close()
 		_ = janitor.Wait()
 	}, nil

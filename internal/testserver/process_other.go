@@ -5,4 +5,4 @@ package testserver
 import "syscall"
 
 // Only Linux can tie a child to its parent. Elsewhere a server that is not stopped lives on.
-func diesWithParent() *syscall.SysProcAttr { return nil }
+func dieWithParent(*syscall.SysProcAttr) {}

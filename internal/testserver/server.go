@@ -1,4 +1,4 @@
-// Package testserver starts real ZooKeeper and etcd servers for tests, alone or as an
+// Package testserver starts real ZooKeeper, etcd and PostgreSQL servers for tests, alone or as an
 // ensemble, and crashes, restarts, freezes and isolates them.
 //
 // Each server is a child process on a loopback port with a temporary folder. Neither outlives
@@ -37,6 +37,7 @@ type Kind string
 const (
 	ZooKeeper Kind = "zk"
 	Etcd      Kind = "etcd"
+	Postgres  Kind = "postgres"
 )
 
 // Kinds lists the real stores, for tests that run on each.
@@ -44,18 +45,22 @@ func Kinds() []Kind { return []Kind{ZooKeeper, Etcd} }
 
 // Options adjusts a server. The zero value is one plain server.
 type Options struct {
-	// Members is the number of servers; 0 means 1.
+	// Members is the number of servers; 0 means 1. PostgreSQL takes 2 at most: a primary and a
+	// synchronous standby, which [Server.Leader] promotes if the primary is out.
 	Members int
 	// Partitionable puts proxies on the links between the members, for [Server.Isolate].
 	Partitionable bool
-	// Settings are further zoo.cfg entries, or etcd flags without their dashes.
+	// Settings are further zoo.cfg or postgresql.conf entries, or etcd flags without their dashes.
 	Settings map[string]string
 	// TLS makes the client addresses speak TLS.
 	TLS *TLS
-	// FullJIT gives ZooKeeper the optimising compiler and a large heap, for benchmarks.
+	// FullJIT gives ZooKeeper the optimising compiler and a large heap, and PostgreSQL large
+	// buffers, for benchmarks.
 	FullJIT bool
 	// EtcdBinary is the path of an etcd to run instead of the embedded one.
 	EtcdBinary string
+	// PostgresEnv has further NAME=VALUE entries for PostgreSQL's environment.
+	PostgresEnv []string
 }
 
 // TLS holds a server's PEM files. ZooKeeper needs the key in PKCS #8 form.
@@ -119,6 +124,7 @@ func Start(t testing.TB, kind Kind, opts Options) *Server {
 var shared = map[Kind]func() (*Server, error){
 	ZooKeeper: sync.OnceValues(func() (*Server, error) { return Launch(ZooKeeper, Options{}) }),
 	Etcd:      sync.OnceValues(func() (*Server, error) { return Launch(Etcd, Options{}) }),
+	Postgres:  sync.OnceValues(func() (*Server, error) { return Launch(Postgres, Options{}) }),
 }
 
 // Shared returns the test binary's one server of this kind, started on first use. Tests keep
@@ -147,6 +153,8 @@ func (s *Server) launch() error {
 		s.flavour = zookeeperFlavour{}
 	case Etcd:
 		s.flavour = etcdFlavour{}
+	case Postgres:
+		s.flavour = new(postgresFlavour)
 	default:
 		return fmt.Errorf("unknown store %q", s.kind)
 	}
@@ -199,7 +207,7 @@ func (s *Server) Kind() Kind { return s.kind }
 
 // String names the set-up, such as "ZooKeeper 3.8.0, 3 servers".
 func (s *Server) String() string {
-	name := map[Kind]string{ZooKeeper: "ZooKeeper", Etcd: "etcd"}[s.kind] + " " + s.version
+	name := map[Kind]string{ZooKeeper: "ZooKeeper", Etcd: "etcd", Postgres: "PostgreSQL"}[s.kind] + " " + s.version
 	if len(s.members) == 1 {
 		return name + ", 1 server"
 	}
@@ -225,8 +233,14 @@ func (s *Server) FreshRoot() string { return fmt.Sprintf("/test-%d", s.roots.Add
 func (s *Server) URL() string { return s.URLAt(s.FreshRoot()) }
 
 // URLAt returns the store URL of a root such as "/orders".
-func (s *Server) URLAt(root string) string {
-	return string(s.kind) + "://" + strings.Join(s.Addrs(), ",") + root
+func (s *Server) URLAt(root string) string { return s.URLVia(s.Addrs(), root) }
+
+// URLVia is URLAt for a server that is reached at the given addresses, such as a proxy's.
+func (s *Server) URLVia(addrs []string, root string) string {
+	if s.kind == Postgres {
+		return PostgresURL(addrs, root)
+	}
+	return string(s.kind) + "://" + strings.Join(addrs, ",") + root
 }
 
 // each calls f, under the lock, for the chosen members.
@@ -273,7 +287,15 @@ func (s *Server) setFrozen(members []int, frozen bool, sig syscall.Signal) {
 // Restart starts crashed members on their old data and ports. If that makes a quorum, it waits
 // until every running member serves.
 func (s *Server) Restart(members ...int) error {
-	var err error
+	err := s.start(members...)
+	if err != nil || 2*len(s.running()) <= len(s.members) {
+		return err
+	}
+	_, err = s.Leader()
+	return err
+}
+
+func (s *Server) start(members ...int) (err error) {
 	s.each(members, func(m *member) {
 		if m.proc != nil || err != nil {
 			return
@@ -283,11 +305,10 @@ func (s *Server) Restart(members ...int) error {
 			cmd.Dir = cmp.Or(cmd.Dir, m.dir)
 			m.proc, err = spawn(cmd, filepath.Join(m.dir, "log"))
 		}
+		if err == nil {
+			m.proc.family = s.kind == Postgres
+		}
 	})
-	if err != nil || 2*len(s.running()) <= len(s.members) {
-		return err
-	}
-	_, err = s.Leader()
 	return err
 }
 
@@ -304,6 +325,11 @@ func (s *Server) running() map[*member]*process {
 
 // Leader waits until every running member serves and one of them leads, and returns its index.
 func (s *Server) Leader() (int, error) {
+	if postgres, ok := s.flavour.(*postgresFlavour); ok {
+		if err := postgres.manage(s); err != nil {
+			return 0, err
+		}
+	}
 	var leaders []int
 	err := poll(func(ctx context.Context) error {
 		leaders = nil

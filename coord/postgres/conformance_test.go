@@ -1,0 +1,34 @@
+package postgres_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/regent/regent/conformance"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/harness"
+	"github.com/regent/regent/internal/realcluster"
+	"github.com/regent/regent/internal/testserver"
+	"github.com/regent/regent/regenttest"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, newHarness(t, testserver.Start(t, testserver.Postgres, testserver.Options{})))
+}
+
+func TestCluster(t *testing.T) { regenttest.Run(t, realcluster.Backend(testserver.Postgres)) }
+
+func newHarness(t *testing.T, server *testserver.Server) conformance.Harness {
+	h := harness.Real(server)
+	h.Quick = harness.Quick()
+	h.Expire = func(ctx context.Context, id coord.SessionID) error {
+		return server.SQL(ctx, fmt.Sprintf("CALL regent_end(%d)", id))
+	}
+	h.Compact = func(context.Context) error { return nil } // watches use no history
+	h.Deny = func(ctx context.Context, _ string) (func() error, error) {
+		allow := func() error { return server.SQL(t.Context(), "GRANT ALL ON regent_nodes TO regent") }
+		return allow, server.SQL(ctx, "REVOKE ALL ON regent_nodes FROM regent")
+	}
+	return h
+}
