@@ -4,12 +4,13 @@ TAGS := interop,chaos,ensemble,long,prometheus
 
 .PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance ensemble long prometheus adoption bench
 
-# Every test that needs no Kafka, on real ZooKeeper and real etcd.
+# Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
 	go test -race -timeout 20m ./...
 
 servers:
 	@scripts/install-zookeeper.sh
+	@scripts/install-postgres.sh
 	@scripts/require.sh kcat kcat
 	@scripts/require.sh curl curl
 

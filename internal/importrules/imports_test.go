@@ -22,6 +22,7 @@ var allowed = map[string][]string{
 	"coord/zookeeper":    {"coord", "coord/driverkit"},
 	"coord/driverkit":    {"coord"},
 	"coord/etcd":         {"coord", "coord/driverkit"},
+	"coord/postgres":     {"coord", "coord/driverkit"},
 	"coord/memory":       {"coord", "coord/driverkit"},
 	"conformance":        {"coord", "coord/memory"},
 	"cluster":            {},
@@ -78,11 +79,13 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 
 func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
 	const etcd, etcdServer, grpc, zookeeper = "go.etcd.io/etcd", "go.etcd.io/etcd/server", "google.golang.org/grpc", "github.com/go-zookeeper"
+	const pgx = "github.com/jackc"
 	testLibraries := []string{"testing", "github.com/stretchr", "pgregory.net/rapid", "github.com/anishathalye", "go.uber.org/goleak"}
 	for _, tc := range []struct{ packages, banned []string }{
-		{[]string{".", "./client", "./coord/zookeeper"}, append([]string{etcd, grpc}, testLibraries...)},
-		{[]string{".", "./client", "./coord/etcd"}, append([]string{zookeeper, etcdServer}, testLibraries...)},
-		{[]string{"./conformance", "./regenttest", "./cli"}, []string{etcd, grpc, zookeeper}},
+		{[]string{".", "./client", "./coord/zookeeper"}, append([]string{etcd, grpc, pgx}, testLibraries...)},
+		{[]string{".", "./client", "./coord/etcd"}, append([]string{zookeeper, etcdServer, pgx}, testLibraries...)},
+		{[]string{".", "./client", "./coord/postgres"}, append([]string{zookeeper, etcd, grpc}, testLibraries...)},
+		{[]string{"./conformance", "./regenttest", "./cli"}, []string{etcd, grpc, zookeeper, pgx}},
 	} {
 		for _, linked := range list(t, append([]string{"-deps"}, tc.packages...)...) {
 			for _, banned := range tc.banned {
