@@ -8,4 +8,6 @@ import (
 	"github.com/regent/regent/internal/testserver"
 )
 
-func TestEnsembleConformance(t *testing.T) { runConformance(t, testserver.Options{Members: 3}) }
+func TestEnsembleConformance(t *testing.T) {
+	runConformance(t, testserver.Options{Members: 3, Partitionable: true})
+}

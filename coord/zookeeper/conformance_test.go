@@ -49,6 +49,9 @@ func runConformance(t *testing.T, opts testserver.Options) {
 	h.Deny = func(_ context.Context, path string) (func() error, error) {
 		return func() error { return setPermissions(path, zk.PermAll) }, setPermissions(path, zk.PermAdmin)
 	}
+	if opts.Partitionable {
+		h.Partition = harness.Partition(server)
+	}
 	h.Quick = harness.Quick()
 	conformance.Run(t, h)
 }

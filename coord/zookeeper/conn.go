@@ -14,6 +14,8 @@ import (
 	"github.com/regent/regent/coord"
 )
 
+var errLocalSession = fmt.Errorf("%w: ZooKeeper allows no ephemeral nodes while it has localSessionsEnabled without localSessionsUpgradingEnabled", coord.ErrDenied)
+
 // conn is one session.
 type conn struct {
 	driver  *driver
@@ -87,17 +89,23 @@ func refusal(err error) error {
 		}
 	}
 	switch err.Error() { // codes that are newer than the library
-	case "unknown error: -124": // the server requires SASL
-		return coord.ErrDenied
+	case "unknown error: -120":
+		return errLocalSession
+	case "unknown error: -124":
+		return fmt.Errorf("%w: ZooKeeper demands credentials (enforce.auth.enabled), or SASL, which is not supported", coord.ErrDenied)
 	case "unknown error: -125": // a hard quota
 		return coord.ErrNoSpace
 	}
 	return nil
 }
 
+// tooOld reports whether the server does not know the request. It then hangs up.
+func tooOld(err error) bool { return err != nil && err.Error() == "unknown error: -6" }
+
 // Heartbeat sends a transaction, which a quorum orders after all of the
 // session's earlier ones whether it passes or not.
 func (c *conn) Heartbeat(ctx context.Context) error {
+	defer c.link.expectReply()()
 	return c.read(ctx, func() error {
 		results, err := c.link.client.Multi(&zk.CheckVersionRequest{Path: "/", Version: -1})
 		if len(results) > 0 && errors.Is(err, zk.ErrNoAuth) {
@@ -135,103 +143,6 @@ func (c *conn) Children(ctx context.Context, path string) ([]string, error) {
 		names = slices.DeleteFunc(names, func(name string) bool { return hidden("/" + name) })
 	}
 	return names, nil
-}
-
-func (c *conn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
-	requests := make([]any, len(ops))
-	for i, op := range ops {
-		if hidden(op.Path) && (op.Path != systemNode || !op.Sequential) {
-			return nil, &coord.OpError{Index: i, Err: fmt.Errorf("%w: %s belongs to ZooKeeper", coord.ErrDenied, systemNode)}
-		}
-		requests[i] = c.request(op)
-	}
-	replies, err := c.multi(ctx, requests)
-	if err != nil {
-		return nil, err
-	}
-	if len(replies) != len(ops) {
-		return nil, fmt.Errorf("ZooKeeper answered %d of %d operations", len(replies), len(ops))
-	}
-	results := make([]coord.Result, len(ops))
-	for i, reply := range replies {
-		results[i].Path = ops[i].Path
-		if ops[i].Sequential {
-			results[i].Path = reply.String
-		}
-		if reply.Stat != nil {
-			results[i].Version = coord.Version(reply.Stat.Version)
-		}
-	}
-	return results, nil
-}
-
-// request copies the data, as the library may send it after Commit has returned.
-func (c *conn) request(op coord.Op) any {
-	switch op.Kind {
-	case coord.OpCreate:
-		create := &zk.CreateRequest{Path: op.Path, Data: slices.Clone(op.Data), Acl: c.driver.acl}
-		if op.Ephemeral {
-			create.Flags |= zk.FlagEphemeral
-		}
-		if op.Sequential {
-			create.Flags |= zk.FlagSequence
-		}
-		return create
-	case coord.OpSet:
-		return &zk.SetDataRequest{Path: op.Path, Data: slices.Clone(op.Data), Version: int32(op.Version)}
-	case coord.OpDelete:
-		return &zk.DeleteRequest{Path: op.Path, Version: int32(op.Version)}
-	}
-	return &zk.CheckVersionRequest{Path: op.Path, Version: int32(op.Version)}
-}
-
-func (c *conn) multi(ctx context.Context, requests []any) ([]zk.MultiResponse, error) {
-	if err := c.link.await(ctx); err != nil {
-		return nil, err
-	}
-	var (
-		replies []zk.MultiResponse
-		err     error
-	)
-	done := make(chan struct{})
-	go func() {
-		replies, err = c.link.client.Multi(requests...)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.abandoned, done)
-		close(done)
-	}()
-	if cut := c.wait(ctx, done); cut != nil && c.abandon(done) {
-		return nil, fmt.Errorf("%w: %s", coord.ErrUnknownOutcome, cut.Error())
-	}
-	if err == nil {
-		return replies, nil
-	}
-
-	cause := refusal(err)
-	blamed := slices.IndexFunc(replies, func(reply zk.MultiResponse) bool { return reply.Error != nil })
-	switch {
-	case cause == nil && blamed >= 0:
-		return nil, fmt.Errorf("%w: %w", coord.ErrUnavailable, err)
-	case cause == nil || blamed < 0:
-		return nil, fmt.Errorf("%w: %w", coord.ErrUnknownOutcome, err)
-	case errors.Is(cause, coord.ErrExpired):
-		return nil, cause
-	}
-	return nil, &coord.OpError{Index: blamed, Err: cause}
-}
-
-// abandon leaves a write for Settle to wait for, unless it has just finished.
-func (c *conn) abandon(done <-chan struct{}) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	select {
-	case <-done:
-		return false
-	default:
-		c.abandoned[done] = struct{}{}
-		return true
-	}
 }
 
 func (c *conn) Server(ctx context.Context) (name string, err error) {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -28,13 +29,14 @@ type link struct {
 	driver   *driver
 	log      hclog.Logger
 	watches  *watches
-	patience time.Duration // with one server's connection and handshake
+	patience time.Duration // with one server's connection, handshake or heartbeat
 
 	client  *zk.Conn
 	started chan struct{} // closed once client is set
 	life    context.Context
 	end     context.CancelCauseFunc // with ErrExpired or errDropped
 	refused chan error              // gets the last error when all servers have failed
+	replies atomic.Uint64           // counts what the servers have sent
 
 	// Only the client's connecting goroutine uses these.
 	servers  []string
@@ -47,7 +49,7 @@ type link struct {
 
 	mu      sync.Mutex
 	grant   grant
-	server  string // the last that answered a handshake
+	server  server // the last that answered a handshake
 	sock    net.Conn
 	up      chan struct{} // closed while the session is connected
 	isUp    bool
@@ -108,6 +110,23 @@ func (l *link) hangUp() {
 	}
 }
 
+// expectReply moves on to the next server if this one sends nothing for a while, unless stop is
+// called first. A server that has lost its peers stays silent until its syncLimit has passed, and
+// the library would wait until little of the session is left.
+func (l *link) expectReply() (stop func() bool) {
+	l.mu.Lock()
+	sock, replies := l.sock, l.replies.Load()
+	l.mu.Unlock()
+	return time.AfterFunc(l.patience, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.isUp && l.sock == sock && l.replies.Load() == replies {
+			l.lastErr = fmt.Errorf("%s did not answer a heartbeat within %v", l.server.name, l.patience)
+			l.hangUp()
+		}
+	}).Stop
+}
+
 // await waits briefly for a connection.
 func (l *link) await(ctx context.Context) error {
 	l.mu.Lock()
@@ -143,7 +162,6 @@ func (l *link) revoke(ctx context.Context) error {
 	l.mu.Lock()
 	l.closing++ // the client must not take the session back
 	l.hangUp()
-	g := l.grant
 	l.mu.Unlock()
 	defer func() {
 		l.mu.Lock()
@@ -151,14 +169,19 @@ func (l *link) revoke(ctx context.Context) error {
 		l.closing--
 	}()
 
-	var err error
-	for range 3 { // the answer can be lost, or a reconnect already under way can interfere
-		if err = l.visit(ctx, func(sock net.Conn) error { return closeSession(sock, g) }); err == nil {
+	// The answer can be lost, a reconnect already under way can interfere, and the connection that
+	// was just dropped may still count towards maxClientCnxns.
+	const attempts, pause = 4, 20 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		err := l.visit(ctx, l.closeSession)
+		if err == nil {
 			l.stop(coord.ErrExpired)
-			break
 		}
+		if err == nil || attempt == attempts || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(pause * time.Duration(attempt))
 	}
-	return err
 }
 
 func (l *link) session() grant {
@@ -167,10 +190,10 @@ func (l *link) session() grant {
 	return l.grant
 }
 
-func (l *link) granted(server string, g grant) {
+func (l *link) granted(by server, g grant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.server = server
+	l.server = by
 	if l.grant.id == 0 {
 		l.grant = g
 	}
@@ -188,10 +211,10 @@ func (l *link) failed(err error) {
 	}
 }
 
-func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
+func (l *link) dial(_, name string, _ time.Duration) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(l.life, l.patience)
 	defer cancel()
-	sock, err := l.driver.connect(ctx, server)
+	sock, err := l.driver.connect(ctx, server{name: name})
 	if err != nil {
 		l.failed(err)
 		return nil, err
@@ -203,7 +226,7 @@ func (l *link) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		l.hangUp()
 		return nil, errDropped
 	}
-	return &socket{Conn: sock, link: l, server: server, in: bufio.NewReader(sock)}, nil
+	return &socket{Conn: sock, link: l, server: server{name, sock.RemoteAddr().String()}, in: bufio.NewReader(sock)}, nil
 }
 
 // event runs on the client's goroutines. Its event channel would drop some.
@@ -242,7 +265,7 @@ func (l *link) Connected() { l.failures, l.shunned = 0, 0 }
 
 // Next is part of [zk.HostProvider]. It spaces out the attempts itself, as the
 // client's pause of a second is too long for short sessions.
-func (l *link) Next() (server string, retryStart bool) {
+func (l *link) Next() (name string, retryStart bool) {
 	const step = 20 * time.Millisecond
 	if l.attempts > 0 {
 		rounds := min(l.failures/len(l.servers), 10)

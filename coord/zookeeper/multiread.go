@@ -54,7 +54,7 @@ func (c *conn) multiRead(paths []string, nodes []coord.Node) error {
 	if err == nil {
 		return decodeMultiRead(answer, nodes)
 	}
-	if err.Error() == "unknown error: -6" { // not implemented before 3.6; the server then hangs up
+	if tooOld(err) { // before 3.6
 		c.driver.noMultiRead.Store(true)
 	}
 	return err

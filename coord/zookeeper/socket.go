@@ -18,7 +18,7 @@ const xidAt, opAt, pathAt = 4, 8, 16
 type socket struct {
 	net.Conn
 	link   *link
-	server string
+	server server
 
 	in     *bufio.Reader
 	unread io.Reader // what is left of the reply in hand; nil before the handshake
@@ -44,6 +44,7 @@ func (s *socket) Read(p []byte) (n int, err error) {
 			return 0, err
 		}
 		s.unread = reply
+		s.link.replies.Add(1)
 	}
 }
 
@@ -53,7 +54,7 @@ func (s *socket) handshake() (io.Reader, error) {
 	_ = s.SetReadDeadline(time.Now().Add(s.link.patience))
 	g, frame, err := readGrant(s.in)
 	if err != nil {
-		s.link.failed(fmt.Errorf("no handshake from %s: %w", s.server, err))
+		s.link.failed(fmt.Errorf("no handshake from %s: %w", s.server.name, explainHangUp(err)))
 		if errors.Is(err, io.EOF) {
 			s.link.askIfExpired(s.server)
 		}
@@ -63,17 +64,16 @@ func (s *socket) handshake() (io.Reader, error) {
 	return bytes.NewReader(frame), nil
 }
 
-// Write gets one request at a time, and sets the watch flag on those that arm
-// a watch. The library would do that too, but it then keeps a channel that
-// cannot be removed, and restores the watch after a reconnect from a
-// transaction id that it reads without a lock.
+// Write gets one request at a time, and turns some into what the library cannot send.
 func (s *socket) Write(p []byte) (int, error) {
 	request := p
 	if s.spoke && len(p) > pathAt {
-		op, flag := order.Uint32(p[opAt:]), len(p)-1
-		if op == opExists || (op == opGetChildren2 && s.link.watches.onChildren(string(p[pathAt:flag]))) {
-			request = append(p[:flag:flag], 1)
-		} else if op == opGetData {
+		switch op := order.Uint32(p[opAt:]); op {
+		case opExists, opGetChildren2:
+			request = s.link.watches.flagRead(op, p)
+		case opDelete:
+			request = s.link.watches.swapRemoval(p)
+		case opGetData:
 			request = s.swapRequest(p)
 		}
 	}

@@ -18,9 +18,13 @@ import (
 )
 
 const (
-	opExists       = 3
-	opGetChildren2 = 12
-	opCloseSession = -11
+	opDelete        = 2
+	opExists        = 3
+	opGetChildren2  = 12
+	opCheckWatches  = 17
+	opRemoveWatches = 18
+	opAuth          = 100
+	opCloseSession  = -11
 
 	maxSmallFrame = 1024
 )
@@ -92,12 +96,24 @@ func attach(sock net.Conn, g grant) (alive bool, _ error) {
 }
 
 // closeSession tells whether it worked, unlike the library's Close.
-func closeSession(sock net.Conn, g grant) error {
-	const xid = int32(1)
-	if alive, err := attach(sock, g); !alive {
+func (l *link) closeSession(sock net.Conn) error {
+	const xid, authXid, authType = int32(1), int32(-4), int32(0)
+	if alive, err := attach(sock, l.session()); !alive {
 		return err
 	}
-	if err := writeFrame(sock, xid, int32(opCloseSession)); err != nil {
+	// Credentials belong to a connection, and with enforce.auth.enabled even closing needs them.
+	if auth := l.driver.auth; auth != nil {
+		err := ask(sock, authXid, int32(opAuth), authType, int32(len(digestScheme)), []byte(digestScheme), int32(len(auth)), auth)
+		if err != nil {
+			return err
+		}
+	}
+	return ask(sock, xid, int32(opCloseSession))
+}
+
+// ask sends a request whose reply is only an error code.
+func ask(sock net.Conn, request ...any) error {
+	if err := writeFrame(sock, request...); err != nil {
 		return err
 	}
 	reply, err := readFrame(sock)
@@ -125,10 +141,10 @@ func askVersion(sock net.Conn) (string, error) {
 }
 
 // visitOne runs an exchange with a server on a connection of its own.
-func (l *link) visitOne(ctx context.Context, server string, exchange func(net.Conn) error) error {
+func (l *link) visitOne(ctx context.Context, to server, exchange func(net.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, l.patience)
 	defer cancel()
-	sock, err := l.driver.connect(ctx, server)
+	sock, err := l.driver.connect(ctx, to)
 	if err != nil {
 		return err
 	}
@@ -139,14 +155,14 @@ func (l *link) visitOne(ctx context.Context, server string, exchange func(net.Co
 // visit tries an exchange with each server until one succeeds. It starts with
 // the last one that answered.
 func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err error) {
-	servers := l.driver.servers
 	l.mu.Lock()
-	start := max(slices.Index(servers, l.server), 0)
+	last := l.server
 	l.mu.Unlock()
-	for i := range servers {
-		if err = l.visitOne(ctx, servers[(start+i)%len(servers)], exchange); err == nil {
-			break
-		}
+	err = l.visitOne(ctx, last, exchange)
+	// Its name comes last, as it may have other addresses.
+	names := l.driver.servers
+	for i, start := 1, slices.Index(names, last.name); err != nil && i <= len(names); i++ {
+		err = l.visitOne(ctx, server{name: names[(start+i)%len(names)]}, exchange)
 	}
 	return err
 }
@@ -157,12 +173,12 @@ func (l *link) visit(ctx context.Context, exchange func(net.Conn) error) (err er
 //
 // A server restored from a backup may still hold the session, and asking keeps
 // that alive. So it is ended here, once it would have timed out unasked.
-func (l *link) askIfExpired(server string) {
+func (l *link) askIfExpired(at server) {
 	g := l.session()
 	if g.id == 0 {
 		return
 	}
-	_ = l.visitOne(l.life, server, func(sock net.Conn) error { // no answer, no news
+	_ = l.visitOne(l.life, at, func(sock net.Conn) error { // no answer, no news
 		alive, err := attach(sock, g)
 		if err == nil && !alive {
 			l.stop(coord.ErrExpired)
@@ -178,8 +194,8 @@ func (l *link) askIfExpired(server string) {
 	if l.shunned < often || time.Since(l.shunnedAt) < g.timeout {
 		return
 	}
-	if l.visitOne(l.life, server, func(sock net.Conn) error { return closeSession(sock, g) }) == nil {
-		l.log.Warn("ZooKeeper is behind what this session has seen; was it restored from a backup?", "server", server)
+	if l.visitOne(l.life, at, l.closeSession) == nil {
+		l.log.Warn("ZooKeeper is behind what this session has seen; was it restored from a backup?", "server", at.name)
 		l.stop(coord.ErrExpired)
 	}
 }

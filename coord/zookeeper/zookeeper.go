@@ -6,35 +6,43 @@
 //
 // The server grants a session timeout of 2 to 20 of its ticks. Each heartbeat
 // is a transaction that changes nothing, because only writes consult a quorum.
-// The limits assume the default jute.maxbuffer or more. SASL is not supported.
+// The limits assume the default jute.maxbuffer or more. SASL is not supported,
+// and localSessionsEnabled needs localSessionsUpgradingEnabled.
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/go-zookeeper/zk"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/hostdial"
 )
 
 // Config says where the ensemble is and how to get in.
 type Config struct {
 	// Servers are host:port addresses; the port defaults to 2181. Names are
-	// resolved anew for each connection, and one live server is enough.
+	// resolved anew for each connection, a name's addresses take turns, and
+	// one live server is enough.
 	Servers []string
 	// Root is the znode under which everything is kept. The default is "/".
 	Root string
 	// TLS, if set, is used for every connection.
 	TLS *tls.Config
 	// Username and Password are digest credentials. With them, what is
-	// created is open to this user alone; without, it is open to anyone.
+	// created is open only to this user, and to the client certificate if TLS
+	// presents one; without, it is open to anyone.
 	// ZooKeeper accepts any password: a wrong one shows as [coord.ErrDenied]
 	// on protected nodes.
 	Username, Password string
@@ -50,8 +58,11 @@ func (cfg Config) String() string { return "zk://" + strings.Join(cfg.Servers, "
 func (cfg Config) GoString() string { return fmt.Sprintf("zookeeper.Config(%q)", cfg.String()) }
 
 // Open checks the configuration and returns the store. It does not connect.
-func Open(cfg Config) (*coord.Store, error) {
-	d := &driver{tls: cfg.TLS.Clone(), acl: zk.WorldACL(zk.PermAll), log: cfg.Logger}
+func Open(cfg Config) (*coord.Store, error) { return open(cfg, nil) }
+
+func open(cfg Config, resolver *net.Resolver) (*coord.Store, error) {
+	d := &driver{tls: cfg.TLS.Clone(), acl: zk.WorldACL(zk.PermAll), aclBytes: len("worldanyone"), log: cfg.Logger}
+	d.dialer.Resolver = resolver
 	for _, server := range cfg.Servers {
 		addr, err := address(server)
 		if err != nil {
@@ -68,7 +79,8 @@ func Open(cfg Config) (*coord.Store, error) {
 		return nil, fmt.Errorf("%w root: %s belongs to ZooKeeper", coord.ErrInvalid, systemNode)
 	case cfg.Username != "":
 		d.auth = []byte(cfg.Username + ":" + cfg.Password)
-		d.acl = zk.DigestACL(zk.PermAll, cfg.Username, cfg.Password)
+		// The server fills in the identity, as only it knows its digestAlg.
+		d.acl, d.aclBytes = zk.AuthACL(zk.PermAll), len(digestScheme+cfg.Username+":")+digestBytes
 	}
 	return coord.NewStoreAt(d, cfg.Root)
 }
@@ -88,7 +100,12 @@ func address(server string) (string, error) {
 	return addr, nil
 }
 
-const systemNode = "/zookeeper"
+const (
+	systemNode   = "/zookeeper"
+	maxOps       = 500
+	digestScheme = "digest"
+	digestBytes  = 28 // SHA-1 in base 64; servers that offer longer digests also leave room for them
+)
 
 func hidden(path string) bool {
 	rest, ok := strings.CutPrefix(path, systemNode)
@@ -96,13 +113,15 @@ func hidden(path string) bool {
 }
 
 type driver struct {
-	servers []string
-	tls     *tls.Config
-	auth    []byte
-	acl     []zk.ACL
-	log     hclog.Logger
-	// noMultiRead says that a server has turned one down.
-	noMultiRead atomic.Bool
+	servers  []string
+	tls      *tls.Config
+	auth     []byte
+	acl      []zk.ACL
+	aclBytes int // what the ACL adds to a create, once the server has filled it in
+	log      hclog.Logger
+	dialer   hostdial.Dialer
+	// These say that a server was too old for such a request.
+	noMultiRead, noRemoveWatches atomic.Bool
 }
 
 func (d *driver) String() string { return Config{Servers: d.servers}.String() }
@@ -119,20 +138,43 @@ func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn,
 		return nil, err
 	}
 	if d.auth != nil {
-		if err := c.read(ctx, func() error { return c.link.client.AddAuth("digest", d.auth) }); err != nil {
+		if err := c.read(ctx, func() error { return c.link.client.AddAuth(digestScheme, d.auth) }); err != nil {
 			c.Close()
 			return nil, err
 		}
 	}
-	go c.rearm()
+	go c.maintainWatches()
 	return c, nil
 }
 
-func (d *driver) connect(ctx context.Context, server string) (net.Conn, error) {
-	if d.tls != nil {
-		return (&tls.Dialer{Config: d.tls}).DialContext(ctx, "tcp", server)
+// server is a configured HOST:PORT and, once it has been dialed, the address that this led to.
+type server struct{ name, addr string }
+
+// connect dials the server's address or, if it has none, the next address of its name.
+func (d *driver) connect(ctx context.Context, to server) (net.Conn, error) {
+	sock, err := d.dialer.Dial(ctx, cmp.Or(to.addr, to.name))
+	if err != nil || d.tls == nil {
+		return sock, err
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", server)
+	cfg := d.tls.Clone()
+	if cfg.ServerName == "" {
+		cfg.ServerName, _, _ = net.SplitHostPort(to.name)
+	}
+	secure := tls.Client(sock, cfg)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = sock.Close()
+		return nil, explainHangUp(err)
+	}
+	return secure, nil
+}
+
+// explainHangUp adds the likely reasons if the server closed a new connection. It never gives one.
+func explainHangUp(err error) error {
+	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+		return err
+	}
+	return fmt.Errorf("%w; ZooKeeper hangs up while it has no quorum, and when this host already has "+
+		"maxClientCnxns connections to it (60 by default)", err)
 }
 
 // limits leave room in ZooKeeper's requests of 1 MiB, beyond which it drops
@@ -140,7 +182,7 @@ func (d *driver) connect(ctx context.Context, server string) (net.Conn, error) {
 func (d *driver) limits() coord.Limits {
 	const framing = 48
 	return coord.Limits{
-		MaxOps: 500, MaxBytes: 1_040_000, MaxValue: 1_000_000,
-		OpBytes: framing + len(d.acl[0].Scheme) + len(d.acl[0].ID),
+		MaxOps: maxOps, MaxBytes: 1_040_000, MaxValue: 1_000_000,
+		OpBytes: framing + d.aclBytes,
 	}
 }
