@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -35,8 +36,9 @@ type Election struct {
 	// Judge, if set, weighs the bytes of another's claim. By default any are sound.
 	Judge func(claim []byte) Verdict
 	// Report, if set, is told what keeps the election from being held, such as
-	// a foreign claim or a counter that holds garbage, and nil when that has
-	// cleared. [Election.Campaign] calls it on each change.
+	// a foreign claim, a counter that holds garbage or a store whose calls have
+	// been failing for a few seconds, and nil when that has cleared.
+	// [Election.Campaign] calls it on each change.
 	Report func(error)
 	// Logger is silent by default.
 	Logger hclog.Logger
@@ -67,14 +69,18 @@ func (e Election) Campaign(ctx context.Context, s *Session) (*Term, error) {
 			return term, nil
 		case err == nil:
 			pause.Reset()
+			c.failingSince = time.Time{}
 		case ctx.Err() == nil && s.Err() == nil:
 			if isAny(err, ErrUnavailable, ErrUnknownOutcome) {
-				e.Logger.Debug("election interrupted", "error", err)
+				c.interrupted(err)
 			} else {
 				c.report(err)
 			}
 			pause.Wait(c.ctx)
 		}
+	}
+	if c.outageReported && e.Report != nil { // the next campaign would not know to clear it
+		e.Report(nil)
 	}
 	err := s.withEnd(ctx.Err())
 	c.cancel(err)
@@ -96,6 +102,23 @@ type candidate struct {
 	bid      *Fence // of a transaction that has or may have won
 	unsure   bool   // whether a write has yet to be settled
 	reported string
+
+	failingSince   time.Time // of the current series of rounds that the store did not answer
+	outageReported bool
+}
+
+// interrupted takes note of a round that the store did not answer. A series of those is reported
+// once it has outlasted an ordinary change of the store's leader.
+func (c *candidate) interrupted(err error) {
+	const longestSilence = 5 * time.Second
+	c.Logger.Debug("election interrupted", "error", err)
+	if c.failingSince.IsZero() {
+		c.failingSince = time.Now()
+	}
+	if !c.outageReported && time.Since(c.failingSince) >= min(c.s.Timeout()/2, longestSilence) {
+		c.report(fmt.Errorf("the election keeps failing: %w", err))
+		c.outageReported = true
+	}
 }
 
 // scene is the election's nodes. The counter was read first: if it has not
@@ -130,7 +153,7 @@ func (c *candidate) round() (*Term, error) {
 		}
 	}
 	if c.unsure {
-		if err := c.s.Settle(c.ctx); err != nil {
+		if err := c.s.read(c.ctx, c.s.conn.Settle); err != nil { // once, so that Campaign sees each failure
 			return nil, err
 		}
 		c.unsure = false
@@ -273,7 +296,7 @@ func (c *candidate) report(obstacle error) {
 	if text == c.reported {
 		return
 	}
-	c.reported = text
+	c.reported, c.outageReported = text, false
 	if obstacle != nil {
 		c.Logger.Error("election is blocked", "error", obstacle)
 	} else {

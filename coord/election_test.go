@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/memory"
+	"github.com/regent/regent/internal/testserver"
 )
 
 const claim, epochPath, tokens = "/controller", "/controller_epoch", "/regent/epoch"
@@ -155,6 +158,38 @@ func TestSlowCandidateSparesTheClaimThatFollowed(t *testing.T) {
 		assert.Equal(t, fast.ID(), get(t, admin, claim).Owner)
 		requireWorks(t, term, admin, 1)
 	})
+}
+
+func TestAnElectionThatKeepsFailingIsLoggedAndReported(t *testing.T) {
+	onRealStores(t, func(t *testing.T, kind testserver.Kind) {
+		t.Parallel()
+		server := testserver.Start(t, kind, testserver.Options{})
+		s, err := server.Open(t).Connect(bounded(t), coord.SessionConfig{Timeout: 4 * time.Second})
+		require.NoError(t, err)
+		server.Crash()
+		var logged strings.Builder
+		e, reports := reporting()
+		e.Logger = hclog.New(&hclog.LoggerOptions{Output: &logged})
+		terms := stand(t, e, s)
+		require.ErrorIs(t, receive(t, reports), coord.ErrUnavailable)
+
+		require.NoError(t, server.Restart())
+		requireWorks(t, receive(t, terms), s, 1)
+		require.NoError(t, receive(t, reports), "one report covers the whole outage")
+		assert.Equal(t, 1, strings.Count(logged.String(), "the election keeps failing"))
+	})
+}
+
+func TestAReportedOutageEndsWithItsCampaign(t *testing.T) {
+	server := memory.NewServer()
+	s, err := server.Store().Connect(bounded(t), coord.SessionConfig{Timeout: time.Second})
+	require.NoError(t, err)
+	server.Stop()
+	e, reports := reporting()
+	stand(t, e, s)
+	require.ErrorIs(t, receive(t, reports), coord.ErrUnavailable)
+	_ = s.Close(bounded(t)) // the store is down
+	require.NoError(t, receive(t, reports))
 }
 
 func TestForeignClaimIsLeftAloneAndReported(t *testing.T) {
