@@ -229,6 +229,9 @@ func (f Fence) Limits(s *Session) Limits {
 	for _, guard := range f.guards() {
 		l.MaxOps--
 		l.MaxBytes -= l.size(guard)
+		if l.MaxPathBytes > 0 {
+			l.MaxPathBytes = max(l.MaxPathBytes-l.size(guard), 1)
+		}
 	}
 	return l
 }

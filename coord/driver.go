@@ -49,10 +49,10 @@ type ConnInfo struct {
 // for as long as it is open, and never moves on to another.
 //
 // A Conn may assume that paths pass [ValidatePath], and that a transaction is
-// not empty, fits the limits, writes each path once and does not name "/". It
-// sees the whole tree, in which "/" always exists: roots are applied above it.
-// It must not keep or change the slices that it is given once the call has
-// returned, and those that it returns belong to the caller.
+// not empty, fits the limits other than MaxPathBytes, writes each path once and
+// does not name "/". It sees the whole tree, in which "/" always exists: roots
+// are applied above it. It must not keep or change the slices that it is given
+// once the call has returned, and those that it returns belong to the caller.
 //
 // Any method returns [ErrExpired] once the store has said that the session is
 // over, and never on the word of a clock; from then on nothing is written. A

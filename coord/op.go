@@ -85,15 +85,20 @@ type Limits struct {
 	MaxBytes int // all operations together; at least 256 KiB
 	MaxValue int // the data of one operation
 	OpBytes  int // what each operation costs beyond its path and data
+	// MaxPathBytes, unless it is 0, bounds all operations together without their
+	// data, for a store whose requests repeat each path. Past this limit alone,
+	// the store may still take a transaction, or refuse it with [ErrTooLarge].
+	MaxPathBytes int
 }
 
 // Fit returns how many leading operations fit in one transaction. For a list
 // that is not empty, 0 means that the first is too large on its own.
 func (l Limits) Fit(ops []Op) int {
-	total := 0
+	total, paths := 0, 0
 	for i, op := range ops {
 		total += l.size(op)
-		if i >= l.MaxOps || total > l.MaxBytes || len(op.Data) > l.MaxValue {
+		paths += l.size(op) - len(op.Data)
+		if i >= l.MaxOps || total > l.MaxBytes || len(op.Data) > l.MaxValue || l.MaxPathBytes > 0 && paths > l.MaxPathBytes {
 			return i
 		}
 	}
@@ -104,6 +109,7 @@ func (l Limits) size(op Op) int { return len(op.Path) + len(op.Data) + l.OpBytes
 
 // checkOps refuses a transaction that no store should be asked to apply.
 func checkOps(ops []Op, l Limits) error {
+	l.MaxPathBytes = 0 // it assumes the worst mix of operations, so the store has the last word
 	fit := l.Fit(ops)
 	written := make(map[string]struct{}, fit)
 	for i, op := range ops {

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -19,9 +19,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/backoff"
 )
 
-// errRefused means that a guard or the session's comparison failed.
+// errRefused means that a comparison failed.
 var errRefused = errors.New("refused")
 
 // Commit sends a plan again only after etcd has refused it for a reason that
@@ -35,21 +36,20 @@ func (c *conn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, erro
 			return nil, err
 		}
 		p := newPlan(ops, c.info.ID, sequences)
-		if !p.doomed {
-			if results, err := c.send(ctx, p); !errors.Is(err, errRefused) {
-				return results, err
-			}
+		results, err := c.send(ctx, p)
+		// A full etcd can refuse even checks, but reading decides those as well.
+		if byReading := p.onlyChecks() && errors.Is(err, coord.ErrNoSpace); !byReading && !errors.Is(err, errRefused) {
+			return results, err
 		}
-		switch err := c.blame(ctx, p); {
-		case errors.Is(err, errTaken):
-			skip = 2*skip + 1
-		case errors.Is(err, errStale):
-			select {
-			case <-time.After(rand.N(time.Duration(min(attempt, 20)) * time.Millisecond)):
-			case <-ctx.Done():
-			}
-		default:
+		switch taken, err := c.blame(ctx, p); {
+		case err != nil:
 			return nil, err
+		case p.onlyChecks():
+			return p.Results, nil
+		case taken:
+			skip = 2*skip + 1
+		default:
+			backoff.Sleep(ctx, rand.N(time.Duration(min(attempt, 20))*time.Millisecond))
 		}
 	}
 }
@@ -61,16 +61,14 @@ func (c *conn) first(ctx context.Context, spans []span) ([]*mvccpb.KeyValue, err
 		requests[i] = s.request()
 		requests[i].Limit = 1
 	}
+	found, err := c.ranges(ctx, requests)
 	kvs := make([]*mvccpb.KeyValue, len(spans))
-	return kvs, c.call(ctx, func(ctx context.Context) error {
-		found, err := c.ranges(ctx, requests)
-		for i := range found {
-			if len(found[i]) > 0 {
-				kvs[i] = found[i][0]
-			}
+	for i := range found {
+		if len(found[i]) > 0 {
+			kvs[i] = found[i][0]
 		}
-		return err
-	})
+	}
+	return kvs, err
 }
 
 func (c *conn) readSequences(ctx context.Context, ops []coord.Op, skip int64) (map[string]*sequence, error) {
@@ -97,14 +95,38 @@ func (c *conn) readSequences(ctx context.Context, ops []coord.Op, skip int64) (m
 	return sequences, nil
 }
 
-func (c *conn) send(ctx context.Context, p *plan) ([]coord.Result, error) {
-	if err := context.Cause(c.life); err != nil {
+func (c *conn) send(ctx context.Context, p *plan) (results []coord.Result, err error) {
+	if p.Contradiction != nil {
+		return nil, errRefused
+	}
+	if err := c.takeLease(ctx); err != nil {
 		return nil, err
 	}
-	callCtx, cancel := c.bind(ctx)
+	err = c.generation.Commit(func(generation int64) error {
+		request := p.request(c.below(generation + 1))
+		return c.life.Call(ctx, func(ctx context.Context) error {
+			return writeError(c.router.do(ctx, slowCall, func(ctx context.Context, m *member) error {
+				resp, err := m.write(ctx, request)
+				if err == nil {
+					results = p.finish(resp)
+				}
+				return err
+			}))
+		})
+	})
+	if errors.Is(err, coord.ErrNoSpace) {
+		return nil, c.noSpace(ctx, p, err)
+	}
+	return results, err
+}
+
+// write sends a transaction once. It returns gRPC's own error only if nothing was or will be applied,
+// so that the router may try another member.
+func (m *member) write(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var reached peer.Peer
-	resp, err := c.kv.Txn(callCtx, p.request(c.below(c.generation.Load()+1)), anySize(), grpc.Peer(&reached),
+	resp, err := m.kv.Txn(ctx, request, anySize(), grpc.Peer(&reached),
 		// After these two codes, the client sends any request again unless its context has ended.
 		grpc.OnFinish(func(err error) {
 			if code := status.Code(err); code == codes.Canceled || code == codes.DeadlineExceeded {
@@ -113,18 +135,20 @@ func (c *conn) send(ctx context.Context, p *plan) ([]coord.Result, error) {
 		}))
 	switch {
 	case err == nil && resp.Succeeded:
-		return p.finish(resp), nil
+		return resp, nil
 	case err == nil || is(err, rpctypes.ErrKeyNotFound, rpctypes.ErrLeaseNotFound):
 		return nil, errRefused
-	case is(err, rpctypes.ErrNoSpace):
-		return nil, c.noSpace(ctx, p, refusal(err))
 	case refusal(err) != nil || reached.Addr == nil:
-		return nil, readError(err)
-	case status.Code(err) == codes.ResourceExhausted && strings.Contains(err.Error(), "received message larger than max"):
-		return nil, fmt.Errorf("%w: %s", coord.ErrTooLarge, status.Convert(err).Message())
+		return nil, err
 	}
-	c.unknown.Add(1)
 	return nil, fmt.Errorf("%w: %s", coord.ErrUnknownOutcome, status.Convert(err).Message())
+}
+
+func writeError(err error) error {
+	if errors.Is(err, errRefused) || errors.Is(err, coord.ErrUnknownOutcome) {
+		return err
+	}
+	return readError(err)
 }
 
 // noSpace allows for etcd applying the transaction that crosses its quota, and
@@ -138,7 +162,7 @@ func (c *conn) noSpace(ctx context.Context, p *plan, full error) error {
 	for i := 0; err == nil && i < len(kvs); i++ {
 		put, kv := p.puts[i], kvs[i]
 		if kv == nil || !bytes.Equal(kv.Value, put.Value) ||
-			(p.putFor[i] >= 0 && !put.PrevKv && toNode(kv).Version != p.results[p.putFor[i]].Version) {
+			(p.putFor[i] >= 0 && !put.PrevKv && toNode(kv).Version != p.Results[p.putFor[i]].Version) {
 			return full
 		}
 	}
@@ -148,29 +172,30 @@ func (c *conn) noSpace(ctx context.Context, p *plan, full error) error {
 	return fmt.Errorf("%w: %w", coord.ErrUnknownOutcome, full)
 }
 
-// blame finds the first guard that fails now, which makes now the moment of the
-// refusal. If none does, it returns errStale.
-func (c *conn) blame(ctx context.Context, p *plan) error {
-	spans := []span{{key: string(c.key)}}
-	for _, g := range p.guards {
-		if g.test == testNever {
-			break
-		}
-		spans = append(spans, g.span)
+// blame reads what the plan depends on, and returns the refusal that this leads to, which makes now
+// the moment of that refusal. If there is none, it reports whether a sequential name was taken.
+func (c *conn) blame(ctx context.Context, p *plan) (taken bool, _ error) {
+	spans := append([]span{{key: string(c.lease.key)}}, p.numbered...)
+	bounds := []int{len(spans)} // of each condition's spans
+	for _, condition := range p.Conditions {
+		spans = append(spans, spansOf(condition)...)
+		bounds = append(bounds, len(spans))
 	}
+	held := c.lease.held.Load()
 	kvs, err := c.first(ctx, spans)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if kvs[0] == nil {
-		c.end(coord.ErrExpired)
-		return coord.ErrExpired
+	if held && kvs[0] == nil {
+		c.life.Expire()
+		return false, coord.ErrExpired
 	}
-	kvs = append(kvs[1:], nil) // for a testNever
-	for i, g := range p.guards {
-		if cause := g.fault(kvs[i]); cause != nil {
-			return &coord.OpError{Index: g.op, Err: cause}
+	exists := func(kv *mvccpb.KeyValue) bool { return kv != nil }
+	return slices.ContainsFunc(kvs[1:bounds[0]], exists), p.Check(func(i int) (n coord.Node, otherChildren bool) {
+		found := kvs[bounds[i]:bounds[i+1]]
+		if found[0] != nil {
+			n = toNode(found[0])
 		}
-	}
-	return errStale
+		return n, slices.ContainsFunc(found, exists)
+	})
 }

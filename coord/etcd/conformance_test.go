@@ -67,6 +67,9 @@ func runConformance(t *testing.T, opts testserver.Options) {
 			return err
 		})
 	}
+	if opts.Partitionable {
+		h.Partition = harness.Partition(server)
+	}
 	h.Quick = harness.Quick()
 	conformance.Run(t, h)
 }

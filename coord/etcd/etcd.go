@@ -24,8 +24,13 @@
 //
 // The limits assume the defaults of --max-txn-ops and --max-request-bytes, or
 // more. Turn on --auto-compaction-retention: etcd keeps every revision, and at
-// its quota writes and new sessions fail with [coord.ErrNoSpace]. Session
-// timeouts are rounded up to whole seconds.
+// its quota writes fail with [coord.ErrNoSpace], though sessions still open and
+// read. Session timeouts are rounded up to whole seconds.
+//
+// A session uses one member at a time, and moves to another when that one
+// fails or stays silent while another answers. List the members themselves:
+// etcd's gRPC proxy is not supported, as it renews leases on its own and so
+// keeps a dead client's session beyond its timeout.
 package etcd
 
 import (
@@ -33,6 +38,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,9 +50,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/driverkit"
+	"github.com/regent/regent/internal/hostdial"
 )
 
 // Config says where the cluster is and how to get in.
@@ -59,12 +68,12 @@ type Config struct {
 	// Username and Password are those of an etcd user.
 	Username, Password string
 	// Client, if set, takes the place of Endpoints, TLS, Username and Password,
-	// and is never closed. Only its connection and credentials are used, and
-	// not a namespace laid over it: use Root. It should send keepalives, and
-	// reconnect well within the session timeout.
+	// and is never closed. Each session dials its own connection with the
+	// client's endpoints, options and credentials. A namespace laid over the
+	// client is not used: set Root.
 	Client *clientv3.Client
-	// Logger gets news of broken watches, at debug level. The default is each
-	// session's logger.
+	// Logger gets news of broken watches and of moves to another member, at
+	// debug level. The default is each session's logger.
 	Logger hclog.Logger
 }
 
@@ -86,7 +95,9 @@ func (cfg Config) String() string {
 func (cfg Config) GoString() string { return fmt.Sprintf("etcd.Config(%q)", cfg.String()) }
 
 // Open checks the configuration and returns the store. It does not connect.
-func Open(cfg Config) (*coord.Store, error) {
+func Open(cfg Config) (*coord.Store, error) { return open(cfg, nil) }
+
+func open(cfg Config, resolver *net.Resolver) (*coord.Store, error) {
 	switch {
 	case cfg.Client != nil && (len(cfg.Endpoints) > 0 || cfg.TLS != nil || cfg.Username != "" || cfg.Password != ""):
 		return nil, fmt.Errorf("%w etcd configuration: a client brings its own endpoints, TLS and credentials", coord.ErrInvalid)
@@ -98,6 +109,7 @@ func Open(cfg Config) (*coord.Store, error) {
 		return nil, fmt.Errorf("%w etcd credentials: give a user name and a password, or neither", coord.ErrInvalid)
 	}
 	d := &driver{cfg: cfg, sessions: strings.TrimSuffix(cfg.Root, "/") + "/\x01"}
+	d.dialer.Resolver = resolver
 	d.cfg.Root, d.cfg.Endpoints, d.cfg.TLS = "", nil, cfg.TLS.Clone()
 	for _, endpoint := range cfg.Endpoints {
 		addr, err := d.address(endpoint)
@@ -125,6 +137,7 @@ func cutScheme(endpoint string) (scheme, rest string) {
 type driver struct {
 	cfg      Config
 	sessions string // the prefix of their keys
+	dialer   hostdial.Dialer
 }
 
 // address returns an endpoint's host:port, and turns TLS on for https.
@@ -156,21 +169,28 @@ func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn,
 	if d.cfg.Logger != nil {
 		cfg.Logger = d.cfg.Logger
 	}
-	life, end := context.WithCancelCause(context.Background())
+	life := driverkit.NewLife()
+	newRouter := func(client *clientv3.Client) *router {
+		return &router{
+			life: life.Context(), client: client, probeKey: []byte(d.sessions), log: cfg.Logger,
+			// A heartbeat must find another member well before its session is in doubt.
+			headStart: min(max(cfg.Timeout/8, slowCall/4), slowCall),
+		}
+	}
 	client := d.cfg.Client
 	if client == nil {
-		stop := context.AfterFunc(ctx, func() { end(errDropped) })
+		stop := context.AfterFunc(ctx, life.Close)
 		var err error
-		client, err = d.newClient(life)
+		client, err = d.newClient(life.Context(), newRouter)
 		if !stop() {
 			err = ctx.Err()
 		}
 		if err != nil {
-			end(errDropped)
+			life.Close()
 			return nil, readError(err)
 		}
 	}
-	c := newConn(life, end, client.ActiveConnection(), cfg.Logger)
+	c := &conn{life: life, router: newRouter(client), log: cfg.Logger, feeds: feeds{bySpan: map[span]*feed{}}}
 	if err := c.open(ctx, d.sessions, cfg.Timeout); err != nil {
 		c.Close()
 		return nil, err
@@ -180,17 +200,15 @@ func (d *driver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn,
 
 // newClient returns a client that is closed when life ends. It does I/O only
 // if it has to log in.
-func (d *driver) newClient(life context.Context) (*clientv3.Client, error) {
+func (d *driver) newClient(life context.Context, newRouter func(*clientv3.Client) *router) (*clientv3.Client, error) {
 	cfg := clientv3.Config{
 		Context: life, Endpoints: d.cfg.Endpoints, TLS: d.cfg.TLS,
 		Logger:               zap.NewNop(),
 		DialKeepAliveTime:    10 * time.Second, // the least that gRPC allows
 		DialKeepAliveTimeout: 5 * time.Second,
-		// By default gRPC backs off for up to two minutes, which no session outlasts.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
-			MinConnectTimeout: 5 * time.Second,
-		})},
+	}
+	if !slices.ContainsFunc(d.cfg.Endpoints, proxied) { // only gRPC's own dialer goes through a proxy
+		cfg.DialOptions = append(cfg.DialOptions, grpc.WithContextDialer(d.dialer.Dial))
 	}
 	anonymous, err := clientFor(life, cfg)
 	if err != nil || d.cfg.Username == "" {
@@ -199,15 +217,22 @@ func (d *driver) newClient(life context.Context) (*clientv3.Client, error) {
 
 	// A client sends its old token along when it logs in again, as after a
 	// restart, and etcd 3.4 then refuses for ever. So logins go without one.
+	logins := newRouter(anonymous)
 	login := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		if _, ok := req.(*pb.AuthenticateRequest); ok {
-			return anonymous.ActiveConnection().Invoke(ctx, method, req, reply)
+		if _, ok := req.(*pb.AuthenticateRequest); !ok {
+			return invoke(ctx, method, req, reply, cc, opts...)
 		}
-		return invoke(ctx, method, req, reply, cc, opts...)
+		return logins.do(ctx, slowCall, func(ctx context.Context, m *member) error { return m.cc.Invoke(ctx, method, req, reply) })
 	}
 	cfg.Username, cfg.Password = d.cfg.Username, d.cfg.Password
 	cfg.DialOptions = append(cfg.DialOptions, grpc.WithChainUnaryInterceptor(login))
 	return clientFor(life, cfg)
+}
+
+// proxied reports whether HTTPS_PROXY applies to an address.
+func proxied(addr string) bool {
+	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: addr}})
+	return proxy != nil
 }
 
 func clientFor(life context.Context, cfg clientv3.Config) (*clientv3.Client, error) {

@@ -14,6 +14,12 @@ func nodeKey(path string) string {
 	return parent + "\x00" + name
 }
 
+// nodePath is the inverse of nodeKey.
+func nodePath(key string) string {
+	parent, name, _ := strings.Cut(key, "\x00")
+	return strings.TrimSuffix(parent, "/") + "/" + name
+}
+
 func sequenceKey(path string) string { return nodeKey(path) + "\x00" }
 
 func isSequenceKey(key string) bool { return strings.HasSuffix(key, "\x00") }

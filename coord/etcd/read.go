@@ -1,7 +1,9 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -23,34 +25,85 @@ const (
 	// partition's state has one unwanted neighbour, its parent.
 	pageSlack     = 3
 	parallelPages = 4
+	// parallelRanges is how many ranges are in flight where they cannot share a transaction.
+	parallelRanges = 32
 )
 
 func (s span) request() *pb.RangeRequest {
 	return &pb.RangeRequest{Key: []byte(s.key), RangeEnd: []byte(s.end)}
 }
 
-// ranges reads at one revision, in as few transactions as etcd allows.
-func (c *conn) ranges(ctx context.Context, requests []*pb.RangeRequest) ([][]*mvccpb.KeyValue, error) {
-	found := make([][]*mvccpb.KeyValue, 0, len(requests))
-	var revision int64
-	for batch := range slices.Chunk(requests, maxTxnOps) {
-		txn := new(pb.TxnRequest)
-		for _, request := range batch {
-			request.Revision = revision
-			txn.Success = append(txn.Success, &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: request}})
+// ranges reads at one revision, in as few requests as etcd allows.
+func (c *conn) ranges(ctx context.Context, requests []*pb.RangeRequest) (found [][]*mvccpb.KeyValue, err error) {
+	err = c.call(ctx, func(ctx context.Context, m *member) error {
+		for {
+			found = make([][]*mvccpb.KeyValue, len(requests))
+			if err := m.ranges(ctx, requests, found); !is(err, rpctypes.ErrCompacted) {
+				return err
+			}
 		}
-		resp, err := c.kv.Txn(ctx, txn, anySize())
+	})
+	return found, err
+}
+
+func (m *member) ranges(ctx context.Context, requests []*pb.RangeRequest, found [][]*mvccpb.KeyValue) error {
+	if len(requests) > 1 {
+		together, err := m.takesReadTxns(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if revision == 0 {
-			revision = resp.GetHeader().GetRevision()
-		}
-		for _, reply := range resp.Responses {
-			found = append(found, reply.GetResponseRange().GetKvs())
+		// At its quota, an older etcd refuses even a transaction that only reads.
+		if together {
+			if err := m.readTogether(ctx, requests, found); !is(err, rpctypes.ErrNoSpace) {
+				return err
+			}
 		}
 	}
-	return found, nil
+	return m.readSeparately(ctx, requests, found)
+}
+
+// readTogether reads in transactions. Those after the first ask for its revision.
+func (m *member) readTogether(ctx context.Context, requests []*pb.RangeRequest, found [][]*mvccpb.KeyValue) error {
+	var revision int64
+	for len(requests) > 0 {
+		txn, size := new(pb.TxnRequest), 0
+		for ; len(requests) > 0 && len(txn.Success) < maxTxnOps && size < limits.MaxBytes; requests = requests[1:] {
+			request := requests[0]
+			request.Revision = revision
+			size += len(request.Key) + len(request.RangeEnd)
+			txn.Success = append(txn.Success, &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: request}})
+		}
+		resp, err := m.kv.Txn(ctx, txn, anySize())
+		if err != nil {
+			return err
+		}
+		revision = cmp.Or(revision, resp.GetHeader().GetRevision())
+		for _, reply := range resp.Responses {
+			found[0], found = reply.GetResponseRange().GetKvs(), found[1:]
+		}
+	}
+	return nil
+}
+
+// readSeparately sends each range by itself. Those after the first ask for its revision.
+func (m *member) readSeparately(ctx context.Context, requests []*pb.RangeRequest, found [][]*mvccpb.KeyValue) error {
+	requests[0].Revision = 0
+	resp, err := m.kv.Range(ctx, requests[0], anySize())
+	found[0] = resp.GetKvs()
+	if err != nil || len(requests) == 1 {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelRanges)
+	for i := 1; i < len(requests); i++ {
+		requests[i].Revision = resp.GetHeader().GetRevision()
+		group.Go(func() error {
+			resp, err := m.kv.Range(ctx, requests[i], anySize())
+			found[i] = resp.GetKvs()
+			return err
+		})
+	}
+	return group.Wait()
 }
 
 // wanted is a key to read, and where its node goes.
@@ -72,18 +125,16 @@ func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
 	for i, path := range paths {
 		all[i] = wanted{nodeKey(path), &nodes[i]}
 	}
-	return nodes, c.call(ctx, func(ctx context.Context) error {
-		if len(all) <= fewKeys {
-			return c.pick(ctx, all)
-		}
-		slices.SortFunc(all, func(a, b wanted) int { return strings.Compare(a.key, b.key) })
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(parallelPages)
-		for page := range slices.Chunk(all, pageKeys) {
-			group.Go(func() error { return c.scan(ctx, page) })
-		}
-		return group.Wait()
-	})
+	if len(all) <= fewKeys {
+		return nodes, c.pick(ctx, all)
+	}
+	slices.SortFunc(all, func(a, b wanted) int { return strings.Compare(a.key, b.key) })
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPages)
+	for page := range slices.Chunk(all, pageKeys) {
+		group.Go(func() error { return c.scan(ctx, page) })
+	}
+	return nodes, group.Wait()
 }
 
 // scan reads sorted keys as one range, for as far as they lie close together,
@@ -91,8 +142,12 @@ func (c *conn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
 func (c *conn) scan(ctx context.Context, page []wanted) error {
 	request := span{page[0].key, page[len(page)-1].key + "\x00"}.request()
 	request.Limit = int64(pageSlack * len(page))
-	resp, err := c.kv.Range(ctx, request, anySize())
-	if is(err, rpctypes.ErrPermissionDenied) { // perhaps only for keys in between
+	var resp *pb.RangeResponse
+	err := c.call(ctx, func(ctx context.Context, m *member) (err error) {
+		resp, err = m.kv.Range(ctx, request, anySize())
+		return err
+	})
+	if errors.Is(err, coord.ErrDenied) { // perhaps only for keys in between
 		return c.pick(ctx, page)
 	}
 	if err != nil {
@@ -141,11 +196,7 @@ func (c *conn) Children(ctx context.Context, path string) ([]string, error) {
 	for _, request := range requests {
 		request.KeysOnly = true
 	}
-	var found [][]*mvccpb.KeyValue
-	err := c.call(ctx, func(ctx context.Context) (err error) {
-		found, err = c.ranges(ctx, requests)
-		return err
-	})
+	found, err := c.ranges(ctx, requests)
 	if err != nil {
 		return nil, err
 	}

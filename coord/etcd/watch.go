@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,11 +12,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/coord/driverkit"
 	"github.com/regent/regent/internal/backoff"
 )
-
-// anyChild subscribes to the creation and deletion of any node in a feed.
-const anyChild = ""
 
 // feeds are a session's etcd watches. The watches on the nodes under one
 // parent share a feed, so that thousands of them cost one stream.
@@ -35,29 +32,26 @@ type feed struct {
 	armed  chan struct{} // closed after the first attempt
 	err    error         // of that attempt
 
-	subscribers map[string][]*subscriber // by key; guarded by feeds.mu
-}
-
-type subscriber struct {
-	notify func()
-	sets   bool // whether a change of bytes counts
+	watches driverkit.Watches
+	users   int // guarded by feeds.mu
 }
 
 func (c *conn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
-	key := nodeKey(path)
+	subscribe := func(s span) (func(), error) { return c.subscribe(ctx, s, path, kind, notify) }
+	own := span{key: nodeKey(path)}
 	if kind == coord.WatchNode {
 		parent, _ := coord.SplitPath(path)
-		stop, err := c.subscribe(ctx, childSpan(parent), key, &subscriber{notify, true})
+		stop, err := subscribe(childSpan(parent))
 		if errors.Is(err, coord.ErrDenied) { // perhaps only for its siblings
-			return c.subscribe(ctx, span{key: key}, key, &subscriber{notify, true})
+			return subscribe(own)
 		}
 		return stop, err
 	}
-	stopChildren, err := c.subscribe(ctx, childSpan(path), anyChild, &subscriber{notify: notify})
+	stopChildren, err := subscribe(childSpan(path))
 	if err != nil {
 		return nil, err
 	}
-	stopNode, err := c.subscribe(ctx, span{key: key}, key, &subscriber{notify: notify})
+	stopNode, err := subscribe(own)
 	if err != nil {
 		stopChildren()
 		return nil, err
@@ -68,37 +62,36 @@ func (c *conn) Watch(ctx context.Context, path string, kind coord.WatchKind, not
 	}, nil
 }
 
-func (c *conn) subscribe(ctx context.Context, s span, key string, sub *subscriber) (stop func(), err error) {
+// subscribe adds a watch to the feed of a span, and waits until that is armed.
+func (c *conn) subscribe(ctx context.Context, s span, path string, kind coord.WatchKind, notify func()) (stop func(), err error) {
 	fs := &c.feeds
 	fs.mu.Lock()
 	f := fs.bySpan[s]
 	if f == nil {
-		f = &feed{span: s, armed: make(chan struct{}), subscribers: map[string][]*subscriber{}}
+		f = &feed{span: s, armed: make(chan struct{})}
 		var feedCtx context.Context
-		feedCtx, f.cancel = c.bind(context.Background())
+		feedCtx, f.cancel = context.WithCancel(c.life.Context())
 		fs.bySpan[s] = f
 		go c.run(feedCtx, f)
 	}
-	f.subscribers[key] = append(f.subscribers[key], sub)
+	f.users++
 	fs.mu.Unlock()
 
-	stop = func() {
+	remove := f.watches.Add(c.info.ID, path, kind, notify)
+	stop = sync.OnceFunc(func() {
+		remove()
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
-		f.subscribers[key] = slices.DeleteFunc(f.subscribers[key], func(other *subscriber) bool { return other == sub })
-		if len(f.subscribers[key]) == 0 {
-			delete(f.subscribers, key)
-		}
-		if len(f.subscribers) == 0 {
+		if f.users--; f.users == 0 {
 			fs.drop(f)
 		}
-	}
-	err = c.call(ctx, func(ctx context.Context) error {
+	})
+	err = c.life.Call(ctx, func(ctx context.Context) error {
 		select {
 		case <-f.armed:
 			return f.err
 		case <-ctx.Done():
-			return ctx.Err()
+			return readError(ctx.Err())
 		}
 	})
 	if err != nil {
@@ -116,89 +109,89 @@ func (fs *feeds) drop(f *feed) {
 	}
 }
 
+// run follows the feed until ctx ends, unless its first stream cannot be opened.
 func (c *conn) run(ctx context.Context, f *feed) {
-	armed, working, pause := false, false, backoff.Backoff{Max: 500 * time.Millisecond}
-	for ctx.Err() == nil || !armed {
-		err := c.stream(ctx, f, func() {
-			if armed {
-				c.feeds.notifyAll(f)
-			} else {
-				close(f.armed)
-			}
-			armed, working = true, true
-			pause.Reset()
-		})
-		if !armed {
-			c.feeds.mu.Lock()
-			c.feeds.drop(f)
-			c.feeds.mu.Unlock()
-			f.err = err
-			close(f.armed)
-			return
-		}
-		if working && ctx.Err() == nil {
+	stream, err := c.openStream(ctx, f.span)
+	if f.err = err; err != nil {
+		c.feeds.mu.Lock()
+		c.feeds.drop(f)
+		c.feeds.mu.Unlock()
+	}
+	close(f.armed)
+	for err == nil {
+		if err = f.follow(ctx, stream); ctx.Err() == nil {
 			c.log.Debug("etcd watch broke", "error", err)
 		}
-		working = false
-		pause.Wait(ctx)
+		for pause := (backoff.Backoff{Max: 500 * time.Millisecond}); err != nil && pause.Wait(ctx); {
+			stream, err = c.openStream(ctx, f.span)
+		}
+		if err == nil {
+			f.watches.NotifyAll()
+		}
 	}
 }
 
-// stream follows the feed's span until that fails.
-func (c *conn) stream(ctx context.Context, f *feed, created func()) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := c.watcher.Watch(ctx, anySize())
-	if err != nil {
+// watchStream is one etcd watch. It ends when the session leaves its member, if not before.
+type watchStream struct {
+	pb.Watch_WatchClient
+	cancel context.CancelFunc
+}
+
+// openStream returns once etcd has created the watch.
+func (c *conn) openStream(ctx context.Context, s span) (w watchStream, err error) {
+	err = c.call(ctx, func(ctx context.Context, m *member) (err error) {
+		streamCtx, cancel, keep := m.streamContext(ctx)
+		defer keep()
+		w.cancel = cancel
+		if w.Watch_WatchClient, err = pb.NewWatchClient(m.cc).Watch(streamCtx, anySize()); err == nil {
+			create := &pb.WatchCreateRequest{Key: []byte(s.key), RangeEnd: []byte(s.end)}
+			_ = w.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}) // next has the reason for a failure
+			_, err = w.next()                                                                                 // the first answer is to the request
+		}
+		if err != nil {
+			cancel()
+		}
 		return err
-	}
-	create := &pb.WatchCreateRequest{Key: []byte(f.span.key), RangeEnd: []byte(f.span.end)}
-	_ = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}) // Recv has the reason for a failure
-	for {
-		resp, err := stream.Recv()
-		switch {
-		case err != nil:
-			return err
-		case strings.Contains(resp.CancelReason, rpctypes.ErrPermissionDenied.Error()):
-			return rpctypes.ErrGRPCPermissionDenied
-		case resp.Canceled || resp.CompactRevision != 0:
-			return errors.New("etcd ended the watch: " + resp.CancelReason)
-		case resp.Created:
-			created()
-		}
-		c.feeds.notify(f, resp.Events)
-	}
+	})
+	return w, err
 }
 
-func (fs *feeds) notify(f *feed, events []*mvccpb.Event) {
-	due := map[*subscriber]struct{}{}
-	fs.mu.Lock()
-	for _, e := range events {
-		key := string(e.Kv.Key)
-		if isSequenceKey(key) {
-			continue
+func (w watchStream) next() ([]*mvccpb.Event, error) {
+	resp, err := w.Recv()
+	switch {
+	case err != nil:
+		return nil, err
+	case strings.Contains(resp.CancelReason, rpctypes.ErrPermissionDenied.Error()):
+		return nil, rpctypes.ErrGRPCPermissionDenied
+	case resp.Canceled || resp.CompactRevision != 0:
+		return nil, errors.New("etcd ended the watch: " + resp.CancelReason)
+	}
+	return resp.Events, nil
+}
+
+// follow passes a stream's events on until it fails or ctx ends.
+func (f *feed) follow(ctx context.Context, stream watchStream) error {
+	defer stream.cancel()
+	defer context.AfterFunc(ctx, stream.cancel)()
+	for {
+		events, err := stream.next()
+		if err != nil {
+			return err
 		}
-		isSet := e.Kv.Version > 1 // it is 1 for a creation and 0 for a deletion
-		for _, sub := range slices.Concat(f.subscribers[key], f.subscribers[anyChild]) {
-			if sub.sets || !isSet {
-				due[sub] = struct{}{}
+		for _, e := range events {
+			if key := string(e.Kv.Key); !isSequenceKey(key) {
+				f.watches.Changed(nodePath(key), kindOf(e))
 			}
 		}
 	}
-	fs.mu.Unlock()
-	for sub := range due {
-		sub.notify()
-	}
 }
 
-func (fs *feeds) notifyAll(f *feed) {
-	var due []*subscriber
-	fs.mu.Lock()
-	for _, subs := range f.subscribers {
-		due = append(due, subs...)
+func kindOf(e *mvccpb.Event) coord.OpKind {
+	switch e.Kv.Version {
+	case 0:
+		return coord.OpDelete
+	case 1:
+		return coord.OpCreate
 	}
-	fs.mu.Unlock()
-	for _, sub := range due {
-		sub.notify()
-	}
+	return coord.OpSet
 }

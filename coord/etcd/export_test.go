@@ -1,0 +1,4 @@
+package etcd
+
+// OpenWithResolver is Open with a DNS resolver of the test's.
+var OpenWithResolver = open
