@@ -22,13 +22,18 @@ import (
 
 // StoreConfig is what the command line knows about a store.
 type StoreConfig struct {
-	// Servers holds at least one HOST or HOST:PORT.
+	// Servers holds the URL's HOST or HOST:PORT entries. Only the URL of one of
+	// [Config.Databases] may have none.
 	Servers []string
+	// URL is set only for one of [Config.Databases]. It is the URL as it was given,
+	// without the root, and may hold a password.
+	URL string
 	// Root is a valid path, and "/" if the URL has none.
 	Root string
 	// TLS is nil for plaintext.
 	TLS *tls.Config
-	// Username and Password are both set or both empty.
+	// Username and Password are both set or both empty, except that a database may
+	// get one of them here and the other in its URL.
 	Username, Password string
 	// Logger follows --log-level, and is never nil.
 	Logger hclog.Logger
@@ -71,6 +76,10 @@ type Embedded struct {
 type Config struct {
 	// Stores maps each URL scheme to its backend. A URL without a scheme means "zk".
 	Stores map[string]Opener
+	// Databases is Stores for backends whose URLs have the form of PostgreSQL's,
+	// SCHEME://[USER[:PASSWORD]@][HOSTS][/DATABASE][?NAME=VALUE&...]. The root is the
+	// parameter "root". The user, the password and other parameters are never shown.
+	Databases map[string]Opener
 	// Embed, if set, starts the store of "store serve", of "demo" without --store and
 	// of "compare --store embedded". Its context bounds only the starting.
 	Embed func(context.Context, EmbeddedConfig) (Embedded, error)

@@ -30,10 +30,11 @@ type study struct {
 	options           compare.Config
 	stores, workloads []string
 	policy, dir       string
+	urls              map[string]storeURL // by the names in stores, which show no credentials
 }
 
 func (a *app) compareCommand() *cobra.Command {
-	s := &study{app: a}
+	s := &study{app: a, urls: map[string]storeURL{}}
 	var list strings.Builder
 	for _, w := range compare.Workloads() {
 		fmt.Fprintf(&list, "\n  %-21s%s", w.Name, w.About)
@@ -118,11 +119,11 @@ func (s *study) check() (err error) {
 			return usagef("this program has no embedded store")
 		}
 		if name != embeddedStore && name != memoryStore {
-			u, err := parseStoreURL(name)
+			u, err := s.config.parseURL(name)
 			if err != nil {
 				return asUsage(err)
 			}
-			s.stores[i] = u.String()
+			s.stores[i], s.urls[u.String()] = u.String(), u
 		}
 		if slices.Contains(s.stores[:i], s.stores[i]) {
 			return usagef("store %s is given twice", s.stores[i])
@@ -166,11 +167,7 @@ func (s *study) openFrom(ctx context.Context, i int) (err error) {
 		own := *s.app // the credentials are for the other stores
 		return own.onEmbedded(ctx, "compare", func(u storeURL) error { return with(&own, u) })
 	}
-	u, err := parseStoreURL(name)
-	if err != nil {
-		return err
-	}
-	cleanUp := s.inScratchRoot(ctx, u, "compare", func(scratch storeURL) error {
+	cleanUp := s.inScratchRoot(ctx, s.urls[name], "compare", func(scratch storeURL) error {
 		err = with(s.app, scratch) // kept apart, or each store would put the command's name before it
 		return nil
 	})

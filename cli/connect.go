@@ -28,7 +28,7 @@ type storeFlags struct {
 }
 
 func (s *storeFlags) addFlags(f *pflag.FlagSet) {
-	f.StringVar(&s.url, "store", "", "the store's `URL`: SCHEME://HOST:PORT[,HOST:PORT][/ROOT]")
+	f.StringVar(&s.url, "store", "", "the store's `URL`: SCHEME://HOST:PORT[,HOST:PORT][/ROOT], or for PostgreSQL postgres://USER@HOST:PORT/DATABASE?root=/ROOT")
 	f.StringVar(&s.user, "store-user", "", "the user's `NAME` at the store")
 	f.StringVar(&s.passwordFile, "store-password-file", "", "`FILE` with that user's password (or set "+passwordVariable+")")
 	s.tls.addFlags(f, "store-tls", "the store")
@@ -44,9 +44,6 @@ func (s *storeFlags) password() (string, error) {
 		if password, err = readSecret(s.passwordFile); err != nil {
 			return "", fmt.Errorf("--store-password-file: %w", err)
 		}
-	}
-	if (s.user == "") != (password == "") {
-		return "", usagef("give both --store-user and a password, in --store-password-file or %s", passwordVariable)
 	}
 	return password, nil
 }
@@ -78,7 +75,7 @@ func (a *app) storeURL() (storeURL, error) {
 	if a.store.url == "" {
 		return storeURL{}, usagef("no store is given: use --store or set REGENT_STORE")
 	}
-	u, err := parseStoreURL(a.store.url)
+	u, err := a.config.parseURL(a.store.url)
 	return u, asUsage(err)
 }
 
@@ -92,14 +89,21 @@ func (a *app) openStore() (*coord.Store, error) {
 
 func (a *app) open(u storeURL) (*coord.Store, error) {
 	opener := a.config.Stores[u.scheme]
+	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: a.store.user, Logger: a.logger()}
+	if u.database != nil {
+		opener, cfg.URL = a.config.Databases[u.scheme], u.database.Secret()
+	}
 	if opener == nil {
-		schemes := slices.Sorted(maps.Keys(a.config.Stores))
+		schemes := slices.AppendSeq(slices.Collect(maps.Keys(a.config.Stores)), maps.Keys(a.config.Databases))
+		slices.Sort(schemes)
 		return nil, usagef("unknown kind of store %.40q: the URL must start with %s://", u.scheme, strings.Join(schemes, ":// or "))
 	}
-	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: a.store.user, Logger: a.logger()}
 	var err error
 	if cfg.Password, err = a.store.password(); err != nil {
 		return nil, err
+	}
+	if u.database == nil && (cfg.Username == "") != (cfg.Password == "") {
+		return nil, usagef("give both --store-user and a password, in --store-password-file or %s", passwordVariable)
 	}
 	if cfg.TLS, err = a.store.tls.load(cfg.Logger, u.servers...); err != nil {
 		return nil, err

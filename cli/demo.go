@@ -54,6 +54,7 @@ ignores REGENT_STORE, and leaves no process, file or node behind.`,
 type demo struct {
 	*app
 	sessionTimeout time.Duration
+	url            storeURL
 	client         *client.Client
 	children       []*child
 	outcome        struct {
@@ -77,7 +78,7 @@ func (d *demo) onStore(ctx context.Context) error {
 }
 
 func (d *demo) run(ctx context.Context, u storeURL) error {
-	d.outcome.Store = u.String()
+	d.url, d.outcome.Store = u, u.String()
 	store, err := d.open(u)
 	if err != nil {
 		return err
@@ -113,7 +114,7 @@ func (d *demo) show(title string, body func(*printer)) error {
 
 func (d *demo) startBrokers(ctx context.Context) error {
 	for id := range cluster.BrokerID(demoBrokers) {
-		c, err := d.startChild(id+1, d.outcome.Store)
+		c, err := d.startChild(id + 1)
 		if err != nil {
 			return err
 		}

@@ -24,13 +24,13 @@ type child struct {
 	stderr bytes.Buffer // read only after exited is closed
 }
 
-func (d *demo) startChild(id cluster.BrokerID, url string) (*child, error) {
+func (d *demo) startChild(id cluster.BrokerID) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	c := &child{id: id, exited: make(chan struct{})}
-	c.cmd = exec.Command(self, "broker", "--demo-child", "--store", url, "--id", fmt.Sprint(id), "--listen", "127.0.0.1:0",
+	c.cmd = exec.Command(self, "broker", "--demo-child", "--id", fmt.Sprint(id), "--listen", "127.0.0.1:0",
 		"--session-timeout", d.sessionTimeout.String(), "--log-level", cmp.Or(d.logLevel, "off"))
 	c.cmd.Env = d.childEnv()
 	c.cmd.Stderr = &c.stderr
@@ -52,7 +52,8 @@ func (d *demo) startChild(id cluster.BrokerID, url string) (*child, error) {
 	return c, nil
 }
 
-// childEnv passes on the way into the store, and none of the other global flags.
+// childEnv passes on the way into the store, and none of the other global flags. Even
+// the URL goes there, since it may hold a password and anyone can read arguments.
 func (d *demo) childEnv() []string {
 	env := os.Environ()
 	drop := func(name string) {
@@ -66,7 +67,7 @@ func (d *demo) childEnv() []string {
 	if d.store.embedded {
 		drop(passwordVariable)
 	}
-	return env
+	return append(env, envName("store")+"="+d.url.secret())
 }
 
 func (c *child) pid() int { return c.cmd.Process.Pid }

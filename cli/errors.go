@@ -33,14 +33,18 @@ type listError struct {
 
 func (e listError) Error() string { return e.summary }
 
-// userInfo finds credentials in a URL that was given in the wrong place, and that
-// an error would otherwise repeat.
-var userInfo = regexp.MustCompile(`://\S*@`)
+// These find credentials in a URL that was given in the wrong place, and that an
+// error would otherwise repeat.
+var (
+	userInfo          = regexp.MustCompile(`://\S*@`)
+	passwordParameter = regexp.MustCompile(`([?&](?:ssl)?password=)[^\s"]*`)
+)
 
 func (a *app) printError(err error, hint string) {
 	text := strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' }), "; ")
 	// After the real cause, this only says that the retrying has ended.
 	text = strings.ReplaceAll(text, " ("+context.DeadlineExceeded.Error()+")", "")
+	text = passwordParameter.ReplaceAllString(text, "$1...")
 	a.progressf("regent: %s%s", userInfo.ReplaceAllString(text, "://...@"), hint)
 	var list listError
 	if errors.As(err, &list) {

@@ -79,7 +79,7 @@ func (a *app) onEmbedded(ctx context.Context, purpose string, work func(storeURL
 	}
 	defer server.Stop()
 	a.store = storeFlags{embedded: true}
-	u, err := parseStoreURL(server.URL)
+	u, err := a.config.parseURL(server.URL)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -10,17 +11,53 @@ import (
 	"strings"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/dburl"
 )
 
-// storeURL is SCHEME://HOST[:PORT][,HOST[:PORT]][/ROOT].
+// storeURL is SCHEME://HOST[:PORT][,HOST[:PORT]][/ROOT], or a database's URL.
 type storeURL struct {
-	scheme  string
-	servers []string
-	root    string
+	scheme   string
+	servers  []string
+	root     string
+	database *dburl.URL // without its root
 }
 
+// String shows no credentials, so a database's may not be enough to get in.
 func (u storeURL) String() string {
+	if u.database != nil {
+		return u.rootedDatabase().String()
+	}
 	return u.scheme + "://" + strings.Join(u.servers, ",") + strings.TrimSuffix(u.root, "/")
+}
+
+// secret returns the whole URL, which must not be shown.
+func (u storeURL) secret() string {
+	if u.database != nil {
+		return u.rootedDatabase().Secret()
+	}
+	return u.String()
+}
+
+func (u storeURL) rootedDatabase() dburl.URL {
+	rooted := *u.database
+	rooted.Root = u.root
+	return rooted
+}
+
+// parseURL reads a store's URL in the form that goes with its scheme.
+func (c Config) parseURL(raw string) (storeURL, error) {
+	raw = strings.TrimSpace(raw)
+	if scheme, _, ok := strings.Cut(raw, "://"); !ok || c.Databases[strings.ToLower(scheme)] == nil {
+		return parseStoreURL(raw)
+	}
+	database, err := dburl.Parse(raw)
+	if err != nil {
+		return storeURL{}, fmt.Errorf("the store: %w", err)
+	}
+	u := storeURL{scheme: database.Scheme, servers: database.Hosts, database: &database}
+	root := cmp.Or(database.Root, "/")
+	database.Root = ""
+	return u.withRoot(root)
 }
 
 var (
@@ -50,12 +87,15 @@ func parseStoreURL(raw string) (storeURL, error) {
 		}
 		u.servers = append(u.servers, server)
 	}
-	u.root = "/" + root
-	if len(root) > 1 {
-		u.root = strings.TrimSuffix(u.root, "/")
-	}
 	if strings.Contains(root, ",") && strings.Contains(root, ":") {
 		return storeURL{}, errors.New("a store URL has its scheme once, first, and its root once, after the last server")
+	}
+	return u.withRoot("/" + root)
+}
+
+func (u storeURL) withRoot(root string) (storeURL, error) {
+	if u.root = root; len(root) > len("//") {
+		u.root = strings.TrimSuffix(root, "/")
 	}
 	if strings.TrimSpace(u.root) != u.root {
 		return storeURL{}, errors.New("the root of the store URL ends in a space")

@@ -63,6 +63,45 @@ func TestStoreURL(t *testing.T) {
 	}
 }
 
+// withDatabase opens nothing: it is for parsing.
+var withDatabase = Config{Databases: map[string]Opener{"pg": func(StoreConfig) (*coord.Store, error) { return nil, coord.ErrInvalid }}}
+
+func TestDatabaseURL(t *testing.T) {
+	for raw, want := range map[string]struct{ shown, passedOn, root string }{
+		"pg://": {"pg://", "pg://", "/"},
+		" PG://me:hunter2@a:1,[::1]/db?root=/x/\n": {"pg://a:1,[::1]/db?root=/x", "pg://me:hunter2@a:1,[::1]/db", "/x"},
+		"pg:///db?host=/run/pg&root=%2Fa%20b%26c+&password=hunter2@": {
+			"pg:///db?root=/a%20b%26c%2B", "pg:///db?host=/run/pg&password=hunter2@", "/a b&c+",
+		},
+		"pg://me:hunter2?@a?sslmode=require": {"pg://a", "pg://me:hunter2?@a?sslmode=require", "/"},
+	} {
+		u, err := withDatabase.parseURL(raw)
+		require.NoError(t, err, raw)
+		assert.Equal(t, want, struct{ shown, passedOn, root string }{u.String(), u.database.Secret(), u.root})
+		again, err := withDatabase.parseURL(u.secret())
+		require.NoError(t, err, raw)
+		assert.Equal(t, u, again)
+	}
+	for raw, cause := range map[string]string{
+		"pg://me:hunter2":                  "not HOST or HOST:PORT",
+		"pg://me:1/hunter2@a/db":           "write @ as %40",
+		"pg://me:x@hunter2@a/db":           "write @ as %40",
+		"pg://a:1?password=x@hunter2":      "write @ as %40",
+		"pg://me:1/x?hunter2@a/db?a=b":     "NAME=VALUE",
+		"pg://a/db?password=x&hunter2":     "NAME=VALUE",
+		"pg://me:hunter2%@a/db":            "% as %25",
+		"pg://me:hunter2 x@a/db":           "a space as %20",
+		"pg://me:hunter2@a/db/orders":      "?root=/orders",
+		"pg://me:hunter2@a/db?root=orders": "must start with /",
+		"other://me:hunter2@a/db":          "no credentials",
+	} {
+		_, err := withDatabase.parseURL(raw)
+		if assert.ErrorContains(t, err, cause, raw) {
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+	}
+}
+
 func FuzzStoreURL(f *testing.F) {
 	for _, seeds := range []map[string]string{soundURLs, wrongURLs} {
 		for raw := range seeds {

@@ -70,7 +70,7 @@ func TestOneLiveServerIsEnough(t *testing.T) {
 		s := connect(t, open(t, kind, access{Servers: append([]string{testserver.FreeAddr(t)}, server.Addrs()...)}))
 		name, err := s.Server(bounded(t))
 		require.NoError(t, err)
-		assert.Regexp(t, `^(ZooKeeper|etcd) 3\.\d+\.\d+$`, name)
+		assert.Regexp(t, `^((ZooKeeper|etcd) 3\.\d+|PostgreSQL \d+)\.\d+$`, name)
 		require.NoError(t, s.Close(bounded(t)))
 	})
 }
@@ -172,6 +172,9 @@ func TestCredentialsAreEnforced(t *testing.T) {
 			grantRole(t, server.Addrs())
 		} else {
 			server = testserver.Start(t, kind, testserver.Options{})
+		}
+		if kind == testserver.Postgres { // the other stranger is the role that needs no password
+			require.NoError(t, server.SQL(t.Context(), "CREATE ROLE orders LOGIN PASSWORD '"+password+"'; ALTER DATABASE regent OWNER TO orders"))
 		}
 		var mu sync.Mutex
 		var logged bytes.Buffer

@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
 	"github.com/regent/regent/coord/memory"
+	"github.com/regent/regent/coord/postgres"
 	"github.com/regent/regent/coord/zookeeper"
 	"github.com/regent/regent/internal/testserver"
 )
@@ -26,9 +27,12 @@ func open(t testing.TB, kind testserver.Kind, a access) *coord.Store {
 	t.Helper()
 	var store *coord.Store
 	var err error
-	if kind == testserver.ZooKeeper {
+	switch kind {
+	case testserver.ZooKeeper:
 		store, err = zookeeper.Open(a)
-	} else {
+	case testserver.Postgres:
+		store, err = postgres.Open(postgres.Config{URL: testserver.PostgresURL(a.Servers, a.Root), TLS: a.TLS, Username: a.Username, Password: a.Password, Logger: a.Logger})
+	default:
 		store, err = etcd.Open(etcd.Config{Endpoints: a.Servers, Root: a.Root, TLS: a.TLS, Username: a.Username, Password: a.Password, Logger: a.Logger})
 	}
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package coord_test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"github.com/hashicorp/go-hclog"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -45,6 +47,9 @@ func bareSets(b *testing.B, server *testserver.Server) func([]coord.Op) error {
 			return err
 		}
 	}
+	if server.Kind() == testserver.Postgres {
+		return barePostgresSets(b, server)
+	}
 	client, err := clientv3.New(clientv3.Config{Endpoints: server.Addrs(), Logger: zap.NewNop()})
 	require.NoError(b, err)
 	b.Cleanup(func() { _ = client.Close() })
@@ -57,6 +62,27 @@ func bareSets(b *testing.B, server *testserver.Server) func([]coord.Op) error {
 		}
 		resp, err := client.Txn(b.Context()).If(compares...).Then(puts...).Commit()
 		if err == nil && !resp.Succeeded {
+			return errors.New("refused")
+		}
+		return err
+	}
+}
+
+// barePostgresSets takes no writer lock, checks no session and notifies nobody.
+func barePostgresSets(b *testing.B, server *testserver.Server) func([]coord.Op) error {
+	pool, err := pgxpool.New(b.Context(), testserver.PostgresURL(server.Addrs(), "")+"&enable_seqscan=off&enable_hashjoin=off&enable_mergejoin=off")
+	require.NoError(b, err)
+	b.Cleanup(pool.Close)
+	return func(ops []coord.Op) error {
+		keys, values, versions := make([][]byte, len(ops)), make([][]byte, len(ops)), make([]int32, len(ops))
+		for i, op := range ops {
+			parent, _ := coord.SplitPath(op.Path)
+			above, own := sha256.Sum256([]byte(parent)), sha256.Sum256([]byte(op.Path))
+			keys[i], values[i], versions[i] = slices.Concat(above[:16], own[:16]), op.Data, int32(op.Version)
+		}
+		done, err := pool.Exec(b.Context(), `UPDATE regent_nodes n SET data = s.data, version = n.version + 1
+			FROM unnest($1::bytea[], $2::bytea[], $3::integer[]) s (key, data, version) WHERE n.key = s.key AND n.version = s.version`, keys, values, versions)
+		if err == nil && done.RowsAffected() != int64(len(ops)) {
 			return errors.New("refused")
 		}
 		return err

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,11 +41,47 @@ func guardedEtcd(t *testing.T) *testserver.Server {
 	return server
 }
 
+// guardedPostgres has the role and schema that docs/postgres.md makes. It returns the
+// part of the store's URL after the credentials.
+func guardedPostgres(t *testing.T) string {
+	server := testserver.Start(t, testserver.Postgres, testserver.Options{})
+	require.NoError(t, server.SQL(t.Context(), "CREATE ROLE orders LOGIN PASSWORD '"+secret+"'; CREATE SCHEMA AUTHORIZATION orders"))
+	return server.Addrs()[0] + "/regent?root=/orders"
+}
+
+func TestAPasswordInADatabaseURLIsUsedAndNeverShown(t *testing.T) {
+	t.Parallel()
+	rest := guardedPostgres(t)
+	inFront, behind := "postgresql://orders:"+secret+"@"+rest, "postgres://"+rest+"&user=orders&password="+secret
+	run := func(code int, env []string, args ...string) *process {
+		p := spawn(t, env, append(args, "--log-level=debug")...)
+		if args[0] == "demo" {
+			p.awaitText("2. Topic")
+			for _, pid := range demoBrokers(t, p) {
+				arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+				assert.NotContains(t, string(arguments), "hunter")
+			}
+		}
+		assert.Equal(t, code, p.wait(), args)
+		assert.NotContains(t, p.stdout.String()+p.stderr.String(), "hunter", args)
+		return p
+	}
+	run(0, nil, "demo", shortSession, "--store", inFront)
+	study := run(0, nil, "compare", "--json", "--workload=broker-loss", "--size=10", "--repetitions=1", "--store", behind)
+	assert.Contains(t, study.stdout.String(), "postgres://"+rest)
+	run(0, []string{"PGUSER=orders", "PGPASSWORD=" + secret}, "store", "set", "/a", "", "--store", "postgres://"+rest)
+	assert.Contains(t, run(1, nil, "store", "get", "/b", "--store", behind).stderr.String(), "no node /b in postgres://"+rest)
+	run(1, nil, "status", "--store", behind+"x")
+	run(2, nil, "status", behind)
+	run(2, nil, "status", "--store", "postgres://orders:1/"+secret+"@"+rest)
+}
+
 func TestAClusterBehindStoreCredentials(t *testing.T) {
 	t.Parallel()
 	for name, url := range map[string]func(*testing.T) string{
-		"zk":   func(t *testing.T) string { return testserver.Shared(t, testserver.ZooKeeper).URL() },
-		"etcd": func(t *testing.T) string { return guardedEtcd(t).URLAt("/orders") },
+		"zk":       func(t *testing.T) string { return testserver.Shared(t, testserver.ZooKeeper).URL() },
+		"etcd":     func(t *testing.T) string { return guardedEtcd(t).URLAt("/orders") },
+		"postgres": func(t *testing.T) string { return "postgres://nobody@" + guardedPostgres(t) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

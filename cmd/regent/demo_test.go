@@ -32,10 +32,10 @@ func demoBrokers(t *testing.T, demo *process) (pids []int) {
 
 func TestDemoLeavesNothing(t *testing.T) {
 	t.Parallel()
-	for _, store := range []string{"embedded", "zk", "etcd"} {
+	for _, store := range []string{"embedded", "zk", "etcd", "postgres"} {
 		for _, interrupt := range []bool{false, true} {
-			if store == "etcd" && !interrupt {
-				continue // the embedded store is etcd
+			if store == "etcd" && !interrupt || store == "postgres" && interrupt {
+				continue // the embedded store is etcd, and two stores show that an interrupt cleans up
 			}
 			t.Run(fmt.Sprint(store, "/interrupt=", interrupt), func(t *testing.T) {
 				t.Parallel()

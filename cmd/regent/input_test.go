@@ -33,7 +33,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 
 		s.failsInOneLine(1, "no cluster", "status")
 		s.failsInOneLine(1, "no cluster", "topics", "create", "t")
-		s.failsInOneLine(2, "etcd:// or zk://", "broker", "--id=1", "--listen=127.0.0.1:0", "--store=consul://"+taken.Addr().String())
+		s.failsInOneLine(2, "etcd:// or postgres:// or postgresql:// or zk://", "broker", "--id=1", "--listen=127.0.0.1:0", "--store=consul://"+taken.Addr().String())
 		s.failsInOneLine(1, "already in use", "broker", "--id=1", "--listen", taken.Addr().String())
 		s.failsInOneLine(1, "already in use", "store", "serve", "--dir", filepath.Join(t.TempDir(), "data"), "--listen", taken.Addr().String())
 		for _, command := range []string{"status", "demo", "broker --id=1 --listen=127.0.0.1:0"} {

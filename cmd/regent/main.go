@@ -1,5 +1,5 @@
-// Command regent runs and operates a cluster on ZooKeeper or etcd. Start with
-// "regent demo".
+// Command regent runs and operates a cluster on ZooKeeper, etcd or PostgreSQL.
+// Start with "regent demo".
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cli"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/coord/postgres"
 	"github.com/regent/regent/coord/zookeeper"
 	"github.com/regent/regent/internal/embedetcd"
 )
@@ -15,7 +16,11 @@ import (
 func main() { cli.Main(config()) }
 
 func config() cli.Config {
-	return cli.Config{Stores: map[string]cli.Opener{"zk": openZooKeeper, "etcd": openEtcd}, Embed: embedEtcd}
+	return cli.Config{
+		Stores:    map[string]cli.Opener{"zk": openZooKeeper, "etcd": openEtcd},
+		Databases: map[string]cli.Opener{"postgres": openPostgres, "postgresql": openPostgres},
+		Embed:     embedEtcd,
+	}
 }
 
 func openZooKeeper(c cli.StoreConfig) (*coord.Store, error) {
@@ -24,6 +29,10 @@ func openZooKeeper(c cli.StoreConfig) (*coord.Store, error) {
 
 func openEtcd(c cli.StoreConfig) (*coord.Store, error) {
 	return etcd.Open(etcd.Config{Endpoints: c.Servers, Root: c.Root, TLS: c.TLS, Username: c.Username, Password: c.Password, Logger: c.Logger})
+}
+
+func openPostgres(c cli.StoreConfig) (*coord.Store, error) {
+	return postgres.Open(postgres.Config{URL: c.URL, Root: c.Root, TLS: c.TLS, Username: c.Username, Password: c.Password, Logger: c.Logger})
 }
 
 func embedEtcd(ctx context.Context, c cli.EmbeddedConfig) (cli.Embedded, error) {

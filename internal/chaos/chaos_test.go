@@ -91,7 +91,11 @@ func newRun(t *testing.T, kind testserver.Kind, seed uint64) *run {
 	r.tail.from = bufio.NewReader(reader)
 	t.Cleanup(func() { _ = errors.Join(reader.Close(), r.journal.file.Close()) })
 
-	r.server = testserver.Start(t, kind, testserver.Options{Members: 3})
+	options := testserver.Options{Members: 3}
+	if kind == testserver.Postgres {
+		options.Members = 2 // a primary and a synchronous standby
+	}
+	r.server = testserver.Start(t, kind, options)
 	r.note("%v, REGENT_CHAOS_SEED=%d", r.server, seed)
 	r.client, err = client.Connect(r.ctx, r.server.OpenAt(t, root), client.Config{})
 	require.NoError(t, err)

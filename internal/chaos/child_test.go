@@ -25,8 +25,6 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/coord/etcd"
-	"github.com/regent/regent/coord/zookeeper"
 	"github.com/regent/regent/internal/testserver"
 )
 
@@ -94,12 +92,7 @@ func runChild(config string) (err error) {
 	defer stop()
 	go c.answer()
 
-	var store *coord.Store
-	if c.Kind == testserver.ZooKeeper {
-		store, err = zookeeper.Open(zookeeper.Config{Servers: c.Servers, Root: root})
-	} else {
-		store, err = etcd.Open(etcd.Config{Endpoints: c.Servers, Root: root})
-	}
+	store, err := c.Kind.Dial(c.Servers, root, nil)
 	if err != nil {
 		return err
 	}

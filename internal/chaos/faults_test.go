@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/testserver"
 )
 
 // A fault begins when strike is called, and lasts until the run's next heal.
@@ -38,7 +39,12 @@ var faults = []fault{
 	{name: "link from other nodes cut", strike: func(_ *run, n *node) { n.inbound.Cut() }},
 	{name: "requests from other nodes delayed", strike: func(_ *run, n *node) { n.inbound.HoldRequests() }},
 	{name: "replies to other nodes lost", strike: func(_ *run, n *node) { n.inbound.DropReplies() }},
-	{name: "store leader killed", onStore: true, strike: func(r *run, _ *node) { r.server.Crash(r.storeLeader()) }},
+	{name: "store leader killed", onStore: true, strike: func(r *run, _ *node) {
+		r.server.Crash(r.storeLeader())
+		if r.server.Kind() == testserver.Postgres {
+			r.storeLeader() // it elects nobody, so this promotes the standby
+		}
+	}},
 	{name: "store leader frozen", onStore: true, strike: func(r *run, _ *node) { r.server.Freeze(r.storeLeader()) }},
 	{name: "store quorum lost", onStore: true, strike: func(r *run, n *node) { r.server.Crash(int(n.id)%3, int(n.id+1)%3) }},
 	{name: "whole store frozen", onStore: true, strike: func(r *run, _ *node) { r.server.Freeze() }},

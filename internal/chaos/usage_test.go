@@ -84,6 +84,9 @@ func (r *run) sample() (s sample) {
 var watchCount = regexp.MustCompile(`(?m)^(?:zk_watch_count|etcd_debugging_mvcc_watcher_total)\s+(\d+)`)
 
 func (r *run) watchesAt(addr string) (count int) {
+	if r.server.Kind() == testserver.Postgres {
+		return 0 // its clients keep their watches to themselves
+	}
 	question := "GET /metrics HTTP/1.0\r\n\r\n"
 	if r.server.Kind() == testserver.ZooKeeper {
 		question = "mntr"

@@ -34,11 +34,17 @@ func (s *Server) Dial(addrs []string, root string) (*coord.Store, error) {
 	if s.opts.TLS != nil {
 		client = s.opts.TLS.Client
 	}
-	if s.kind == Postgres {
-		return postgres.Open(postgres.Config{URL: PostgresURL(addrs, ""), Root: root, TLS: client})
-	}
-	if s.kind == ZooKeeper {
+	return s.kind.Dial(addrs, root, client)
+}
+
+// Dial is [Server.Dial] for a process other than the one that started the server. The TLS
+// configuration may be nil.
+func (k Kind) Dial(addrs []string, root string, client *tls.Config) (*coord.Store, error) {
+	switch k {
+	case ZooKeeper:
 		return zookeeper.Open(zookeeper.Config{Servers: addrs, Root: root, TLS: client})
+	case Postgres:
+		return postgres.Open(postgres.Config{URL: PostgresURL(addrs, ""), Root: root, TLS: client})
 	}
 	return etcd.Open(etcd.Config{Endpoints: addrs, Root: root, TLS: client})
 }

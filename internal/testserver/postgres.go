@@ -33,7 +33,11 @@ const (
 
 // PostgresURL returns the URL of a root on a test server at the given addresses.
 func PostgresURL(addrs []string, root string) string {
-	return "postgres://regent@" + strings.Join(addrs, ",") + "/regent?sslmode=disable&root=" + root
+	url := "postgres://regent@" + strings.Join(addrs, ",") + "/regent?sslmode=disable"
+	if root != "" {
+		url += "&root=" + root
+	}
+	return url
 }
 
 // postgresFlavour runs a primary and, with two members, a standby. The standby is synchronous
@@ -95,7 +99,8 @@ func openPostgresFolder(m *member) (f postgresFolder, err error) {
 	if f.user, err = Unprivileged(); err != nil || f.user == nil {
 		return f, err
 	}
-	return f, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o711), os.Chown(f.dir, int(f.user.Uid), int(f.user.Gid)))
+	// A test may have put back a copy of the data, which is then root's.
+	return f, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o711), runToEnd(exec.Command("chown", "-R", fmt.Sprintf("%d:%d", f.user.Uid, f.user.Gid), f.dir)))
 }
 
 func (f postgresFolder) path(name string) string { return filepath.Join(f.dir, name) }
@@ -134,6 +139,7 @@ func (p *postgresFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 	_, missing := os.Stat(f.path("data"))
 	switch {
 	case missing == nil:
+		err = os.Chmod(f.path("data"), 0o700)
 	case m.index == primary:
 		err = initPostgres(f)
 	default:
@@ -177,9 +183,6 @@ func writePostgresConfig(f postgresFolder, s *Server, m *member) error {
 		"dynamic_shared_memory_type":  "mmap", // so that a kill leaves nothing outside the folder
 		"wal_retrieve_retry_interval": "100ms", "wal_keep_size": "1GB",
 		"log_checkpoints": "off", "log_min_error_statement": "panic",
-	}
-	if s.opts.FullJIT {
-		settings["shared_buffers"] = "1GB"
 	}
 	if len(s.members) > 1 {
 		other := s.members[1-m.index]

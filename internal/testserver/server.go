@@ -41,7 +41,7 @@ const (
 )
 
 // Kinds lists the real stores, for tests that run on each.
-func Kinds() []Kind { return []Kind{ZooKeeper, Etcd} }
+func Kinds() []Kind { return []Kind{ZooKeeper, Etcd, Postgres} }
 
 // Options adjusts a server. The zero value is one plain server.
 type Options struct {
@@ -54,8 +54,7 @@ type Options struct {
 	Settings map[string]string
 	// TLS makes the client addresses speak TLS.
 	TLS *TLS
-	// FullJIT gives ZooKeeper the optimising compiler and a large heap, and PostgreSQL large
-	// buffers, for benchmarks.
+	// FullJIT gives ZooKeeper the optimising compiler and a large heap, for benchmarks.
 	FullJIT bool
 	// EtcdBinary is the path of an etcd to run instead of the embedded one.
 	EtcdBinary string

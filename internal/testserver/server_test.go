@@ -14,7 +14,7 @@ func TestCrashFreezeAndStop(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			s := Start(t, kind, Options{})
-			assert.Regexp(t, `^(ZooKeeper|etcd) 3\.\d+\.\d+, 1 server$`, s.String())
+			assert.Regexp(t, `^((ZooKeeper|etcd) 3|PostgreSQL \d+)[.\d]+, 1 server$`, s.String())
 			assert.NotEqual(t, s.URL(), s.URL())
 			serving := func() bool {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)

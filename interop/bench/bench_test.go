@@ -26,7 +26,7 @@ var (
 	runCount  = flag.Int("runs", 0, "measured runs (default 5, and 3 in KRaft); Scale runs each size after the second once")
 	warmUps   = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
 	warmSize  = flag.Int("warm-size", 10_000, "the most partitions in those")
-	storeList = flag.String("stores", "", "of zk, etcd and memory (default: all in Stores, zk in Scale)")
+	storeList = flag.String("stores", "", "of zk, etcd, postgres and memory (default: all in Stores, zk in Scale)")
 	outDir    = flag.String("out", "results", "the folder for tables, samples, plots and profiles")
 	profiling = flag.Bool("profile", false, "write CPU and heap profiles of Regent's controller and brokers, for each measured run")
 	// The default is what Kafka's start script gives, with a larger heap.
@@ -60,6 +60,9 @@ func startServer(t testing.TB, kind testserver.Kind) *testserver.Server {
 	if kind == testserver.Etcd {
 		return testserver.Start(t, kind, testserver.Options{Settings: map[string]string{"quota-backend-bytes": "8000000000"}})
 	}
+	if kind == testserver.Postgres {
+		return testserver.Start(t, kind, testserver.Options{Settings: map[string]string{"shared_buffers": "2GB", "max_wal_size": "8GB"}})
+	}
 	// This outranks the heap on the command line, and must not reach Kafka's JVMs.
 	const variable = "_JAVA_OPTIONS"
 	t.Setenv(variable, "-Xms3g -Xmx6g")
@@ -70,7 +73,7 @@ func startServer(t testing.TB, kind testserver.Kind) *testserver.Server {
 // onEachStore calls f with Regent and the bare writes on each chosen store.
 func onEachStore(b *testing.B, s *study, byDefault string, f func(store string, regent, bare subject)) {
 	for store := range strings.SplitSeq(cmp.Or(*storeList, byDefault), ",") {
-		require.Contains(b, []string{"zk", "etcd", "memory"}, store, "-stores")
+		require.Contains(b, []string{"zk", "etcd", "postgres", "memory"}, store, "-stores")
 		ok := b.Run(store, func(b *testing.B) { // so that each server is gone before the next starts
 			if store == "memory" {
 				f(store, memoryRig(b), newBare(b, memoryStore(b)))
@@ -121,7 +124,7 @@ func BenchmarkStores(b *testing.B) {
 	size := sizes(b, "50000")[0]
 	s := newStudy(b, "stores", fmt.Sprintf("Regent on each store, %s partitions", measure.Count(size)))
 	s.row("Store", "Work", "Regent", "Bare writes", "Regent ÷ bare", "Target")
-	onEachStore(b, s, "zk,etcd,memory", func(store string, regent, bare subject) {
+	onEachStore(b, s, "zk,etcd,postgres,memory", func(store string, regent, bare subject) {
 		both := []entrant{{"Regent on " + store, regent}, {"bare " + store, bare}}
 		s.warm(size, both...)
 		s.measure([]int{size}, cmp.Or(*runCount, 5), run{}, both...)
@@ -130,6 +133,9 @@ func BenchmarkStores(b *testing.B) {
 			var targets []string
 			if w == death {
 				targets = append(targets, verdict("under 2 s", regent.median() < 2))
+			}
+			if zk := s.find("Regent on zk", size, w); store == "postgres" && w == death && zk != nil {
+				targets = append(targets, verdict(fmt.Sprintf("within 2× of zk (%s)", ratio(regent, zk)), regent.over(zk) <= 2))
 			}
 			if store == "etcd" && w != rejoin || store == "zk" && w == death {
 				targets = append(targets, verdict("within 3× of bare", regent.over(bare) <= 3))

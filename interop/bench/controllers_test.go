@@ -26,8 +26,6 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/coord/etcd"
-	"github.com/regent/regent/coord/zookeeper"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/testserver"
 	"github.com/regent/regent/interop/kafkatest"
@@ -171,12 +169,7 @@ func runChild(config string) error {
 	if err != nil {
 		return err
 	}
-	var store *coord.Store
-	if c.Kind == testserver.ZooKeeper {
-		store, err = zookeeper.Open(zookeeper.Config{Servers: c.Servers, Root: c.Root})
-	} else {
-		store, err = etcd.Open(etcd.Config{Endpoints: c.Servers, Root: c.Root})
-	}
+	store, err := c.Kind.Dial(c.Servers, c.Root, nil)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/coord/postgres"
 	"github.com/regent/regent/coord/zookeeper"
 	"github.com/regent/regent/examples/kv"
 )
@@ -29,7 +30,7 @@ func main() {
 		node regent.Config
 		opts kv.Options
 	)
-	store := flag.String("store", "", "zk://HOST:PORT[,HOST:PORT][/ROOT], or the same with etcd://")
+	store := flag.String("store", "", "zk://HOST:PORT[,HOST:PORT][/ROOT], the same with etcd://, or postgres://USER@HOST:PORT/DATABASE?root=/ROOT")
 	id := flag.Int("id", -1, "this node's id")
 	flag.StringVar(&opts.Dir, "dir", "", "the folder for its data")
 	flag.StringVar(&node.ServiceAddress, "http", "127.0.0.1:8081", "the address of its API")
@@ -99,6 +100,8 @@ func openStore(url string) (*coord.Store, error) {
 		return zookeeper.Open(zookeeper.Config{Servers: strings.Split(servers, ","), Root: "/" + root})
 	case "etcd":
 		return etcd.Open(etcd.Config{Endpoints: strings.Split(servers, ","), Root: "/" + root})
+	case "postgres", "postgresql":
+		return postgres.Open(postgres.Config{URL: url})
 	}
-	return nil, errors.New("the store's URL must start with zk:// or etcd://")
+	return nil, errors.New("the store's URL must start with zk://, etcd:// or postgres://")
 }
