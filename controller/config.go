@@ -42,8 +42,8 @@ type Options struct {
 	// MaxBatch bounds the partitions written in one transaction. The default is
 	// as many as the store takes; 1 writes as Kafka does.
 	MaxBatch int
-	// MaxWaitingRequests bounds the requests that wait for the controller; further
-	// ones get [cluster.ErrBusy]. The default is 1024.
+	// MaxWaitingRequests bounds the requests of clients that wait for the controller, and
+	// apart from those the requests of brokers. Further ones get [cluster.ErrBusy]. The default is 1024.
 	MaxWaitingRequests int
 	// Placement places new partitions. Nil is [fsm.KafkaPlacement].
 	Placement fsm.PlacementPolicy
@@ -77,6 +77,8 @@ func (o Options) Validate() error {
 }
 
 // Config wires a controller into a node.
+//
+// Deprecated: regent.Start fills one in, and no other program needs to. It keeps working.
 type Config struct {
 	Options
 	// Self is how the node is known and reached.

@@ -4,22 +4,26 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/metastore"
 )
 
-// Controller is one candidate for the office.
+// Controller is one candidate for controller.
+//
+// Deprecated: regent.Start runs one, and no other program needs to. It keeps working.
 type Controller struct {
 	cfg   Config
 	meter *meter
-	// reign is nil while this node is not the controller.
-	reign atomic.Pointer[reign]
+	// term is nil while this node is not the controller.
+	term atomic.Pointer[term]
 }
 
 // New checks cfg and returns a candidate that has not yet run.
+//
+// Deprecated: regent.Start calls it, and no other program needs to. It keeps working.
 func New(cfg Config) (*Controller, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
@@ -28,90 +32,59 @@ func New(cfg Config) (*Controller, error) {
 	return &Controller{cfg: cfg, meter: newMeter()}, nil
 }
 
-// Run campaigns and governs, session after session, until ctx ends or the
-// sessions are closed. The claim is left to end with its session, so that the
-// node's broker and its controller leave in one step.
+// Run campaigns and serves as controller, session after session, until ctx ends or the
+// sessions are closed. The claim is left to end with its session, so that the node's broker
+// and its controller leave in one step.
 func (c *Controller) Run(ctx context.Context) {
-	election := coord.Election{
-		Claim:   layout.Controller,
-		Counter: layout.Counter(),
-		Data: func() []byte {
-			return layout.EncodeClaim(layout.Claim{Broker: c.cfg.Self.ID, Endpoints: c.cfg.Self.Endpoints}, time.Now())
-		},
-		Judge:  layout.JudgeClaim,
-		Report: c.meter.setTrouble,
-		Logger: c.cfg.Logger,
-	}
-	for failures := 0; backOff(ctx, failures) == nil; {
-		session, err := c.cfg.Sessions.Session(ctx)
-		if errors.Is(err, coord.ErrClosed) {
+	store := metastore.New(c.cfg.Sessions)
+	candidate := metastore.Candidate{Self: c.cfg.Self, MaxBatch: c.cfg.MaxBatch, Trouble: c.meter.setTrouble, Logger: c.cfg.Logger}
+	for pause := new(backoff.Backoff); ctx.Err() == nil; {
+		if _, err := store.Session(ctx); errors.Is(err, coord.ErrClosed) {
 			return
 		}
-		var term *coord.Term
-		if err == nil {
-			term, err = election.Campaign(ctx, session)
-		}
-		if err != nil {
-			failures++
-			continue
-		}
-		if c.govern(ctx, session, term) {
-			failures = 0
+		if won, err := store.Campaign(ctx, candidate); err == nil && c.serveTerm(ctx, won) {
+			pause.Reset()
 		} else {
-			failures++
+			pause.Wait(ctx)
 		}
 	}
 }
 
-// govern serves one term, and reports whether it got as far as taking office.
-func (c *Controller) govern(ctx context.Context, session *coord.Session, term *coord.Term) bool {
-	r := newReign(c.cfg, c.meter, session, term)
-	c.reign.Store(r)
-	cause := r.run()
-	c.reign.Store(nil)
-	c.meter.resign()
+// serveTerm serves one term, and reports whether the node got as far as being active.
+func (c *Controller) serveTerm(ctx context.Context, won *metastore.Term) bool {
+	t := newTerm(c.cfg, c.meter, won)
+	c.term.Store(t)
+	cause := t.run()
+	c.term.Store(nil)
+	wasActive := c.meter.endTerm()
 	if ctx.Err() == nil {
-		r.log.Info("resigned as controller", "epoch", r.epoch(), "cause", cause)
-		resignCtx, cancel := context.WithTimeout(ctx, session.Timeout())
+		c.cfg.Logger.Info("resigned as controller", "epoch", won.Epoch(), "cause", cause)
+		ctx, cancel := context.WithTimeout(ctx, won.SessionTimeout())
 		defer cancel()
-		if err := term.Resign(resignCtx); err != nil {
-			r.log.Debug("could not remove the claim; the next campaign will", "error", err)
+		if err := won.Resign(ctx); err != nil {
+			c.cfg.Logger.Debug("could not remove the claim; the next campaign will", "error", err)
 		}
 	}
-	return r.inOffice.Load()
+	return wasActive
 }
 
 // Serve answers the requests whose class is for the controller. It refuses with
 // [cluster.ErrNotController] unless this node is the active one.
 func (c *Controller) Serve(ctx context.Context, _ cluster.Peer, req cluster.Request) (cluster.Response, error) {
-	r := c.reign.Load()
-	if r == nil || !r.sessionLive() {
+	t := c.term.Load()
+	if t == nil || !t.store.Live() {
 		return nil, cluster.ErrNotController
 	}
-	return r.submit(ctx, req)
+	return t.serve(ctx, req)
 }
 
 // Stats returns the controller's present figures.
 func (c *Controller) Stats() Stats {
 	stats := c.meter.snapshot()
-	if r := c.reign.Load(); r != nil && r.inOffice.Load() && r.sessionLive() {
-		stats.Active, stats.Epoch, stats.QueueSize = true, r.epoch(), r.events.size()
+	if t := c.term.Load(); t != nil && stats.Active && t.store.Live() {
+		stats.QueueSize += t.inbox.size()
 	} else {
-		stats.Census = Census{}
+		stats.Active, stats.Epoch, stats.QueueSize, stats.Census = false, 0, 0, Census{}
 	}
 	return stats
-}
-
-// backOff waits longer the more failures there have been, and not at all after
-// none. It fails if ctx ends.
-func backOff(ctx context.Context, failures int) error {
-	if failures > 0 {
-		timer := time.NewTimer(min(10*time.Millisecond<<min(failures, 8), time.Second))
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return context.Cause(ctx)
 }

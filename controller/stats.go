@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/core"
 )
 
 // Stats is a controller's figures at one moment.
 type Stats struct {
-	// Active says that this node has taken office and that its session is live.
+	// Active says that this node is the controller and that its session is live.
 	Active bool
 	// Epoch is zero unless Active, as are QueueSize and the Census.
 	Epoch     cluster.ControllerEpoch
@@ -22,7 +23,7 @@ type Stats struct {
 
 	// The rest count from the node's start.
 
-	// Takeovers is how often it has taken office.
+	// Takeovers is how often it has become the controller.
 	Takeovers int64
 	// LeaderChanges counts stored changes of a partition's leader, and
 	// UncleanElections those that may have lost data.
@@ -44,14 +45,16 @@ type Census struct {
 	// Moving partitions have a running or queued reassignment.
 	Moving         int
 	TopicsToDelete int
-	// Unreadable nodes are out of play.
+	// Unreadable counts the nodes of the store that are quarantined.
 	Unreadable int
+	// StalledNodes counts the registered nodes that have taken no update for 2 s.
+	StalledNodes int
 }
 
 // EventStats sums up the events of one kind.
 type EventStats struct {
 	Count int64
-	// Waited is their time in the queue, and Ran their time in hand.
+	// Waited is their time in the queue, and Ran the time of their steps.
 	Waited, Ran time.Duration
 }
 
@@ -59,32 +62,51 @@ type EventStats struct {
 type meter struct {
 	mu    sync.Mutex
 	stats Stats
+	// term is the present term's figures as they were last added to stats.
+	term core.Figures
 }
 
 func newMeter() *meter { return &meter{stats: Stats{Events: map[string]EventStats{}}} }
 
-func (m *meter) update(change func(*Stats)) {
+func (m *meter) setTrouble(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	change(&m.stats)
+	m.stats.Trouble = err
 }
 
-func (m *meter) setTrouble(err error) { m.update(func(s *Stats) { s.Trouble = err }) }
-
-func (m *meter) resign() { m.update(func(s *Stats) { s.Census, s.Trouble = Census{}, nil }) }
-
-func (m *meter) handled(kind eventKind, waited, ran time.Duration, census Census) {
-	m.update(func(s *Stats) {
-		e := s.Events[string(kind)]
-		s.Events[string(kind)] = EventStats{Count: e.Count + 1, Waited: e.Waited + waited, Ran: e.Ran + ran}
-		s.Census = census
-	})
+// stepped adds a step of the core.
+func (m *meter) stepped(out core.Output, waited, ran time.Duration, now core.Figures) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := &m.stats
+	if !out.Idle {
+		e := s.Events[out.Duty]
+		if e.Waited, e.Ran = e.Waited+waited, e.Ran+ran; !out.Continued {
+			e.Count++
+		}
+		s.Events[out.Duty] = e
+	}
+	if now.Active && !m.term.Active {
+		s.Takeovers++
+	}
+	s.LeaderChanges += now.LeaderChanges - m.term.LeaderChanges
+	s.UncleanElections += now.UncleanElections - m.term.UncleanElections
+	s.Active, s.Epoch, s.QueueSize, s.Census, m.term = now.Active, now.Epoch, now.WaitingRequests, Census(now.Counts), now
 }
 
-func (m *meter) snapshot() (stats Stats) {
-	m.update(func(s *Stats) {
-		stats = *s
-		stats.Events = maps.Clone(s.Events)
-	})
+// endTerm reports whether the node had become the active controller.
+func (m *meter) endTerm() (wasActive bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	wasActive = m.term.Active
+	m.stats.Active, m.stats.Trouble, m.term = false, nil, core.Figures{}
+	return wasActive
+}
+
+func (m *meter) snapshot() Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stats := m.stats
+	stats.Events = maps.Clone(stats.Events)
 	return stats
 }

@@ -28,7 +28,7 @@ func (s Situation) CanWait(p *cluster.Partition) bool {
 	if !slices.Contains(p.ISR, p.Leader) || !s.available(p.Leader) || p.LostStorage != "" || p.Moving() || len(idsOutside(p.ISR, p.Replicas)) > 0 {
 		return false
 	}
-	return !slices.ContainsFunc(p.Replicas, func(id cluster.BrokerID) bool { return s.Standing(id).Restarted })
+	return !slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Restarted })
 }
 
 func (s Situation) reconcile(p *cluster.Partition) Decision {

@@ -33,7 +33,7 @@ func TestAHandlerThatNeverFinishesFailsASeedWithATimeline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ledger := Simulation{Handler: serviceOf(func(ctx context.Context, _ broker.Update) { <-ctx.Done() })}.play(t, 1)
 		require.ErrorContains(t, ledger.Violation(), "no recovery after the faults")
-		for _, line := range []string{"shape: ", "create /controller", "LeaderAndISR", "took office", "the faults stop", "VIOLATION"} {
+		for _, line := range []string{"shape: ", "create /controller", "LeaderAndISR", "became the active controller", "the faults stop", "VIOLATION"} {
 			require.Contains(t, ledger.String(), line)
 		}
 	})

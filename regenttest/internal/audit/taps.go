@@ -108,6 +108,12 @@ type transport struct {
 	process *Process
 }
 
+// Carries hides the features from some nodes of every third seed, as if they ran an earlier release.
+func (t transport) Carries(f cluster.Feature) bool {
+	inner, ok := t.Transport.(cluster.FeatureTransport)
+	return ok && inner.Carries(f) && (t.process.ledger.seed%3 != 0 || t.process.id%2 == 0)
+}
+
 func (t transport) Listen(address string) (cluster.Listener, error) {
 	inner, err := t.Transport.Listen(address)
 	if err != nil {
@@ -184,11 +190,12 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 // inspect checks that a control request says only what the store has held.
 func (l *Ledger) inspect(req cluster.Request) (c cluster.Control, isControl bool) {
 	var topics []cluster.Topic
+	isMetadata := false
 	switch req := req.(type) {
 	case *cluster.LeaderAndISRRequest:
 		c, topics = req.Control, req.Topics
 	case *cluster.UpdateMetadataRequest:
-		c, topics = req.Control, req.Topics
+		c, topics, isMetadata = req.Control, req.Topics, true
 	case *cluster.StopReplicaRequest:
 		c = req.Control
 	default:
@@ -202,7 +209,8 @@ func (l *Ledger) inspect(req cluster.Request) (c cluster.Control, isControl bool
 	for _, t := range topics {
 		for _, p := range t.Partitions {
 			removal := p.Leader == cluster.LeaderDeleted && l.byID[t.ID] != nil && l.byID[t.ID].marked
-			if !removal && !l.find(t.ID, p.ID).held(p.PartitionState, p.Replicas) {
+			quarantined := !p.HasState() && p.Leader == cluster.NoBroker && isMetadata
+			if !removal && !quarantined && !l.find(t.ID, p.ID).held(p.PartitionState, p.Replicas) {
 				l.failf("told before it was stored: controller %d sent %s as %+v", c.Controller, t.Name, p)
 			}
 		}

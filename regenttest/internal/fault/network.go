@@ -79,6 +79,12 @@ type transport struct {
 	network cluster.Transport
 }
 
+// Carries passes on chunks, which change nothing that a service can see.
+func (t transport) Carries(f cluster.Feature) bool {
+	inner, ok := t.network.(cluster.FeatureTransport)
+	return ok && f == cluster.FeatureChunks && inner.Carries(f)
+}
+
 func (t transport) Listen(address string) (cluster.Listener, error) {
 	inner, err := t.network.Listen(address)
 	if err != nil {

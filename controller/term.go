@@ -1,0 +1,88 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/publish"
+)
+
+// term joins the core to the store and the nodes, from an election until this node is deposed.
+type term struct {
+	cfg   Config
+	meter *meter
+	store *metastore.Term
+	inbox *inbox
+	calls *calls
+	// ended is closed when the loop has returned.
+	ended chan struct{}
+}
+
+func newTerm(cfg Config, m *meter, store *metastore.Term) *term {
+	return &term{cfg: cfg, meter: m, store: store, inbox: newInbox(), calls: newCalls(cfg.MaxWaitingRequests), ended: make(chan struct{})}
+}
+
+// run is the event loop. It returns why the term ended.
+func (t *term) run() error {
+	ctx := t.store.Context()
+	publisher := publish.New(ctx, publish.Config{Self: t.cfg.Self, Transport: t.cfg.Transport, Report: t.inbox.post, Logger: t.cfg.Logger})
+	defer publisher.Close()
+	defer close(t.ended)
+	if err := t.store.Watch(func(key meta.Key) { t.inbox.post(core.Changed(key)) }); err != nil {
+		return err
+	}
+	logic := core.New(t.coreConfig())
+	for {
+		// A controller whose session is in doubt decides nothing.
+		if err := t.store.AwaitLive(); err != nil {
+			return err
+		}
+		events, waited := t.inbox.take()
+		began := time.Now()
+		out := logic.Step(began, events)
+		for t.log(out.Log); out.Call != nil; t.log(out.Log) {
+			if err := t.store.Do(out.Call); err != nil {
+				return cmp.Or(context.Cause(ctx), err)
+			}
+			out = logic.Resume(time.Now())
+		}
+		if out.Err != nil {
+			t.cfg.Logger.Error("the controller has found a bug in itself, and starts afresh", "error", out.Err)
+			return out.Err
+		}
+		// The store now holds all that the step has decided, so the nodes may hear of it.
+		if out.Update != nil {
+			publisher.Publish(out.Update)
+		}
+		t.meter.stepped(out, waited, time.Since(began), logic.Figures())
+		t.calls.answer(out.Replies, publisher.Receipt)
+		if out.Idle {
+			t.inbox.wait(ctx, out.Wake)
+		}
+	}
+}
+
+func (t *term) coreConfig() core.Config {
+	cfg := t.cfg
+	return core.Config{
+		Self: cfg.Self, Epoch: t.store.Epoch(), Layout: t.store.Layout(), Cached: cfg.Hint(), Random: cfg.Random,
+		AutoRebalance: !cfg.DisableAutoRebalance, RebalanceInterval: cfg.RebalanceInterval, ImbalancePercent: cfg.ImbalancePercent,
+		TopicDeletion: !cfg.DisableTopicDeletion, UncleanElection: cfg.UncleanElection,
+		DefaultPartitions: cfg.DefaultPartitions, DefaultReplicationFactor: cfg.DefaultReplicationFactor,
+		Grace:     cmp.Or(cfg.Grace, t.store.SessionTimeout()),
+		Placement: cfg.Placement, Leaders: cfg.Leaders, ValidateSettings: cfg.ValidateSettings,
+	}
+}
+
+func (t *term) log(lines []core.LogLine) {
+	levels := [...]hclog.Level{core.Info: hclog.Info, core.Warn: hclog.Warn, core.Error: hclog.Error}
+	for _, line := range lines {
+		t.cfg.Logger.Log(levels[line.Level], line.Message, line.Args...)
+	}
+}

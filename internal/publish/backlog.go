@@ -1,0 +1,295 @@
+package publish
+
+import (
+	"cmp"
+	"container/list"
+	"slices"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/meta"
+)
+
+// brokerList is the list of brokers that goes with metadata. It is shared, and never changed.
+type brokerList struct {
+	all []cluster.Broker
+	// up has those whose replicas are not offline.
+	up map[cluster.BrokerID]bool
+}
+
+func newBrokerList(brokers []cluster.Broker) *brokerList {
+	l := &brokerList{all: brokers, up: map[cluster.BrokerID]bool{}}
+	for _, b := range brokers {
+		l.up[b.ID] = !b.ControllerOnly
+	}
+	return l
+}
+
+// change is what one node must hear about the topics of one name. Its lists are in the order
+// of the partitions. They may be shared with other nodes, so they are never changed in place.
+type change struct {
+	// stops are sent first, so that no delete can hit a later replica.
+	stops []cluster.ReplicaStop
+	// tombstones are topics that have left the metadata.
+	tombstones []tombstone
+	// id is that of the topic which metadata and roles are about.
+	id              cluster.TopicID
+	metadata, roles []*meta.Partition
+	// listed puts the topic in the metadata even without partitions.
+	listed bool
+}
+
+type tombstone struct {
+	id         cluster.TopicID
+	partitions []*meta.Partition
+}
+
+func (c *change) size() int {
+	size := len(c.stops) + len(c.metadata)
+	for _, t := range c.tombstones {
+		size += len(t.partitions)
+	}
+	return max(size, len(c.roles))
+}
+
+// absorb lays a newer change over c.
+func (c *change) absorb(newer change) {
+	for _, t := range newer.tombstones {
+		if c.tombstones = append(slices.Clip(c.tombstones), t); t.id == c.id {
+			c.metadata, c.roles, c.listed = nil, nil, false
+		}
+	}
+	if len(newer.stops) > 0 {
+		c.stops = merge(c.stops, newer.stops, compareStops, func(older, newer cluster.ReplicaStop) cluster.ReplicaStop {
+			newer.Delete = newer.Delete || older.Delete // A delete is never replaced by a stop that keeps the data.
+			return newer
+		})
+		c.roles = slices.DeleteFunc(slices.Clone(c.roles), func(p *meta.Partition) bool {
+			_, stopped := slices.BinarySearchFunc(newer.stops, cluster.ReplicaStop{TopicID: c.id, TopicPartition: cluster.TopicPartition{Partition: p.ID}}, compareStops)
+			return stopped
+		})
+	}
+	if !newer.listed && len(newer.roles) == 0 {
+		return
+	}
+	if newer.id != c.id {
+		c.id, c.metadata, c.roles = newer.id, nil, nil
+	}
+	latest := func(_, newer *meta.Partition) *meta.Partition { return newer }
+	c.metadata, c.roles = merge(c.metadata, newer.metadata, comparePartitions, latest), merge(c.roles, newer.roles, comparePartitions, latest)
+	c.listed = c.listed || newer.listed
+	if len(c.stops) > 0 && len(newer.roles) > 0 {
+		c.stops = slices.DeleteFunc(slices.Clone(c.stops), func(s cluster.ReplicaStop) bool {
+			_, hasRole := slices.BinarySearchFunc(newer.roles, &meta.Partition{ID: s.Partition}, comparePartitions)
+			return hasRole && s.TopicID == c.id && !s.Delete
+		})
+	}
+}
+
+func comparePartitions(a, b *meta.Partition) int { return cmp.Compare(a.ID, b.ID) }
+
+func compareStops(a, b cluster.ReplicaStop) int {
+	return cmp.Or(slices.Compare(a.TopicID[:], b.TopicID[:]), cmp.Compare(a.Partition, b.Partition))
+}
+
+// merge returns the union of two sorted lists. both makes one item of two that are equal.
+func merge[T any](older, newer []T, compare func(a, b T) int, both func(older, newer T) T) []T {
+	if len(older) == 0 {
+		return newer
+	} else if len(newer) == 0 {
+		return older
+	}
+	merged := make([]T, 0, len(older)+len(newer))
+	for len(older) > 0 && len(newer) > 0 {
+		switch order := compare(older[0], newer[0]); {
+		case order < 0:
+			merged, older = append(merged, older[0]), older[1:]
+		case order > 0:
+			merged, newer = append(merged, newer[0]), newer[1:]
+		default:
+			merged, older, newer = append(merged, both(older[0], newer[0])), older[1:], newer[1:]
+		}
+	}
+	return append(append(merged, older...), newer...)
+}
+
+// splitUpdate is a topic's update, with its roles and stops sorted out by broker.
+type splitUpdate struct {
+	name   string
+	shared change
+	roles  map[cluster.BrokerID][]*meta.Partition
+	stops  map[cluster.BrokerID][]cluster.ReplicaStop
+}
+
+func split(u core.TopicUpdate) splitUpdate {
+	s := splitUpdate{name: u.Name, shared: change{id: u.ID}}
+	switch {
+	case u.Removed && len(u.Partitions) > 0:
+		s.shared.tombstones = []tombstone{{u.ID, u.Partitions}}
+	case len(u.Partitions) > 0 || len(u.Roles)+len(u.Stops) == 0:
+		s.shared.metadata, s.shared.listed = u.Partitions, true
+	}
+	if len(u.Roles) > 0 {
+		s.roles = map[cluster.BrokerID][]*meta.Partition{}
+	}
+	for _, role := range u.Roles {
+		s.roles[role.Broker] = append(s.roles[role.Broker], role.Partition)
+	}
+	if len(u.Stops) > 0 {
+		s.stops = map[cluster.BrokerID][]cluster.ReplicaStop{}
+	}
+	for _, stop := range u.Stops {
+		// A replica that is stopped and then deleted needs only the delete.
+		stops := s.stops[stop.Broker]
+		if last := len(stops) - 1; last >= 0 && stops[last].Partition == stop.Partition {
+			stops = stops[:last]
+		}
+		s.stops[stop.Broker] = append(stops, stop.ReplicaStop)
+	}
+	return s
+}
+
+func (s splitUpdate) changeFor(id cluster.BrokerID) change {
+	c := s.shared
+	c.roles, c.stops = s.roles[id], s.stops[id]
+	return c
+}
+
+// entry is a change that waits in a backlog.
+type entry struct {
+	name string
+	change
+	urgent bool
+}
+
+// backlog is what one node has yet to hear.
+type backlog struct {
+	epoch   cluster.ControllerEpoch
+	brokers *brokerList
+	// newBrokers says that the node has not had that list.
+	newBrokers bool
+	// started says that the node has been given a complete state, which it may still wait for.
+	// Until then it is sent nothing. complete says that the entries leave nothing out.
+	started, complete bool
+
+	// The entries wait in two queues, oldest first.
+	urgent, normal list.List
+	byName         map[string]*list.Element
+	tombstones     int
+}
+
+func (b *backlog) empty() bool {
+	return !b.started || len(b.byName) == 0 && !b.newBrokers && !b.complete
+}
+
+func (b *backlog) setBrokers(brokers *brokerList) {
+	b.brokers, b.newBrokers = brokers, b.newBrokers || brokers != b.brokers
+}
+
+func (b *backlog) queue(urgent bool) *list.List {
+	if urgent {
+		return &b.urgent
+	}
+	return &b.normal
+}
+
+func (b *backlog) add(name string, c change, urgent bool) {
+	if !b.started {
+		c.metadata, c.roles, c.listed = nil, nil, false
+	}
+	if c.size() == 0 && !c.listed {
+		return
+	}
+	e := &entry{name: name}
+	if waiting := b.byName[name]; waiting != nil {
+		if e = waiting.Value.(*entry); e.urgent || !urgent {
+			b.tombstones += len(c.tombstones)
+			e.absorb(c)
+			return
+		}
+		b.remove(waiting)
+	}
+	e.absorb(c)
+	e.urgent = urgent
+	b.put(e, b.queue(urgent).PushBack(e))
+}
+
+func (b *backlog) put(e *entry, at *list.Element) {
+	if b.byName == nil {
+		b.byName = map[string]*list.Element{}
+	}
+	b.byName[e.name], b.tombstones = at, b.tombstones+len(e.tombstones)
+}
+
+func (b *backlog) remove(at *list.Element) *entry {
+	e := at.Value.(*entry)
+	b.queue(e.urgent).Remove(at)
+	if delete(b.byName, e.name); len(b.byName) == 0 {
+		b.byName = nil // A map keeps the memory of its largest size.
+	}
+	b.tombstones -= len(e.tombstones)
+	return e
+}
+
+// maxTombstones bounds the deleted topics that are remembered for a node which cannot be reached.
+// Past it, a complete state takes their place.
+const maxTombstones = 4096
+
+// startOver drops the metadata and roles, for a complete state to take their place.
+func (b *backlog) startOver() {
+	overflowed := b.started && b.tombstones > maxTombstones
+	for _, at := range b.byName {
+		e := at.Value.(*entry)
+		if e.metadata, e.roles, e.listed = nil, nil, false; overflowed {
+			b.tombstones, e.tombstones = b.tombstones-len(e.tombstones), nil
+		}
+		if e.size() == 0 {
+			b.remove(at)
+		}
+	}
+	b.started, b.complete = true, true
+}
+
+// parcel is what one delivery takes out of a backlog.
+type parcel struct {
+	epoch      cluster.ControllerEpoch
+	brokers    *brokerList
+	newBrokers bool
+	complete   bool
+	entries    []*entry
+}
+
+// take removes about size partitions' worth of whole topics, urgent ones alone if there are
+// any. A complete state is taken whole.
+func (b *backlog) take(size int) *parcel {
+	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete}
+	for _, queue := range []*list.List{&b.urgent, &b.normal} {
+		for queue.Len() > 0 && (size > 0 || p.complete) {
+			e := b.remove(queue.Front())
+			p.entries, size = append(p.entries, e), size-max(1, e.size())
+		}
+		if len(p.entries) > 0 {
+			size = 0
+		}
+	}
+	b.newBrokers, b.complete = false, false
+	return p
+}
+
+// putBack returns what a delivery has left of a parcel, beneath what has come since.
+func (b *backlog) putBack(p *parcel) {
+	for _, e := range slices.Backward(p.entries) {
+		if b.complete { // A newer complete state has come, which replaces these.
+			e.metadata, e.roles, e.listed = nil, nil, false
+		}
+		if waiting := b.byName[e.name]; waiting != nil {
+			newer := b.remove(waiting)
+			e.absorb(newer.change)
+			e.urgent = e.urgent || newer.urgent
+		}
+		if e.size() > 0 || e.listed {
+			b.put(e, b.queue(e.urgent).PushFront(e))
+		}
+	}
+	b.newBrokers, b.complete = b.newBrokers || p.newBrokers, b.complete || p.complete
+}

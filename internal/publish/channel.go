@@ -1,0 +1,187 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/core"
+)
+
+const (
+	// parcelSize is about how many partitions one delivery takes. An urgent update waits for
+	// one delivery at most.
+	parcelSize = 4096
+	// stallAfter is how long a node may take nothing before that is reported. Brokers register
+	// before they serve, so the first failures are no news.
+	stallAfter = 2 * time.Second
+)
+
+// channel delivers a backlog to one registration of one node.
+type channel struct {
+	cfg    *Config
+	to     core.Recipient
+	ctx    context.Context
+	close  context.CancelFunc
+	wake   chan struct{}
+	sender *sender
+
+	mu      sync.Mutex
+	backlog backlog
+	// emptied counts how often the backlog has been delivered to its end. progress is closed
+	// and replaced whenever a delivery ends.
+	emptied  int
+	progress chan struct{}
+	// began is when the delivery in hand started, and failure why the last one failed.
+	began   time.Time
+	failure error
+	// stall runs from the first request that is not answered until one is. reported is the
+	// health that the core was last told.
+	stall    *time.Timer
+	reported core.ChannelHealth
+}
+
+func newChannel(ctx context.Context, cancel context.CancelFunc, cfg *Config, to core.Recipient) *channel {
+	ch := &channel{cfg: cfg, to: to, ctx: ctx, close: cancel, wake: make(chan struct{}, 1), progress: make(chan struct{})}
+	ch.sender = newSender(cfg, to, ch.stillAnswering)
+	return ch
+}
+
+// offer changes the backlog, without waiting for the node.
+func (ch *channel) offer(change func(*backlog)) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if change(&ch.backlog); !ch.backlog.empty() {
+		select {
+		case ch.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (ch *channel) run() {
+	defer ch.sender.disconnect()
+	defer ch.stopStallTimer()
+	var pause backoff.Backoff
+	for ch.ctx.Err() == nil {
+		p := ch.takeParcel()
+		if p == nil {
+			select {
+			case <-ch.wake:
+			case <-ch.ctx.Done():
+			}
+			continue
+		}
+		err := ch.sender.deliver(ch.ctx, p)
+		if ch.finish(p, err); err == nil {
+			pause.Reset()
+		} else {
+			pause.Wait(ch.ctx)
+		}
+	}
+}
+
+func (ch *channel) takeParcel() *parcel {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.backlog.empty() {
+		return nil
+	}
+	if ch.began = time.Now(); ch.stall == nil {
+		var timer *time.Timer
+		timer = time.AfterFunc(stallAfter, func() {
+			ch.mu.Lock()
+			defer ch.mu.Unlock()
+			if ch.stall == timer {
+				ch.reportStall()
+			}
+		})
+		ch.stall = timer
+	}
+	return ch.backlog.take(parcelSize)
+}
+
+// stillAnswering notes that the node has taken a chunk, so that a long delivery is no stall.
+func (ch *channel) stillAnswering() {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.failure == nil {
+		ch.stall.Reset(stallAfter)
+	}
+}
+
+func (ch *channel) stopStallTimer() {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.stall != nil {
+		ch.stall.Stop()
+		ch.stall = nil
+	}
+}
+
+// finish records how a delivery ended, and puts back what it has left undelivered.
+func (ch *channel) finish(p *parcel, err error) {
+	if err == nil {
+		ch.stopStallTimer()
+	}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.began, ch.failure = time.Time{}, err
+	switch {
+	case err != nil:
+		if ch.backlog.putBack(p); ch.reported.Trouble != nil {
+			ch.reportStall()
+		}
+	case ch.reported.Trouble != nil:
+		ch.cfg.Logger.Info("a node takes updates again", "broker", ch.to.ID)
+		ch.reported = core.ChannelHealth{Channel: ch.to.Channel}
+		ch.cfg.Report(ch.reported)
+	}
+	if ch.backlog.empty() {
+		ch.emptied++
+	}
+	close(ch.progress)
+	ch.progress = make(chan struct{})
+}
+
+// reportStall needs ch.mu held.
+func (ch *channel) reportStall() {
+	health := core.ChannelHealth{Channel: ch.to.Channel, Overflowed: ch.backlog.tombstones > maxTombstones}
+	if health.Trouble = fmt.Errorf("%s has not answered for %v", ch.sender.address, stallAfter); ch.failure != nil {
+		health.Trouble = fmt.Errorf("%s: %w", ch.sender.address, ch.failure)
+	}
+	if ch.reported.Trouble == nil && ch.ctx.Err() == nil {
+		ch.cfg.Logger.Warn("cannot update a node; trying again", "broker", ch.to.ID, "error", health.Trouble)
+	}
+	// The text of a network error can differ each time, so only a new kind of trouble is news.
+	if was := ch.reported.Trouble; was == nil || health.Overflowed || cluster.CodeOf(was) != cluster.CodeOf(health.Trouble) {
+		ch.reported = health
+		ch.cfg.Report(health)
+	}
+}
+
+// awaitDelivery waits until the node has had its whole backlog. It gives up on a node that is
+// failing, or that has taken longer than timeout.
+func (ch *channel) awaitDelivery(ctx context.Context, timeout time.Duration) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if !ch.began.IsZero() {
+		timeout -= time.Since(ch.began)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	idle := func() bool { return ch.began.IsZero() && ch.backlog.empty() }
+	for emptied := ch.emptied; ch.emptied == emptied && !idle() && ch.failure == nil && ctx.Err() == nil && ch.ctx.Err() == nil; {
+		progress := ch.progress
+		ch.mu.Unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		case <-ch.ctx.Done():
+		}
+		ch.mu.Lock()
+	}
+}

@@ -1,0 +1,131 @@
+// Package publish gets the controller's stored changes to each node.
+//
+// Each node has a channel: a goroutine of its own, and a backlog of what the node has yet to
+// hear. A backlog holds state, not requests: a newer change of a partition replaces an older
+// one, so a slow node costs at most one pointer for each partition, and delays nobody else.
+// The channel sends its backlog in bounded chunks, urgent topics first, and reports when it
+// cannot.
+package publish
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/core"
+)
+
+// Config is what a [Publisher] needs.
+type Config struct {
+	// Self is the controller's node.
+	Self      cluster.Broker
+	Transport cluster.Transport
+	// Report is told what nodes answer about replicas, and each change of a channel's
+	// health. It is called from any goroutine, and must not block.
+	Report func(core.Event)
+	Logger hclog.Logger
+}
+
+// Publisher holds the channels of one term. It is for one goroutine, and never waits for a node.
+type Publisher struct {
+	cfg      Config
+	ctx      context.Context
+	channels map[cluster.BrokerID]*channel
+	senders  sync.WaitGroup
+	brokers  *brokerList
+}
+
+// New returns a publisher without channels. Those that it opens end with ctx, or at Close.
+func New(ctx context.Context, cfg Config) *Publisher {
+	return &Publisher{cfg: cfg, ctx: ctx, channels: map[cluster.BrokerID]*channel{}}
+}
+
+// Close ends the channels, and waits for their goroutines.
+func (p *Publisher) Close() {
+	p.connect(nil)
+	p.senders.Wait()
+}
+
+// Publish adds an update to the backlog of each node that it concerns.
+func (p *Publisher) Publish(u *core.Update) {
+	if u.Recipients != nil {
+		p.connect(u.Recipients)
+	}
+	if u.Brokers != nil {
+		p.brokers = newBrokerList(u.Brokers)
+	}
+	topics, complete := mapSlice(u.Topics, split), mapSlice(u.Complete, split)
+	for id, ch := range p.channels {
+		_, getsComplete := slices.BinarySearch(u.CompleteFor, id)
+		ch.offer(func(b *backlog) {
+			b.epoch = u.ControllerEpoch
+			b.setBrokers(p.brokers)
+			for _, t := range topics {
+				b.add(t.name, t.changeFor(id), u.Urgent)
+			}
+			if getsComplete {
+				b.startOver()
+				for _, t := range complete {
+					b.add(t.name, t.changeFor(id), false)
+				}
+			}
+		})
+	}
+}
+
+// connect keeps one channel open to each recipient, and none to any other node.
+func (p *Publisher) connect(recipients []core.Recipient) {
+	open := make(map[cluster.BrokerID]*channel, len(recipients))
+	for _, to := range recipients {
+		ch := p.channels[to.ID]
+		if ch == nil || ch.to.Channel != to.Channel {
+			ctx, cancel := context.WithCancel(p.ctx)
+			ch = newChannel(ctx, cancel, &p.cfg, to)
+			p.senders.Go(ch.run)
+		}
+		open[to.ID] = ch
+	}
+	for id, ch := range p.channels {
+		if open[id] != ch {
+			ch.close()
+		}
+	}
+	p.channels = open
+}
+
+// Receipt stands for all that had been published at some moment.
+type Receipt struct{ channels []*channel }
+
+// Receipt returns one for what has been published so far.
+func (p *Publisher) Receipt() Receipt { return Receipt{slices.Collect(maps.Values(p.channels))} }
+
+// otherNodeTimeout is how long [Receipt.Await] waits for a delivery to another node than the controller's.
+const otherNodeTimeout = time.Second
+
+// Await waits until the nodes have had it, so that a client can go on to read the result of
+// its request from any of them. It gives up on a node that is failing or slow. It is safe on
+// any goroutine.
+func (r Receipt) Await(ctx context.Context) {
+	var waiting sync.WaitGroup
+	for _, ch := range r.channels {
+		timeout := otherNodeTimeout
+		if ch.to.ID == ch.cfg.Self.ID {
+			timeout = callTimeout
+		}
+		waiting.Go(func() { ch.awaitDelivery(ctx, timeout) })
+	}
+	waiting.Wait()
+}
+
+func mapSlice[From, To any](from []From, convert func(From) To) []To {
+	to := make([]To, len(from))
+	for i, item := range from {
+		to[i] = convert(item)
+	}
+	return to
+}
