@@ -269,7 +269,7 @@ func (c *Controller) output() Output {
 		c.report.changed()
 	}
 	for _, a := range c.alarms {
-		if !a.at.IsZero() && (c.out.Wake.IsZero() || a.at.Before(c.out.Wake)) {
+		if a.isSet() && (c.out.Wake.IsZero() || a.at.Before(c.out.Wake)) {
 			c.out.Wake = a.at
 		}
 	}

@@ -220,11 +220,11 @@ func (d *deletions) begin(t *topic) {
 	d.stopping.add(t)
 }
 
-// heldUpBy returns a partition that is moving, or whose state is damaged. A missing state
-// holds up nothing, since an earlier controller may have erased it.
+// heldUpBy returns a partition that is moving and has a state, whether readable or not. Nothing
+// else may hold up a deletion, or a later controller could revive one that had begun.
 func (d *deletions) heldUpBy(t *topic) *partition {
 	for _, p := range t.partitions {
-		if p.quarantined && !errors.Is(d.c.quarantine.damaged[p.key()], errStateMissing) || !p.quarantined && p.Moving() && p.HasState() {
+		if p.Moving() && (p.HasState() || p.quarantined) && !errors.Is(d.c.quarantine.damaged[p.key()], errStateMissing) {
 			return p
 		}
 	}

@@ -70,8 +70,9 @@ func (m *moves) serve(t *task, req *cluster.ReassignRequest) {
 			}
 		}
 		overridden := map[cluster.TopicPartition]bool{}
-		for i := 0; i < len(errs) && len(m.planned) > 0; i++ {
-			if name := req.Moves[i].TopicPartition; errs[i] == nil && m.planned[name] {
+		unread := m.planWaits || m.planDue.isSet() // The stored plan may then list any partition.
+		for i := 0; i < len(errs) && (unread || len(m.planned) > 0); i++ {
+			if name := req.Moves[i].TopicPartition; errs[i] == nil && (unread || m.planned[name]) {
 				overridden[name] = true
 			}
 		}

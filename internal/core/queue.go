@@ -86,6 +86,8 @@ func (a *alarm) set(at time.Time) {
 	}
 }
 
+func (a *alarm) isSet() bool { return !a.at.IsZero() }
+
 func (a *alarm) setAfter(d time.Duration) { a.set(a.c.now.Add(d)) }
 
 // take reports whether the work is due, and if so clears the alarm.
