@@ -36,7 +36,8 @@ func TestRecordingsHoldTheWholeFormat(t *testing.T) {
 	page, err := os.ReadFile("../../docs/format.md")
 	require.NoError(t, err)
 	paths := regexp.MustCompile("(?m)^(?:\\| )?`(/[^`]+)`").FindAllStringSubmatch(string(page), -1)
-	members := regexp.MustCompile(`regent_\w+|leader_recovery_state`).FindAllString(string(page), -1)
+	tree, _, _ := strings.Cut(string(page), "## In each store") // Tables are named there.
+	members := regexp.MustCompile(`regent_\w+|leader_recovery_state`).FindAllString(tree, -1)
 	require.NotEmpty(t, paths)
 	for _, file := range []string{zooKeeperFile, etcdFile} {
 		var lines []string
@@ -78,6 +79,28 @@ func TestRecordingsOpen(t *testing.T) {
 			raw, entries := dialEtcd(t, server.Addr()), loadEntries(t, filepath.Join(dir, etcdFile))
 			require.ElementsMatch(t, entries, dumpEtcd(t, raw))
 			open(t, store, nodesOf(entries), func() { revokeLeases(t, raw) })
+		})
+	}
+}
+
+// The first release had no PostgreSQL, so not every recording has that file.
+func TestPostgresRecordingsOpen(t *testing.T) {
+	files, err := filepath.Glob("testdata/*/" + postgresFile)
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		t.Run(filepath.Base(filepath.Dir(file)), func(t *testing.T) {
+			t.Parallel()
+			server := testserver.Start(t, testserver.Postgres, testserver.Options{})
+			dump, err := os.ReadFile(file)
+			require.NoError(t, err)
+			require.NoError(t, server.SQL(t.Context(), string(dump)))
+			var entries []entry
+			require.NoError(t, server.SQL(t.Context(),
+				`SELECT json_agg(json_build_object('key', convert_from(path, 'UTF8'), 'value', convert_from(data, 'UTF8'))) FROM regent_nodes`, &entries))
+			open(t, server.OpenAt(t, root), nodesOf(entries), func() {
+				require.NoError(t, server.SQL(t.Context(), `SELECT regent_remove_sessions(array_agg(id)) FROM regent_sessions`))
+			})
 		})
 	}
 }

@@ -30,6 +30,7 @@ var recordAs = flag.String("record", "", "record what this version stores, in te
 const (
 	zooKeeperFile = "zookeeper.jsonl"
 	etcdFile      = "etcd.jsonl"
+	postgresFile  = "postgres.sql"
 	folderFile    = "embedded.zip"
 )
 
@@ -91,6 +92,12 @@ func TestRecord(t *testing.T) {
 	saveEntries(t, filepath.Join(out, etcdFile), dumpEtcd(t, dialEtcd(t, server.Addr())))
 	server.Close()
 	packFolder(t, dir, filepath.Join(out, folderFile))
+
+	postgres := testserver.Start(t, testserver.Postgres, testserver.Options{})
+	dieAtWork(t, postgres.OpenAt(t, root))
+	dump, err := postgres.Dump()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(out, postgresFile), []byte(dump), 0o644))
 
 	require.NoError(t, os.CopyFS(target, os.DirFS(out)))
 }
@@ -188,5 +195,7 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 		coord.Create(layout.PreferredElection, steady),
 		coord.CreateSequential(layout.ISRChanges+"/isr_change_", steady),
 		layout.LogDirEventOp(2),
+		layout.SettingsNoticeOp(entities...),
+		coord.Set(layout.ConfigChanges, layout.EncodePurged("config_change_0000000000"), coord.AnyVersion),
 	}
 }
