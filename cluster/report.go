@@ -9,7 +9,7 @@ type Report struct {
 	ControllerEpoch ControllerEpoch `json:"controller_epoch"`
 	// Waiting lists accepted work that cannot go on yet, and why.
 	Waiting []Note `json:"waiting,omitempty"`
-	// Unreadable lists the nodes that are out of play until they are mended.
+	// Unreadable lists the nodes that are quarantined until they are repaired.
 	Unreadable []Note `json:"unreadable,omitempty"`
 	// Dropped lists recent requests, made through nodes, that were not carried
 	// out. The oldest comes first.

@@ -51,6 +51,13 @@ groups:
         annotations:
           summary: "Nodes in the store that cannot be parsed: {{ $value }}. See regent status."
 
+      - alert: RegentStalledNodes
+        expr: max by (job) (regent_controller_stalled_nodes) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes that the controller's updates do not reach: {{ $value }}. See regent status."
+
       - alert: RegentStoreSlow
         expr: histogram_quantile(0.9, sum by (job, le) (rate(regent_store_call_seconds_bucket{call="heartbeat"}[5m]))) > 1
         for: 5m

@@ -23,6 +23,8 @@ tests:
       - {series: 'regent_controller_under_replicated_partitions{job="well",instance="a"}', values: 0x5 2x8 0x5}
       - {series: 'regent_controller_unreadable_nodes{job="ill",instance="a"}', values: 1x20}
       - {series: 'regent_controller_unreadable_nodes{job="well",instance="a"}', values: 0x20}
+      - {series: 'regent_controller_stalled_nodes{job="ill",instance="a"}', values: 1x20}
+      - {series: 'regent_controller_stalled_nodes{job="well",instance="a"}', values: 0x20}
       - {series: 'regent_store_call_seconds_bucket{job="ill",call="heartbeat",le="1"}', values: 0+10x20}
       - {series: 'regent_store_call_seconds_bucket{job="ill",call="heartbeat",le="5"}', values: 0+20x20}
       - {series: 'regent_store_call_seconds_bucket{job="ill",call="heartbeat",le="+Inf"}', values: 0+20x20}
@@ -70,6 +72,11 @@ tests:
         exp_alerts:
           - exp_labels: {job: ill, severity: warning}
             exp_annotations: {summary: "Nodes in the store that cannot be parsed: 1. See regent status."}
+      - alertname: RegentStalledNodes
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: ill, severity: warning}
+            exp_annotations: {summary: "Nodes that the controller's updates do not reach: 1. See regent status."}
       - alertname: RegentStoreSlow
         eval_time: 10m
         exp_alerts:
