@@ -41,9 +41,11 @@ interop: java
 interop-short: java
 	go test -race -tags interop -count=1 -timeout 20m -run 'TestRegentControlsKafkaBrokers|TestKafkaControlsRegentBrokers' ./interop -runs 1
 
-# The long simulation, then the bugs put in on purpose; see docs/guarantees.md.
+# The simulation on SEEDS fresh seeds, then the bugs put in on purpose; see docs/guarantees.md.
+SEEDS ?= 20000
 sim:
-	GOGC=400 REGENT_SEEDS=1-20000 go test -count=1 -timeout 60m -run 'TestSimulation$$' ./regenttest
+	@first=$$((1000 + $$(od -An -N4 -tu4 /dev/urandom))); range=$$first-$$((first + $(SEEDS) - 1)); echo "REGENT_SEEDS=$$range"; \
+	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation$$' ./regenttest
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).

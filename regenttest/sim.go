@@ -2,6 +2,7 @@ package regenttest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -25,6 +26,7 @@ import (
 
 const (
 	simSeedsVariable = "REGENT_SEEDS"
+	simKeepVariable  = "REGENT_KEEP"
 	simSession       = 3 * time.Second
 	simPatience      = 40 * time.Second
 	simMaxFailures   = 10
@@ -45,7 +47,8 @@ type Simulation struct {
 // Simulate runs real nodes on a memory store and virtual time, under the operator
 // actions and faults that each seed picks, and checks Regent's guarantees at every
 // write, request and role. Seeds are subtests, and several run at once. A failure
-// logs its seed and a timeline, and the tenth ends the run.
+// logs its seed and a timeline, and the tenth ends the run. If the environment variable
+// REGENT_KEEP names a folder, each such timeline is saved there too.
 //
 // A seed fixes the actions and faults, but not how Go schedules goroutines that are
 // ready at the same instant, so a failure may need several runs to show again.
@@ -95,9 +98,30 @@ func (sim Simulation) seeds(override string) (first, last uint64, err error) {
 }
 
 func (sim Simulation) run(t *testing.T, seed uint64) {
-	if ledger := sim.play(t, seed); ledger.Violation() != nil {
-		t.Errorf("seed %d: %v\nrun it again with %s=%d\ntimeline:\n%s", seed, ledger.Violation(), simSeedsVariable, seed, &ledger.Timeline)
+	ledger := sim.play(t, seed)
+	if ledger.Violation() == nil {
+		return
 	}
+	history := fmt.Sprintf("seed %d: %v\nrun it again with %s=%d\ntimeline:\n%s", seed, ledger.Violation(), simSeedsVariable, seed, &ledger.Timeline)
+	t.Error(history)
+	if dir := os.Getenv(simKeepVariable); dir != "" {
+		if err := keepHistory(dir, seed, history); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// keepHistory never replaces a file, since a seed may fail in more than one way.
+func keepHistory(dir string, seed uint64, history string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, fmt.Sprintf("seed-%d-*.txt", seed))
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(history)
+	return errors.Join(err, file.Close())
 }
 
 // simRun is one seed's cluster.

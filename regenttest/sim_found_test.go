@@ -105,8 +105,12 @@ func TestAMoveThatEndsAsItsTopicIsMendedDeletesTheOldReplica(t *testing.T) {
 // overwriteLostWrite drops the reply to the next write of path, and has someone
 // else write before the controller can find out how it fared.
 func (s scene) overwriteLostWrite(path string, other func()) {
+	s.overwriteLostWriteIf(func(op coord.Op) bool { return op.Path == path }, other)
+}
+
+func (s scene) overwriteLostWriteIf(chosen func(coord.Op) bool, other func()) {
 	s.InterceptWrites(func(_ cluster.BrokerID, ops []coord.Op) Fate {
-		if !slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Path == path }) {
+		if !slices.ContainsFunc(ops, chosen) {
 			return Deliver
 		}
 		s.InterceptWrites(nil)

@@ -2,6 +2,8 @@ package regenttest
 
 import (
 	"context"
+	"errors"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -37,6 +39,14 @@ func TestAHandlerThatNeverFinishesFailsASeedWithATimeline(t *testing.T) {
 			require.Contains(t, ledger.String(), line)
 		}
 	})
+}
+
+func TestEachFailedHistoryIsKept(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "failed")
+	require.NoError(t, errors.Join(keepHistory(dir, 17, "one way"), keepHistory(dir, 17, "another")))
+	files, err := filepath.Glob(filepath.Join(dir, "seed-17-*.txt"))
+	require.NoError(t, err)
+	require.Len(t, files, 2)
 }
 
 func TestWhichSeedsRun(t *testing.T) {

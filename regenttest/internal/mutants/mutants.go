@@ -8,24 +8,21 @@ type mutant struct {
 
 var mutants = []mutant{
 	{
-		"no-fence", "controller/store.go",
-		"r.term.Fence().Commit(r.ctx, r.session, ops...)", "r.session.Commit(r.ctx, ops...)",
+		"no-fence", "internal/metastore/term_commit.go",
+		"f.term.Fence().Commit(f.ctx, f.conn, ops...)", "f.conn.Commit(f.ctx, ops...)",
 	},
 	{
-		"tell-before-writing", "controller/decide.go",
-		"	refusals, err := r.commitAll(w)\n	if err != nil {\n		return nil, nil, err\n	}\n",
-		`	for i := range changes {
-		if c := &changes[i]; c.WriteState && c.p.stored {
-			before := c.p.state()
-			r.takeState(c)
-			r.publish()
-			c.p.setState(before, c.p.extra)
+		"tell-before-writing", "internal/core/leaders.go",
+		"		l.c.do(write, stored)\n",
+		`		for _, s := range write.States {
+			var assumed meta.Written
+			if s.Over == meta.Present {
+				assumed.PartitionEpoch = s.State.PartitionEpoch + 1
+			}
+			write.Result = append(write.Result, assumed)
 		}
-	}
-	refusals, err := r.commitAll(w)
-	if err != nil {
-		return nil, nil, err
-	}
+		stored()
+		l.c.requests.start("write", nil, func(t *task) { l.c.do(write, func() { t.finish(nil, nil) }) })
 `,
 	},
 	{
@@ -33,8 +30,8 @@ var mutants = []mutant{
 		"case c.BrokerEpoch != m.epoch:", "case false:",
 	},
 	{
-		"unknown-outcome-as-refusal", "controller/store.go",
-		"!unknown && isRefusal(err)", "unknown || isRefusal(err)",
+		"unknown-outcome-as-refusal", "internal/metastore/term_commit.go",
+		"coord.ErrUnknownOutcome); isRefusal(err) {", "coord.ErrUnknownOutcome); unknown || isRefusal(err) {",
 	},
 	{
 		"no-controller-epoch-check", "broker/fence.go",
@@ -61,8 +58,8 @@ var mutants = []mutant{
 		"case gone || released[suspect]:", "case gone || released[suspect] || readable:",
 	},
 	{
-		"failed-delivery-forgotten", "controller/channel.go",
-		"		left.absorb(ch.pending)\n		ch.pending = left\n", "",
+		"failed-delivery-forgotten", "internal/publish/channel.go",
+		"if ch.backlog.putBack(p); ", "if ",
 	},
 	{
 		"proposed-isr-hidden", "broker/replica.go",
