@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance ensemble long prometheus adoption bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance mutants ensemble long prometheus adoption bench
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -55,6 +55,10 @@ chaos: servers
 # The full conformance suite on one server of each backend; make test runs the quick one.
 conformance: servers
 	REGENT_FULL_SUITE=1 go test -race -count=1 -p 1 -v -timeout 30m -run '^TestConformance$$' ./coord/...
+
+# Every wrong backend of the conformance suite, which must be caught in 10 runs of 10.
+mutants:
+	REGENT_FULL_SUITE=1 go test -count=10 -timeout 60m -run 'MutantIsCaught' ./conformance
 
 # The full conformance suite on three-server ensembles, and on the installed etcd.
 ensemble: servers

@@ -272,7 +272,7 @@ func (c unversionedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Re
 
 func TestConform(t *testing.T) {
 	sh := newShell(t)
-	assert.Regexp(t, `(?s)^RULE .*passed.*not run.*incomplete`, sh.ok("conform"))
+	assert.Regexp(t, `(?s)^RULE .*passed.*not run.*incomplete .*quick suite`, sh.ok("conform", "--quick"))
 	assert.Empty(t, sh.ok("store", "ls", "--store", "mem://local"))
 
 	sound := sh.config.Stores["mem"]
@@ -281,7 +281,7 @@ func TestConform(t *testing.T) {
 		require.NoError(t, err)
 		return store.Wrap(func(d coord.Driver) coord.Driver { return unversioned{d} }), nil
 	}
-	stdout, _ := sh.exits(exitFailure, "conform", "--json")
+	stdout, _ := sh.exits(exitFailure, "conform", "--quick", "--json")
 	assert.Contains(t, stdout, `"verdict":"does not conform"`)
 }
 

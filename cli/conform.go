@@ -11,13 +11,17 @@ import (
 )
 
 func (a *app) conformCommand() *cobra.Command {
-	return &cobra.Command{
+	var quick bool
+	cmd := &cobra.Command{
 		Use:   "conform",
 		Short: "Check a store against the coordination contract, in a scratch root",
 		Long: `Check a store against the coordination contract, in a scratch root.
 
 It injects no fault, so it is harmless to a store in use, and its best verdict
-is "incomplete". It exits 1 if a check fails.`,
+is "incomplete". It exits 1 if a check fails.
+
+The full suite takes a few minutes, and keeps about 120,000 nodes for a part of
+them. On a store that is busy or short of space, use --quick.`,
 		Example: "  regent conform --store etcd://127.0.0.1:2379",
 		Args:    takes(0, 0),
 		RunE: action(func(ctx context.Context, _ []string) error {
@@ -27,12 +31,14 @@ is "incomplete". It exits 1 if a check fails.`,
 			}
 			ctx, release := holdSignals(ctx)
 			defer release()
-			return a.inScratchRoot(ctx, u, "conform", func(scratch storeURL) error { return a.conform(ctx, scratch) })
+			return a.inScratchRoot(ctx, u, "conform", func(scratch storeURL) error { return a.conform(ctx, scratch, quick) })
 		}),
 	}
+	cmd.Flags().BoolVar(&quick, "quick", false, "run the quick suite, which keeps a few thousand nodes at most")
+	return cmd
 }
 
-func (a *app) conform(ctx context.Context, u storeURL) error {
+func (a *app) conform(ctx context.Context, u storeURL, quick bool) error {
 	store, err := a.open(u)
 	if err != nil {
 		return err
@@ -40,7 +46,7 @@ func (a *app) conform(ctx context.Context, u storeURL) error {
 	defer func() { _ = store.Close() }()
 	a.progressf("Checking %v.", u)
 	done := 0
-	report, err := conformance.CheckStore(ctx, store, conformance.CheckConfig{Progress: func(conformance.Result) {
+	report, err := conformance.CheckStore(ctx, store, conformance.CheckConfig{Quick: quick, Progress: func(conformance.Result) {
 		if done++; done%brief == 0 {
 			a.progressf("%d checks so far.", done)
 		}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/faultproxy"
 )
 
 // The calls that checks make. Each waits out ErrUnavailable, which the contract allows at any
@@ -24,75 +23,29 @@ func sequential(prefix string) coord.Op { return coord.CreateSequential(prefix, 
 func put(path, data string) coord.Op    { return coord.Set(path, []byte(data), anyVersion) }
 func remove(path string) coord.Op       { return coord.Delete(path, anyVersion) }
 
-// open returns a client whose calls are traced, and closes it at the end.
-func (t *trial) open(r Route) *coord.Store {
-	store, err := t.Open(r)
-	t.must("open the store", err)
-	t.atEnd(func() { _ = store.Close() })
-	return store.Wrap(t.trace.wrap)
+func ephemeralSequential(prefix string) coord.Op {
+	op := sequential(prefix)
+	op.Ephemeral = true
+	return op
 }
 
-func (t *trial) connectTo(store *coord.Store, timeout time.Duration) *coord.Session {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
-	defer cancel() // which must not end the session
-	s, err := store.Connect(ctx, coord.SessionConfig{Timeout: timeout})
-	t.must("connect", err)
-	return s
-}
-
-// connect opens a session that meets no faults.
-func (t *trial) connect() *coord.Session { return t.connectTo(t.shared, longTimeout) }
-
-// link is one client's way to the store. See package faultproxy for the faults.
-type link interface {
-	Cut()
-	Stall()
-	HoldRequests()
-	DropReplies()
-	Heal()
-	Holds(part []byte) bool
-	Strand() (deliver func())
-}
-
-// route returns a way to the trial's root, and the link that breaks it.
-func (t *trial) route() (Route, link) {
-	r := t.direct(t.root)
-	if len(t.Addrs) == 0 {
-		w := newWire()
-		t.atEnd(w.Heal)
-		r.Link = w.wrap
-		return r, tracedLink{w, t.trace}
+// each returns op(0) to op(n-1).
+func each[T any](n int, op func(i int) T) []T {
+	ops := make([]T, n)
+	for i := range ops {
+		ops[i] = op(i)
 	}
-	proxy, err := faultproxy.New(t.Addrs...)
-	t.must("start the fault proxy", err)
-	t.atEnd(proxy.Close)
-	r.Addrs = proxy.Addrs()
-	return r, tracedLink{proxy, t.trace}
-}
-
-// linked opens a client of its own, behind a link.
-func (t *trial) linked() (*coord.Store, link) {
-	r, l := t.route()
-	store := t.open(r)
-	t.atEnd(l.Heal) // before the store closes, so that its sessions can
-	return store, l
-}
-
-func (t *trial) connectLinked(timeout time.Duration) (*coord.Session, link) {
-	store, l := t.linked()
-	return t.connectTo(store, timeout), l
+	return ops
 }
 
 // try commits, and returns any outcome but "unavailable".
 func (t *trial) try(s *coord.Session, ops ...coord.Op) (results []coord.Result, err error) {
-	err = t.available(func() (err error) {
-		results, err = s.Commit(t.ctx, ops...)
+	err = t.available(func(ctx context.Context) (err error) {
+		results, err = s.Commit(ctx, ops...)
 		return err
 	})
 	return results, err
 }
-
-func (t *trial) available(f func() error) error { return repeat(t.ctx, f, coord.ErrUnavailable) }
 
 func (t *trial) commit(s *coord.Session, ops ...coord.Op) []coord.Result {
 	results, err := t.try(s, ops...)
@@ -118,9 +71,29 @@ func (t *trial) batches(s *coord.Session, ops []coord.Op) (all [][]coord.Op) {
 	return all
 }
 
-func (t *trial) commitAll(s *coord.Session, ops []coord.Op) {
+func (t *trial) commitAll(s *coord.Session, ops []coord.Op) (results []coord.Result) {
 	for _, batch := range t.batches(s, ops) {
-		t.commit(s, batch...)
+		results = append(results, t.commit(s, batch...)...)
+	}
+	return results
+}
+
+// createMany commits creates of persistent nodes, parents first, and deletes the nodes when the
+// trial ends. That is much faster than the removal of the scratch root, which lists each node.
+func (t *trial) createMany(s *coord.Session, creates []coord.Op) {
+	var deletes []coord.Op
+	t.atEnd(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), 2*patience)
+		defer cancel()
+		slices.Reverse(deletes)
+		for _, batch := range t.batches(s, deletes) {
+			_, _ = s.Commit(ctx, batch...) // what is left goes with the scratch root
+		}
+	})
+	for _, batch := range t.batches(s, creates) {
+		for _, result := range t.commit(s, batch...) {
+			deletes = append(deletes, remove(result.Path))
+		}
 	}
 }
 
@@ -134,8 +107,8 @@ func (t *trial) refused(s *coord.Session, index int, cause error, ops ...coord.O
 }
 
 func (t *trial) getMany(s *coord.Session, paths ...string) (nodes []coord.Node) {
-	t.must("read "+showPaths(paths), t.available(func() (err error) {
-		nodes, err = s.GetMany(t.ctx, paths)
+	t.must("read "+showPaths(paths), t.available(func(ctx context.Context) (err error) {
+		nodes, err = s.GetMany(ctx, paths)
 		return err
 	}))
 	return nodes
@@ -144,8 +117,8 @@ func (t *trial) getMany(s *coord.Session, paths ...string) (nodes []coord.Node) 
 func (t *trial) get(s *coord.Session, path string) coord.Node { return t.getMany(s, path)[0] }
 
 func (t *trial) list(s *coord.Session, path string) (names []string, err error) {
-	err = t.available(func() (err error) {
-		names, err = s.Children(t.ctx, path)
+	err = t.available(func(ctx context.Context) (err error) {
+		names, err = s.Children(ctx, path)
 		return err
 	})
 	return names, err
@@ -153,7 +126,7 @@ func (t *trial) list(s *coord.Session, path string) (names []string, err error) 
 
 func (t *trial) children(s *coord.Session, path string) []string {
 	names, err := t.list(s, path)
-	t.must("list "+path, err)
+	t.must("list "+showPath(path), err)
 	return names
 }
 
@@ -161,20 +134,12 @@ func (t *trial) children(s *coord.Session, path string) []string {
 func (t *trial) holds(s *coord.Session, path, data string, version coord.Version) {
 	n := t.get(s, path)
 	if !n.Exists || string(n.Data) != data || n.Version != version {
-		t.fail(fmt.Sprintf("%q to hold %s at version %d", path, showData([]byte(data)), version), n)
+		t.fail(fmt.Sprintf("%s to hold %s at version %d", showPath(path), showData([]byte(data)), version), n)
 	}
 }
 
 func (t *trial) missing(s *coord.Session, path string) {
-	expect(t, path, coord.Node{}, t.get(s, path))
-}
-
-// awaitGone waits for an ephemeral that the observer has seen to go with its owner's timeout.
-func (t *trial) awaitGone(observer, owner *coord.Session, path string) {
-	wait := owner.Timeout() + patience
-	if !t.soon(wait, func() bool { return !t.get(observer, path).Exists }) {
-		t.fail(path+" to go when its session times out", fmt.Sprintf("it is still there after %v", wait))
-	}
+	expect(t, showPath(path), coord.Node{}, t.get(s, path))
 }
 
 // syncNode is written by catchUp.
@@ -182,13 +147,26 @@ const syncNode = "/sync"
 
 // catchUp makes a session see all writes so far, which only a write of its own promises.
 func (t *trial) catchUp(s *coord.Session) {
-	t.must("write "+syncNode, repeat(t.ctx, func() error {
-		_, err := s.Commit(t.ctx, put(syncNode, ""))
+	t.must("write "+syncNode, t.persist(func(ctx context.Context) error {
+		_, err := s.Commit(ctx, put(syncNode, ""))
 		if errors.Is(err, coord.ErrNoNode) {
-			_, err = s.Commit(t.ctx, create(syncNode, ""))
+			_, err = s.Commit(ctx, create(syncNode, ""))
 		}
 		return err
 	}, coord.ErrUnavailable, coord.ErrUnknownOutcome, coord.ErrExists))
+}
+
+// checkNothing is a transaction that only the store can answer, with ErrNoNode, and that changes nothing.
+func checkNothing(s *coord.Session) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := s.Commit(ctx, coord.Check("/no such node", anyVersion))
+		return err
+	}
+}
+
+// roundTrip returns once the store has answered the session.
+func (t *trial) roundTrip(s *coord.Session) {
+	t.expectErr("a check of a missing node", t.answered(checkNothing(s)), coord.ErrNoNode)
 }
 
 // tree reads a node and all below it.
@@ -215,24 +193,6 @@ func (t *trial) sameTree(what string, want, got map[string]coord.Node) {
 	}
 }
 
-// hook calls one of the harness's hooks.
-func (t *trial) hook(name string, call func(context.Context) error) {
-	t.trace.add("hook: " + name)
-	// Other checks follow, so a failure must not leave the store half broken.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), checkWait)
-	defer cancel()
-	if err := call(ctx); err != nil {
-		t.fail("the hook "+name+" to work", err)
-	}
-}
-
-// whileCrashed runs f between a crash and a restart.
-func (t *trial) whileCrashed(f func()) {
-	defer t.hook("Restart", t.Restart)
-	t.hook("Crash", t.Crash)
-	f()
-}
-
 // pending is a commit that runs in the background.
 type pending struct {
 	done   <-chan struct{}
@@ -241,7 +201,11 @@ type pending struct {
 }
 
 func (t *trial) begin(s *coord.Session, ops ...coord.Op) *pending {
-	ctx, cancel := context.WithCancel(t.ctx)
+	return t.beginWith(t.ctx, s, ops...)
+}
+
+func (t *trial) beginWith(ctx context.Context, s *coord.Session, ops ...coord.Op) *pending {
+	ctx, cancel := context.WithCancel(ctx)
 	p := &pending{cancel: cancel}
 	p.done = t.spawn(func() { _, p.err = s.Commit(ctx, ops...) })
 	return p
@@ -256,7 +220,5 @@ func (t *trial) outcome(p *pending, wait time.Duration) error {
 }
 
 func (t *trial) settle(s *coord.Session) {
-	ctx, cancel := context.WithTimeout(t.ctx, 2*patience)
-	defer cancel()
-	t.must("settle", s.Settle(ctx))
+	t.must("settle", t.available(s.Settle))
 }

@@ -16,8 +16,8 @@ import (
 var counter = coord.Counter{Path: "/epoch", Tokens: "/tokens"}
 
 func (t *trial) tryAdvance(s *coord.Session, ops ...coord.Op) (fence coord.Fence, err error) {
-	err = t.available(func() (err error) {
-		fence, _, err = counter.Advance(t.ctx, s, 0, ops...)
+	err = t.available(func(ctx context.Context) (err error) {
+		fence, _, err = counter.Advance(ctx, s, 0, ops...)
 		return err
 	})
 	return fence, err
@@ -30,8 +30,8 @@ func (t *trial) advance(s *coord.Session, ops ...coord.Op) coord.Fence {
 }
 
 func (t *trial) fenced(f coord.Fence, s *coord.Session, ops ...coord.Op) error {
-	return t.available(func() error {
-		_, err := f.Commit(t.ctx, s, ops...)
+	return t.available(func(ctx context.Context) error {
+		_, err := f.Commit(ctx, s, ops...)
 		return err
 	})
 }
@@ -50,14 +50,14 @@ func advanceIsAtomic(t *trial) {
 }
 
 func epochsUnderContention(t *trial) {
-	const rivals, each = 4, 5
+	const rivals = 4
 	var (
 		mu        sync.Mutex
 		got, want []coord.Epoch
 	)
 	t.together(rivals, func(int) {
 		s := t.connect()
-		for range each {
+		for range t.size(5, 20) {
 			epoch := t.advance(s).Epoch
 			mu.Lock()
 			got, want = append(got, epoch), append(want, coord.Epoch(len(want)+1))
@@ -76,6 +76,8 @@ func oldFence(t *trial) {
 	second := t.advance(next)
 	t.expectErr("a write under an old fence", t.fenced(first, old, put("/n", "stale")), coord.ErrFenced)
 	t.expectErr("an old fence alone", t.fenced(first, old), coord.ErrFenced)
+	full := each(min(first.Limits(old).MaxOps, mostOps), func(i int) coord.Op { return create(fmt.Sprint("/", i), "") })
+	t.expectErr("a full transaction under an old fence", t.fenced(first, old, full[:first.Limits(old).Fit(full)]...), coord.ErrFenced)
 
 	// Kafka's controller moves the counter and knows no tokens.
 	t.commit(next, put(counter.Path, "3"))
@@ -96,7 +98,7 @@ func fenceRacesAdvance(t *trial) {
 	old, next := t.connect(), t.connect()
 	t.commit(next, create("/n", ""))
 	fence := t.advance(next)
-	for range 10 {
+	for range t.size(10, 50) {
 		stale, writing := fence, make(chan struct{}, 1)
 		t.together(writers+1, func(i int) {
 			if i == writers {
@@ -111,10 +113,7 @@ func fenceRacesAdvance(t *trial) {
 					return
 				}
 				t.must("a write under a fence", err)
-				select {
-				case writing <- struct{}{}:
-				default:
-				}
+				raise(writing)
 			}
 			t.fail("the fence to go stale", "writes under it go on")
 		})
@@ -168,6 +167,24 @@ func oneWinnerAtATime(t *trial) {
 		t.await("the term to end", term.Context().Done())
 	}
 	t.winner(observer, won, len(ways)+1)
+}
+
+func successorAfterTimeout(t *trial) {
+	observer, won := t.connect(), make(chan *coord.Term, 2)
+	first, next := t.doomed(byTimeout, t.shortTimeout()), t.connect()
+	t.whileAlive(first.ID(), func() {
+		t.campaign(first, won)
+		t.winner(observer, won, 1)
+	})
+	t.campaign(next, won)
+	t.pause(grace) // for the candidate to find the claim taken, and wait
+	limit := t.endSession(first, byTimeout) + notifyWait
+	if !t.soon(limit, func() bool { return len(won) > 0 }) {
+		t.fail("a successor once the winner's session has timed out",
+			fmt.Sprintf("none after %v; the claim is %s", limit, showNode(t.get(observer, election.Claim))))
+	}
+	_, id := t.winner(observer, won, 2)
+	expect(t, "the claim's owner", next.ID(), id)
 }
 
 func winnerLosesReply(t *trial) {

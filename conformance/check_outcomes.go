@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -10,39 +9,9 @@ import (
 	"github.com/regent/regent/coord"
 )
 
-const (
-	// staging bounds the wait for a write to get where a check wants it. A backend that reads
-	// before it writes may never get there; the check goes on, and its assertions still hold.
-	staging = 5 * time.Second
-	// grace is the time that a wrong backend gets to do what it must not.
-	grace = 500 * time.Millisecond
-)
-
-// reconnect cuts the link, lets the client find out, runs meanwhile, and heals the link.
-func (t *trial) reconnect(s *coord.Session, l link, meanwhile func()) {
-	l.Cut()
-	ctx, cancel := context.WithTimeout(t.ctx, 50*time.Millisecond)
-	defer cancel()
-	if _, err := s.Commit(ctx, coord.Check("/no such node", anyVersion)); errors.Is(err, coord.ErrNoNode) {
-		t.fail("no answer through a cut link; does Open follow the route?", err)
-	} else if !transient(err) {
-		t.fail("a write through a cut link to be unavailable or unknown", err)
-	}
-	meanwhile()
-	l.Heal()
-}
-
-// truthful requires that a commit's error fits the number of times that it was applied.
-func (t *trial) truthful(err error, applied int) {
-	switch {
-	case err == nil && applied != 1:
-		t.fail("a write that succeeded to be applied once", fmt.Sprintf("applied %d times", applied))
-	case errors.Is(err, coord.ErrUnknownOutcome) && applied > 1:
-		t.fail("a write to be applied at most once", fmt.Sprintf("applied %d times", applied))
-	case err != nil && !errors.Is(err, coord.ErrUnknownOutcome) && applied != 0:
-		t.fail("success or an unknown outcome for a write that was applied", err)
-	}
-}
+// staging bounds the wait for a write to get where a check wants it. A backend that reads before it
+// writes may never get there; the check goes on, and its assertions still hold.
+const staging = 5 * time.Second
 
 // breakOnceLanded breaks a link that is dropping replies, once a write has got through.
 func (t *trial) breakOnceLanded(l link, landed func() bool) {
@@ -53,74 +22,151 @@ func (t *trial) breakOnceLanded(l link, landed func() bool) {
 
 func lostReply(t *trial) {
 	observer := t.connect()
-	t.commit(observer, create("/set", ""), create("/cas", ""), create("/made", ""), create("/doomed", ""), create("/doomed/c", ""), create("/q", ""))
-	version := func(path string) func() int { return func() int { return int(t.get(observer, path).Version) } }
-	count := func(path string) int { return len(t.children(observer, path)) }
+	t.commit(observer, create("/set", ""), create("/cas", ""), create("/fenced", ""), create("/made", ""), create("/kept", ""),
+		create("/doomed", ""), create("/doomed/c", ""), create("/q", ""), create("/there", ""))
+	type counter func(*coord.Session) int
+	version := func(path string) counter { return func(s *coord.Session) int { return int(t.get(s, path).Version) } }
+	count := func(path string) counter { return func(s *coord.Session) int { return len(t.children(s, path)) } }
 	cases := []struct {
-		op      coord.Op
-		applied func() int
+		ops     []coord.Op
+		applied counter // nil if the store refuses it
 	}{
-		{put("/set", ""), version("/set")},
-		{coord.Set("/cas", nil, 0), version("/cas")},
-		{ephemeral("/made/c"), func() int { return count("/made") }},
-		{remove("/doomed/c"), func() int { return 1 - count("/doomed") }},
-		{sequential("/q/"), func() int { return count("/q") }},
+		{[]coord.Op{put("/set", "")}, version("/set")},
+		{[]coord.Op{coord.Set("/cas", nil, 0)}, version("/cas")},
+		{[]coord.Op{coord.Check("/there", 0), put("/fenced", "")}, version("/fenced")},
+		{[]coord.Op{ephemeral("/made/c")}, count("/made")},
+		{[]coord.Op{create("/kept/c", "")}, count("/kept")},
+		{[]coord.Op{remove("/doomed/c")}, func(s *coord.Session) int { return 1 - count("/doomed")(s) }},
+		{[]coord.Op{sequential("/q/")}, count("/q")},
+		// A backend that guesses the outcome from a read takes these for applied.
+		{[]coord.Op{create("/there", "")}, nil},
+		{[]coord.Op{remove("/none")}, nil},
 	}
 	t.together(len(cases), func(i int) {
+		ops, applied := cases[i].ops, cases[i].applied
 		s, l := t.connectLinked(longTimeout)
 		t.catchUp(s)
+		landed := func() bool { return applied(observer) > 0 }
+		if applied == nil {
+			applied, landed = func(*coord.Session) int { return 0 }, func() bool { t.pause(grace); return true }
+		}
+		applied(s) // a backend that keeps reads must not give this one again after Settle
 		l.DropReplies()
-		p := t.begin(s, cases[i].op)
-		t.breakOnceLanded(l, func() bool { return cases[i].applied() > 0 })
+		p := t.begin(s, ops...)
+		t.breakOnceLanded(l, landed)
 		err := t.outcome(p, staging)
 		t.settle(s)
+		settled := applied(s)
 		t.pause(grace)
 		t.catchUp(observer)
-		t.truthful(err, cases[i].applied())
+		t.truthful(err, applied(observer))
+		expect(t, showOps(ops)+": the times applied, as the session read it after Settle", applied(observer), settled)
+	})
+}
+
+// waitCutShort has something other than a broken connection end the wait for a reply.
+func waitCutShort(t *trial) {
+	observer := t.connect()
+	ways := []func(*coord.Session, *pending, link){
+		func(_ *coord.Session, p *pending, _ link) { p.cancel() },
+		func(_ *coord.Session, p *pending, _ link) { t.within(patience, p.done) }, // its deadline
+		func(s *coord.Session, _ *pending, _ link) { t.crashSession(s) },
+		func(s *coord.Session, _ *pending, l link) {
+			if t.Expire != nil {
+				t.revoke(s.ID())
+			}
+			l.Cut()
+			l.Heal()
+		},
+	}
+	t.together(len(ways), func(i int) {
+		s, l := t.connectLinked(longTimeout)
+		path := fmt.Sprint("/", i)
+		t.commit(s, create(path, ""))
+		l.DropReplies()
+		ctx, cancel := context.WithTimeout(t.ctx, []time.Duration{patience, 2 * grace, patience, patience}[i])
+		defer cancel()
+		p := t.beginWith(ctx, s, put(path, ""))
+		t.soon(staging, func() bool { return t.get(observer, path).Version > 0 })
+		ways[i](s, p, l)
+		err := t.outcome(p, staging)
+		l.Heal()
+		t.pause(grace)
+		t.catchUp(observer)
+		t.truthful(err, int(t.get(observer, path).Version))
 	})
 }
 
 func writeWhileCutOff(t *trial) {
 	s, l := t.connectLinked(longTimeout)
-	t.commit(s, create("/n", ""))
+	t.commit(s, create("/n", "sent"))
 	var err error
-	t.reconnect(s, l, func() { err = t.outcome(t.begin(s, put("/n", "")), grace) })
+	t.reconnect(s, l, func() {
+		data := []byte("sent")
+		err = t.outcome(t.begin(s, coord.Set("/n", data, anyVersion)), grace)
+		clear(data)
+	})
 	t.catchUp(s)
 	t.pause(grace)
-	t.truthful(err, int(t.get(s, "/n").Version))
+	n := t.get(s, "/n")
+	t.truthful(err, int(n.Version))
+	expect(t, "the value, though the caller changed its slice after the call", "sent", string(n.Data))
 }
 
-// settledStays holds a write in the link, and has abandon make the client give up on it. What a
-// read shows after Settle must still hold once the write has had its chance to arrive.
-func (t *trial) settledStays(abandon func(*pending, link) (deliver func())) {
+// held begins writes that the link holds on their way to the store.
+func (t *trial) held(s *coord.Session, l link, ops ...coord.Op) []*pending {
 	const marker = "a write that is on its way"
+	l.HoldRequests()
+	writes := each(len(ops), func(i int) *pending {
+		op := ops[i]
+		if op.Kind != coord.OpDelete {
+			op.Data = []byte(marker)
+		}
+		return t.begin(s, op)
+	})
+	t.soon(staging, func() bool { return l.Holds([]byte(marker)) })
+	t.pause(tick) // for the other writes
+	return writes
+}
+
+// settledStays holds writes in the link, and has abandon make the client give up on them. What a
+// read shows after Settle must still hold once the writes have had their chance to arrive.
+func (t *trial) settledStays(abandon func(*coord.Session, []*pending, link) (deliver func())) {
 	s, l := t.connectLinked(longTimeout)
-	t.commit(s, create("/n", ""))
-	for range 2 { // settling must work more than once
-		before := t.get(s, "/n").Version
-		l.HoldRequests()
-		p := t.begin(s, put("/n", marker))
-		t.soon(staging, func() bool { return l.Holds([]byte(marker)) })
-		deliver := abandon(p, l)
-		err := t.outcome(p, staging)
+	paths := []string{"/set", "/created", "/deleted"}
+	t.commit(s, create(paths[0], ""), create(paths[2], ""))
+	// Settling must work more than once, and for more than the latest write.
+	for _, ops := range [][]coord.Op{{put(paths[0], "")}, {put(paths[0], ""), ephemeral(paths[1]), remove(paths[2])}} {
+		before := t.getMany(s, paths...)
+		writes := t.held(s, l, ops...)
+		deliver := abandon(s, writes, l)
+		errs := each(len(writes), func(i int) error { return t.outcome(writes[i], staging) })
 		t.settle(s)
-		settled := t.get(s, "/n")
+		settled := t.getMany(s, paths...)
 		deliver()
 		t.pause(grace)
 		t.catchUp(s)
-		expect(t, "/n as it was read after Settle", settled, t.get(s, "/n"))
-		t.truthful(err, int(settled.Version-before))
+		for i, err := range errs {
+			expect(t, paths[i]+" as it was read after Settle", settled[i], t.get(s, paths[i]))
+			applied := int(settled[i].Version - before[i].Version)
+			if settled[i].Exists != before[i].Exists {
+				applied = 1
+			}
+			t.truthful(err, applied)
+		}
 	}
 }
 
 func lateRequest(t *trial) {
-	t.settledStays(func(_ *pending, l link) func() { return l.Strand() })
+	t.settledStays(func(_ *coord.Session, _ []*pending, l link) func() { return l.Strand() })
 }
 
 func abandonedRequest(t *trial) {
-	t.settledStays(func(p *pending, l link) func() {
-		_ = t.outcome(p, 0)
-		// Settle begins while the write is still held, and the connection never breaks.
+	t.settledStays(func(_ *coord.Session, writes []*pending, l link) func() {
+		for _, p := range writes {
+			_ = t.outcome(p, 0)
+		}
+		// Settle begins while the writes are still held, and the connection never breaks.
 		t.spawn(func() {
 			t.pause(grace / 5)
 			l.Heal()
@@ -129,14 +175,29 @@ func abandonedRequest(t *trial) {
 	})
 }
 
+// settleAfterFailure has a first Settle fail, which must leave the work for the next one.
+func settleAfterFailure(t *trial) {
+	t.settledStays(func(s *coord.Session, writes []*pending, l link) func() {
+		deliver := l.Strand()
+		l.Cut()
+		for _, p := range writes {
+			_ = t.outcome(p, grace)
+		}
+		_ = t.briefly(grace, s.Settle)
+		l.Heal()
+		return deliver
+	})
+}
+
 func settleBesideWrites(t *trial) {
-	const writers, each = 3, 10
-	s := t.connect()
+	const writers = 4
+	// The neighbour shares the client, and its writes are not the session's to void.
+	s, neighbour, rounds := t.connectTo(t.shared, longTimeout), t.connectTo(t.shared, longTimeout), t.size(8, 60)
 	t.commit(s, create("/n", ""), create("/other", ""), ephemeral("/mine"))
 	writing := t.spawn(func() {
-		t.together(writers, func(int) {
-			for range each {
-				t.commit(s, put("/n", ""))
+		t.together(writers, func(i int) {
+			for range rounds {
+				t.commit([]*coord.Session{neighbour, s}[min(i, 1)], put("/n", ""))
 				t.pause(rand.N(2 * time.Millisecond))
 			}
 		})
@@ -146,34 +207,8 @@ func settleBesideWrites(t *trial) {
 		_ = t.outcome(t.begin(s, put("/other", "")), 200*time.Microsecond)
 		t.settle(s)
 	}
-	t.holds(s, "/n", "", writers*each)
+	t.commit(s, put("/other", ""))
+	t.holds(s, "/n", "", coord.Version(writers*rounds))
 	t.holds(s, "/mine", "", 0)
 	expect(t, "the root's children", []string{"mine", "n", "other"}, t.children(s, "/"))
-}
-
-func writesSurviveCrash(t *trial) { t.writesSurvive(func() { t.whileCrashed(func() {}) }) }
-
-func writesSurviveFailover(t *trial) { t.writesSurvive(func() { t.hook("Failover", t.Failover) }) }
-
-func (t *trial) writesSurvive(outage func()) {
-	s := t.connect()
-	t.commit(s, create("/kept", ""), create("/kept/a", ""), create("/kept/gone", ""))
-	numbered := t.commit(s, sequential("/kept/"))[0]
-	stamp := t.get(s, numbered.Path).Created
-	var before map[string]coord.Node
-	t.linearizable([]*coord.Session{t.connect(), t.connect(), t.connect()}, func(progress func()) {
-		progress()
-		t.commit(s, put("/kept/a", "last"), remove("/kept/gone"), remove(numbered.Path))
-		before = t.tree(s, "/kept")
-		outage()
-		progress()
-	})
-
-	s = t.connect()
-	t.catchUp(s)
-	t.sameTree("after the outage", before, t.tree(s, "/kept"))
-	next := t.commit(s, sequential("/kept/"))[0]
-	if n := t.get(s, next.Path); next.Path <= numbered.Path || n.Created <= stamp {
-		t.fail(fmt.Sprintf("a number above %s and a stamp above %d", numbered.Path, stamp), next.Path+": "+showNode(n))
-	}
 }

@@ -1,7 +1,11 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/regent/regent/coord"
@@ -57,20 +61,108 @@ func refusalLeavesNothing(t *trial) {
 	t.sameTree("after a long refusal", before, t.tree(s, "/"))
 }
 
+// longRefusals puts each kind of failure into transactions that reach the limits, where a backend
+// may take a faster path: among operations of every kind, of its own kind, and with large values.
+func longRefusals(t *trial) {
+	s := t.connect()
+	t.fixture(s)
+	count := min(s.Limits().MaxOps, mostOps)
+	nodes := each(count, func(i int) string { return fmt.Sprintf("/v/%04d", i) })
+	t.createMany(s, each(count, func(i int) coord.Op { return create(nodes[i], "") }))
+	state := func() []any { return []any{t.children(s, "/"), t.children(s, "/v"), t.getMany(s, nodes...)} }
+	before := state()
+
+	passing := func(kind coord.OpKind, i int) coord.Op {
+		return []coord.Op{
+			coord.OpCreate: create(nodes[i]+"+", ""), coord.OpSet: coord.Set(nodes[i], nil, 0),
+			coord.OpDelete: coord.Delete(nodes[i], 0), coord.OpCheck: coord.Check(nodes[i], 0),
+		}[kind]
+	}
+	for n, f := range failures() {
+		mixed := each(count, func(i int) coord.Op { return passing(coord.OpKind(i%4), i) })
+		alike := each(count, func(i int) coord.Op { return passing(f.op.Kind, i) })
+		writes := each(count, func(i int) coord.Op { return passing(coord.OpKind(n%2), i) })
+		large := filled(s.Limits(), slices.Clone(mixed[:8]), 256)
+		for _, ops := range [][]coord.Op{mixed, alike, writes, large} {
+			ops = ops[:s.Limits().Fit(ops)]
+			for _, index := range []int{0, len(ops) * 2 / 3, len(ops) - 1} {
+				failing := slices.Clone(ops)
+				failing[index] = f.op
+				failing = failing[:s.Limits().Fit(failing)]
+				if index < len(failing) {
+					t.refused(s, index, f.cause, failing...)
+				}
+			}
+		}
+	}
+	if !reflect.DeepEqual(before, state()) {
+		t.fail("long transactions that were refused to leave nothing", "nodes have changed")
+	}
+}
+
 func noHalfIsSeen(t *trial) {
 	writer, reader := t.connect(), t.connect()
+	between := each(min(writer.Limits().MaxOps-2, t.size(30, mostOps)), func(i int) coord.Op { return put(fmt.Sprint("/", i), "") })
 	t.commit(reader, create("/x", ""), create("/y", ""))
+	t.createMany(reader, each(len(between), func(i int) coord.Op { return create(between[i].Path, "") }))
 	writing := t.spawn(func() {
-		for range 30 {
-			t.commit(writer, put("/x", ""), put("/y", ""))
-			t.refused(writer, 1, coord.ErrNoNode, put("/x", "refused"), remove("/none"))
+		for i := range t.size(20, 150) {
+			ops := []coord.Op{put("/x", ""), put("/y", "")}
+			if i%10 == 9 {
+				ops = slices.Insert(ops, 1, between[:writer.Limits().Fit(slices.Concat(ops, between))-2]...)
+			}
+			t.commit(writer, ops...)
+			t.commit(writer, create("/p", ""), create("/p/c", ""))
+			t.refused(writer, 2, coord.ErrNoNode, put("/x", "refused"), create("/p/refused", ""), remove("/none"))
+			t.commit(writer, remove("/p/c"), remove("/p"))
+			t.pause(rand.N(time.Millisecond))
 		}
 	})
-	for done := false; !done; done = t.within(time.Millisecond, writing) {
-		// Reads never go back, so the one read second cannot be behind.
-		if x, y := t.get(reader, "/x"), t.get(reader, "/y"); y.Version < x.Version || len(x.Data) > 0 {
-			t.fail("/x and /y to change together, and never by a refused transaction", showNode(x)+", then "+showNode(y))
+	// Reads never go back, so the node that is read second cannot be behind.
+	inStep := func(first, second string) func() {
+		return func() {
+			if a, b := t.get(reader, first), t.get(reader, second); b.Version < a.Version || len(a.Data)+len(b.Data) > 0 {
+				t.fail("/x and /y to change together, and never by a refused transaction", showNode(a)+", then "+showNode(b))
+			}
 		}
+	}
+	looks := []func(){inStep("/x", "/y"), inStep("/y", "/x"), func() {
+		if names, err := t.list(reader, "/p"); !errors.Is(err, coord.ErrNoNode) {
+			t.must("list /p", err)
+			expect(t, "the children of a node that comes and goes with its child", []string{"c"}, names)
+		}
+	}}
+	t.together(len(looks), func(look int) {
+		for i := 0; !isClosed(writing); i++ {
+			looks[look]()
+			t.yield(i)
+		}
+	})
+}
+
+func listsAreWhole(t *trial) {
+	const count = 2500
+	writer, reader := t.connect(), t.connect()
+	t.commit(writer, create("/t", ""))
+	t.createMany(writer, each(count, func(i int) coord.Op { return create(fmt.Sprint("/t/", i), "") }))
+	t.listsWholeTransactions(reader, writer, "/t", count, 40)
+}
+
+// listsWholeTransactions moves a child from one end of a list to the other and back while the list
+// is read. Pages that are read at different moments have it twice or not at all.
+func (t *trial) listsWholeTransactions(reader, writer *coord.Session, parent string, others, lists int) {
+	ends := [2]string{parent + "/!", parent + "/~"}
+	t.commit(writer, ephemeral(ends[0]))
+	t.catchUp(reader)
+	listing := t.spawn(func() {
+		for range lists {
+			expect(t, "the number of children while transactions replace one with another", others+1, len(t.children(reader, parent)))
+			t.pause(rand.N(time.Millisecond))
+		}
+	})
+	for i := 0; !isClosed(listing); i++ {
+		t.commit(writer, remove(ends[i%2]), ephemeral(ends[1-i%2]))
+		t.pause(rand.N(time.Millisecond))
 	}
 }
 
@@ -92,6 +184,9 @@ func stepsSeeEachOther(t *trial) {
 	t.refused(s, 1, coord.ErrNotEmpty, create("/p/c/d/e", ""), remove("/p/c/d"))
 	t.refused(s, 1, coord.ErrNotEmpty, remove("/p/c/d"), remove("/p/c"))
 	t.refused(s, 1, coord.ErrNotEmpty, remove(numbered), remove("/p/c"))
+	t.refused(s, 1, coord.ErrNotEmpty, sequential("/p/c/d/"), remove("/p/c/d"))
+	t.refused(s, 1, coord.ErrBadVersion, create("/q", ""), coord.Check("/q", 1))
+	t.refused(s, 0, coord.ErrNoNode, coord.Check("/q", 0), create("/q", ""))
 	t.commit(s, remove("/p/c/d"), remove(numbered), remove("/p/c"), coord.Delete("/p", 2))
 	expect(t, "the root's children", nil, t.children(s, "/"))
 }
@@ -115,57 +210,4 @@ func firstFailureAndCause(t *trial) {
 		index := i % (len(successes()) + 1)
 		t.refused(s, index, f.cause, append(successes()[:index], f.op, all[(i+1)%len(all)].op, create("/after", ""))...)
 	}
-}
-
-// mostOps keeps checks small on a backend that states a huge limit.
-const mostOps = 5000
-
-func upToTheLimits(t *trial) {
-	s := t.connect()
-	l := s.Limits()
-	if l.MaxOps < 32 || l.MaxBytes < 256<<10 || l.MaxValue < 1 || l.OpBytes < 0 {
-		t.fail("limits of at least 32 operations and 256 KiB", fmt.Sprintf("%+v", l))
-	}
-	count := min(l.MaxOps, mostOps)
-	each := func(op func(parent string) coord.Op) (ops []coord.Op) {
-		for i := range count {
-			ops = append(ops, op(fmt.Sprintf("/%04d", i)))
-		}
-		return ops
-	}
-	// The data fills what the paths leave of MaxBytes. A parent each makes the most guards.
-	data := noise(min(max(l.MaxBytes/count-l.OpBytes-len("/0000/c"), 0), l.MaxValue))
-	t.commitAll(s, each(func(p string) coord.Op { return create(p, "") }))
-	t.commitAll(s, each(func(p string) coord.Op { return coord.CreateEphemeral(p+"/c", []byte(data)) }))
-	t.commitAll(s, each(func(p string) coord.Op { return coord.Set(p+"/c", []byte(data), 0) }))
-	t.holds(s, fmt.Sprintf("/%04d/c", count-1), data, 1)
-	t.commitAll(s, each(func(p string) coord.Op { return coord.Check(p+"/c", 1) }))
-	t.commitAll(s, each(func(p string) coord.Op { return coord.Delete(p+"/c", 1) }))
-	var deletes []coord.Op
-	for _, batch := range t.batches(s, each(func(p string) coord.Op { return sequential(p + "/") })) {
-		for _, result := range t.commit(s, batch...) {
-			parent, _ := coord.SplitPath(result.Path)
-			deletes = append(deletes, coord.Delete(result.Path, 0), coord.Delete(parent, 0))
-		}
-	}
-	t.commitAll(s, deletes)
-	expect(t, "the root's children", nil, t.children(s, "/"))
-}
-
-func pastTheLimits(t *trial) {
-	s := t.connect()
-	l := s.Limits()
-	t.commit(s, ephemeral("/mine"))
-	t.refused(s, 0, coord.ErrTooLarge, coord.Create("/big", make([]byte, l.MaxValue+1)))
-	for _, size := range []int{0, l.MaxValue} {
-		var ops []coord.Op
-		data := make([]byte, size)
-		for i := range min(l.MaxOps, mostOps) + 1 {
-			ops = append(ops, coord.Create(fmt.Sprint("/", i), data))
-		}
-		if fit := l.Fit(ops); fit < len(ops) {
-			t.refused(s, fit, coord.ErrTooLarge, ops...)
-		}
-	}
-	expect(t, "the root's children", []string{"mine"}, t.children(s, "/"))
 }

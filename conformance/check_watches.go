@@ -2,319 +2,311 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"runtime"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"math/rand/v2"
+	"strconv"
 	"time"
-	"weak"
 
 	"github.com/regent/regent/coord"
 )
-
-// follower uses a watch as the controller does: it reads once, and again when notified. As a
-// watch may fire for nothing, what the follower ends up knowing is all that can be judged.
-type follower struct {
-	t    *trial
-	what string
-	view atomic.Pointer[string]
-}
-
-const (
-	viewMissing = "missing"
-	viewEmpty   = "[]"
-)
-
-func (t *trial) follow(ctx context.Context, s *coord.Session, path string, kind coord.WatchKind) *follower {
-	f := &follower{t: t, what: fmt.Sprintf("what a %v watcher of %s reads when notified", kind, path)}
-	read := func() {
-		view := t.view(s, path, kind)
-		f.view.Store(&view)
-	}
-	notified := make(chan struct{}, 1)
-	t.watch(ctx, s, path, kind, func() {
-		select {
-		case notified <- struct{}{}:
-		default:
-		}
-	})
-	read()
-	t.spawn(func() {
-		for {
-			select {
-			case <-notified:
-				read()
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	return f
-}
-
-func (t *trial) watch(ctx context.Context, s *coord.Session, path string, kind coord.WatchKind, notify func()) {
-	t.must("watch "+path, t.available(func() error { return s.Watch(ctx, path, kind, notify) }))
-}
-
-// view is a node's text or its list of children.
-func (t *trial) view(s *coord.Session, path string, kind coord.WatchKind) string {
-	if kind == coord.WatchNode {
-		if n := t.get(s, path); n.Exists {
-			return string(n.Data)
-		}
-		return viewMissing
-	}
-	names, err := t.list(s, path)
-	if errors.Is(err, coord.ErrNoNode) {
-		return viewMissing
-	}
-	t.must("list "+path, err)
-	return "[" + strings.Join(names, " ") + "]"
-}
-
-func (f *follower) sees(view string) {
-	eventually(f.t, f.what, view, func() string { return *f.view.Load() })
-}
-
-// after commits, and waits for the follower to know.
-func (f *follower) after(s *coord.Session, view string, ops ...coord.Op) {
-	f.t.commit(s, ops...)
-	f.sees(view)
-}
 
 func nodeWatch(t *trial) {
 	s, other := t.connect(), t.connect()
 	f := t.follow(t.ctx, s, "/p/n", coord.WatchNode) // not even the root exists yet
 	for _, writer := range []*coord.Session{other, s} {
-		f.after(writer, "1", create("/p", ""), create("/p/n", "1"))
-		f.after(writer, "2", put("/p/n", "2"))
-		f.after(writer, "3", put("/p/n", "3"))
-		f.after(writer, viewMissing, remove("/p/n"), remove("/p"))
+		f.after(writer, create("/p", ""), create("/p/n", "1"))
+		f.after(writer, put("/p/n", "2"))
+		f.after(writer, put("/p/n", "3"))
+		f.after(writer, remove("/p/n"), remove("/p"))
 	}
-	f.after(other, "", create("/p", ""), ephemeral("/p/n"))
-	t.closeSession(other)
-	f.sees(viewMissing)
 }
 
 func childrenWatch(t *trial) {
 	s, other := t.connect(), t.connect()
-	root := t.follow(t.ctx, s, "/", coord.WatchChildren)
-	f := t.follow(t.ctx, s, "/p", coord.WatchChildren)
+	root, f := t.follow(t.ctx, s, "/", coord.WatchChildren), t.follow(t.ctx, s, "/p", coord.WatchChildren)
 	for _, writer := range []*coord.Session{other, s} {
-		f.after(writer, viewEmpty, create("/p", ""))
-		root.sees("[p]")
-		f.after(writer, "[a]", create("/p/a", ""))
-		t.commit(writer, put("/p", "this must not use the watch up"))
-		f.after(writer, "[b]", create("/p/b", ""), remove("/p/a"))
-		f.after(writer, viewEmpty, remove("/p/b"))
-		f.after(writer, viewMissing, remove("/p"))
-		root.sees(viewEmpty)
+		t.reported(writer, []*follower{root, f}, create("/p", ""))
+		f.after(writer, create("/p/a", ""))
+		t.commit(writer, put("/p", "this must not use the watch up"), put("/p/a", "nor this"))
+		f.after(writer, create("/p/b", ""), remove("/p/a"))
+		f.after(writer, remove("/p/b"))
+		t.reported(writer, []*follower{root, f}, remove("/p"))
 	}
-	f.after(other, "[e]", create("/p", ""), ephemeral("/p/e"))
-	t.closeSession(other)
-	f.sees(viewEmpty)
+}
+
+// change is one way in which the node "n" in a folder can change.
+type change struct {
+	before func(path string) coord.Op // what makes the node, if it is there at first
+	steps  func(path string) []coord.Op
+}
+
+func changes() []change {
+	persistent := func(path string) coord.Op { return create(path, "old") }
+	only := func(op func(string) coord.Op) func(string) []coord.Op {
+		return func(path string) []coord.Op { return []coord.Op{op(path)} }
+	}
+	set := func(data string, v coord.Version) func(string) []coord.Op {
+		return only(func(path string) coord.Op { return coord.Set(path, []byte(data), v) })
+	}
+	return []change{
+		{nil, only(persistent)},
+		{nil, only(ephemeral)},
+		{persistent, set("new", anyVersion)},
+		{persistent, set("new", 0)},
+		{persistent, set("old", anyVersion)},
+		{persistent, set("", anyVersion)},
+		{persistent, set(noise(20_000), anyVersion)},
+		{ephemeral, set("new", anyVersion)},
+		{persistent, only(remove)},
+		{persistent, only(func(path string) coord.Op { return coord.Delete(path, 0) })},
+		{ephemeral, only(remove)},
+		// These leave the same value, version and list behind.
+		{persistent, func(path string) []coord.Op { return []coord.Op{remove(path), persistent(path)} }},
+		{nil, func(path string) []coord.Op { return []coord.Op{persistent(path), remove(path)} }},
+	}
+}
+
+// prepare makes a folder for a change, and returns the followers that must hear of it.
+func (t *trial) prepare(c change, dir string, owner, watcher *coord.Session) []*follower {
+	path, ops := dir+"/n", []coord.Op{create(dir, "")}
+	if c.before != nil {
+		ops = append(ops, c.before(path))
+	}
+	t.commit(owner, ops...)
+	t.catchUp(watcher)
+	if c.steps(path)[0].Kind == coord.OpSet {
+		return []*follower{t.follow(t.ctx, watcher, path, coord.WatchNode)}
+	}
+	return t.followAround(watcher, path)
+}
+
+// everyChange makes each change in each shape of transaction, from each distance to the watcher.
+func everyChange(t *trial) {
+	watcher := t.connectTo(t.shared, longTimeout)
+	writers := []*coord.Session{watcher, t.connectTo(t.shared, longTimeout), t.connectTo(t.second, longTimeout)}
+	t.commit(watcher, create("/guard", ""))
+	guard := coord.Check("/guard", 0)
+	shapes := []func(op coord.Op, other string) []coord.Op{
+		func(op coord.Op, _ string) []coord.Op { return []coord.Op{op} },
+		func(op coord.Op, _ string) []coord.Op { return []coord.Op{guard, op} },
+		func(op coord.Op, other string) []coord.Op {
+			return []coord.Op{create(other+"a", ""), op, create(other+"b", ""), guard}
+		},
+	}
+	for n, c := range changes() {
+		for i := range len(writers) * len(shapes) {
+			if t.Quick && i != n%(len(writers)*len(shapes)) {
+				continue
+			}
+			writer, shape, dir := writers[i%len(writers)], shapes[i/len(writers)], fmt.Sprint("/", n, "-", i)
+			followers := t.prepare(c, dir, writer, watcher)
+			mark(followers...)
+			for step, op := range c.steps(dir + "/n") {
+				t.commit(writer, shape(op, fmt.Sprint("/guard/", n, "-", i, "-", step))...)
+			}
+			t.hear(writer, followers...)
+		}
+	}
+}
+
+// sequentialIsReported watches the names that the next sequential nodes are likely to get.
+func sequentialIsReported(t *trial) {
+	watcher, writer := t.connect(), t.connect()
+	for i, op := range []func(string) coord.Op{sequential, ephemeralSequential} {
+		dir := fmt.Sprint("/", i)
+		first, _ := strconv.Atoi(t.number(dir+"/s", t.commit(writer, create(dir, ""), op(dir+"/s"))[1]))
+		t.catchUp(watcher)
+		parent, byPath := t.follow(t.ctx, watcher, dir, coord.WatchChildren), map[string][]*follower{}
+		for n := range 3 {
+			path := fmt.Sprintf("%s/s%010d", dir, first+1+n)
+			byPath[path] = []*follower{t.follow(t.ctx, watcher, path, coord.WatchNode), t.follow(t.ctx, watcher, path, coord.WatchChildren)}
+		}
+		path := t.commit(writer, op(dir+"/s"))[0].Path
+		t.hear(writer, append(byPath[path], parent)...)
+	}
+}
+
+func oddNamesAreReported(t *trial) {
+	watcher, writer := t.connect(), t.connect()
+	names := oddNameList()
+	t.inParallel(len(names), func(i int) {
+		dir := "/" + names[i]
+		t.commit(writer, create(dir, ""))
+		t.catchUp(watcher)
+		t.reported(writer, t.followAround(watcher, dir+dir), create(dir+dir, ""))
+	})
+}
+
+// endIsReported ends two sessions at once, with ephemerals in several places. Nothing reads until
+// it is notified, so no read can prompt the store to notice a timeout.
+func endIsReported(how sessionEnd) func(*trial) {
+	return func(t *trial) {
+		// One watcher shares the owners' client, and the other does not.
+		watchers := []*coord.Session{t.connectTo(t.shared, longTimeout), t.connectTo(t.second, longTimeout)}
+		owners := each(2, func(int) *coord.Session { return t.doomed(how, t.shortTimeout()) })
+		var followers []*follower
+		for i, owner := range owners {
+			a, b := fmt.Sprint("/a", i), fmt.Sprint("/b", i)
+			t.whileAlive(owner.ID(), func() {
+				made := t.commit(owner, create(a, ""), create(b, ""), ephemeral(a+"/e"), ephemeralSequential(b+"/e"))[2:]
+				for _, watcher := range watchers {
+					t.commit(watcher, put(made[0].Path, ""))
+					for _, result := range made {
+						followers = append(followers, t.followAround(watcher, result.Path)...)
+					}
+				}
+			})
+		}
+		mark(followers...)
+		var delay time.Duration
+		for _, owner := range owners {
+			t.whileAlive(owner.ID(), func() { t.commit(owner, coord.Check("/a0", 0)) })
+			delay = t.endSession(owner, how)
+		}
+		for _, f := range followers {
+			if parent, _ := coord.SplitPath(f.path); parent == "/" {
+				f.seesAfter(delay, viewEmpty)
+			} else {
+				f.seesAfter(delay, viewMissing)
+			}
+		}
+	}
 }
 
 func armedOnReturn(t *trial) {
 	s, writer := t.connect(), t.connect()
-	for i := range 12 {
-		path := fmt.Sprint("/", i)
-		var notified atomic.Bool
-		t.watch(t.ctx, s, path, coord.WatchKind(i%2), func() { notified.Store(true) })
-		t.commit(writer, create(path, ""))
-		eventually(t, "a notification of a change made right after Watch returned", true, notified.Load)
+	for i := range t.size(12, 100) {
+		path, kind := fmt.Sprint("/", i), coord.WatchKind(i%2)
+		var f *follower
+		if i%4 < 2 {
+			// The change comes between the arming and the follower's first read.
+			f = t.followBy(t.ctx, s, path, kind, func(notify func()) {
+				t.watch(t.ctx, s, path, kind, notify)
+				t.commit(writer, create(path, ""))
+			})
+			t.hear(writer, f)
+			continue
+		}
+		// The change races the arming, and the watch must work whichever came first.
+		t.together(2, func(side int) {
+			if t.pause(rand.N(time.Millisecond)); side == 0 {
+				f = t.follow(t.ctx, s, path, kind)
+			} else {
+				t.commit(writer, create(path, ""))
+			}
+		})
+		if kind == coord.WatchNode {
+			f.after(writer, put(path, "set"))
+		} else {
+			f.after(writer, create(path+"/c", ""))
+		}
 	}
+}
+
+// armedDuringOutage accepts an error from a Watch that cannot reach the store, but not a watch that
+// is deaf, then or when it is asked for again.
+func armedDuringOutage(t *trial) {
+	writer := t.connect()
+	faults := []func(link){link.Cut, link.HoldRequests, link.DropReplies}
+	t.together(len(faults), func(i int) {
+		s, l := t.connectLinked(longTimeout)
+		t.catchUp(s)
+		for _, kind := range []coord.WatchKind{coord.WatchNode, coord.WatchChildren} {
+			path := fmt.Sprint("/", i, "-", int(kind))
+			f := t.followBy(t.ctx, s, path, kind, func(notify func()) {
+				ctx, cancel := context.WithCancel(t.ctx)
+				t.atEnd(cancel)
+				faults[i](l)
+				giveUp := time.AfterFunc(grace, cancel)
+				err := s.Watch(ctx, path, kind, notify)
+				if giveUp.Stop() && err == nil {
+					t.commit(writer, create(path, ""))
+					l.Heal()
+					return
+				}
+				l.Heal()
+				t.watch(t.ctx, s, path, kind, notify)
+				t.commit(writer, create(path, ""))
+			})
+			t.hear(writer, f)
+		}
+	})
+}
+
+// idleWatchLasts outlasts the limits that servers and clients tend to put on a stream or a poll.
+func idleWatchLasts(t *trial) {
+	s := t.connectTo(t.shared, 0) // the default timeout
+	t.commit(s, create("/p", ""), ephemeral("/mine"))
+	followers := t.followAround(s, "/p/n")
+	t.within(longestWait, s.Done())
+	writer := t.connectTo(t.second, longTimeout)
+	t.reported(writer, followers, create("/p/n", ""))
+	t.stillOwns(s, "/mine")
 }
 
 func bursts(t *trial) {
 	s, writer := t.connect(), t.connect()
 	t.commit(s, create("/n", ""))
-	node, children := t.follow(t.ctx, s, "/n", coord.WatchNode), t.follow(t.ctx, s, "/n", coord.WatchChildren)
-	for _, length := range []int{2, 3, 30} {
-		t.together(length, func(i int) {
-			child := fmt.Sprint("/n/", i)
-			t.commit(writer, put("/n", "passing"), create(child, ""))
-			t.commit(writer, remove(child))
-		})
-		t.pause(time.Millisecond)
-		last := fmt.Sprint("last", length)
-		node.after(writer, last, put("/n", last), create("/n/"+last, ""))
-		children.sees("[" + last + "]")
-		children.after(writer, viewEmpty, remove("/n/"+last))
+	both := []*follower{t.follow(t.ctx, s, "/n", coord.WatchNode), t.follow(t.ctx, s, "/n", coord.WatchChildren)}
+	passing := func(i int) {
+		child := fmt.Sprint("/n/", i)
+		t.commit(writer, put("/n", "passing"), create(child, ""))
+		t.commit(writer, remove(child))
 	}
+	// The last change comes at various times after the one before, as a watch that is armed anew
+	// after each notification is deaf for a moment.
+	for round := range t.size(6, 120) {
+		t.together([]int{1, 2, 1, 3, 1, 30}[round%6], passing)
+		t.pause(time.Duration(round%5) * rand.N(time.Millisecond))
+		last := fmt.Sprint("/n/last", round)
+		t.reported(writer, both, put("/n", last), create(last, ""))
+		both[1].after(writer, remove(last))
+	}
+}
+
+func manyEvents(t *trial) {
+	s, writer := t.connect(), t.connect()
+	t.commit(s, create("/n", ""))
+	both := []*follower{t.follow(t.ctx, s, "/n", coord.WatchNode), t.follow(t.ctx, s, "/n", coord.WatchChildren)}
+	const writers = 16
+	rounds := 10_500 / writers
+	t.together(writers, func(w int) {
+		child := fmt.Sprint("/n/", w)
+		for i := range rounds {
+			t.commit(writer, put("/n", ""), []coord.Op{ephemeral(child), remove(child)}[i%2])
+		}
+	})
+	for range 2 {
+		t.reported(writer, both, put("/n", "last"), sequential("/n/"))
+	}
+	t.holds(writer, "/n", "last", coord.Version(writers*rounds+2))
+}
+
+// manyFollowers has node watches under one parent and under a parent each, and children watches.
+// Its two lists of operations each change all that they follow.
+func (t *trial) manyFollowers(s, writer *coord.Session, count int) (followers []*follower, first, second []coord.Op) {
+	parents := each(count/3, func(i int) string { return fmt.Sprint("/", i) })
+	t.commitAll(writer, append(each(len(parents), func(i int) coord.Op { return create(parents[i], "") }), create("/flat", "")))
+	t.catchUp(s)
+	followers = make([]*follower, 3*len(parents))
+	t.inParallel(len(parents), func(i int) {
+		followers[3*i] = t.follow(t.ctx, s, "/flat"+parents[i], coord.WatchNode)
+		followers[3*i+1] = t.follow(t.ctx, s, parents[i]+"/n", coord.WatchNode)
+		followers[3*i+2] = t.follow(t.ctx, s, parents[i], coord.WatchChildren)
+	})
+	for _, parent := range parents {
+		first = append(first, create("/flat"+parent, ""), create(parent+"/n", ""))
+		second = append(second, remove("/flat"+parent), remove(parent+"/n"))
+	}
+	return followers, first, second
 }
 
 func manyWatches(t *trial) {
-	const count, armers = 300, 10
 	s, writer := t.connect(), t.connect()
-	var creates, sets []coord.Op
-	for i := range count {
-		creates, sets = append(creates, create(fmt.Sprint("/", i), "1")), append(sets, put(fmt.Sprint("/", i), "2"))
-	}
-	followers := make([]*follower, count)
-	t.together(armers, func(first int) {
-		for i := first; i < count; i += armers {
-			followers[i] = t.follow(t.ctx, s, creates[i].Path, coord.WatchNode)
-		}
-	})
-	for _, ops := range [][]coord.Op{creates, sets} {
+	followers, first, second := t.manyFollowers(s, writer, t.size(240, 5100))
+	for _, ops := range [][]coord.Op{first, second} {
+		mark(followers...)
 		t.commitAll(writer, ops)
-		for i, f := range followers {
-			f.sees(string(ops[i].Data))
-		}
+		t.hear(writer, followers...)
 	}
-}
-
-// watchAcross has an outage come between a watcher and changes of every kind, which outage makes
-// by calling change. The watches must report them, and go on working.
-func (t *trial) watchAcross(outage func(watcher *coord.Session, l link, change func())) {
-	writer := t.connect()
-	s, l := t.connectLinked(longTimeout)
-	t.commit(s, create("/set", "0"), create("/deleted", ""), create("/parent", ""), create("/parent/old", ""), create("/quiet", ""))
-	node := func(path string) *follower { return t.follow(t.ctx, s, path, coord.WatchNode) }
-	set, deleted, created, quiet := node("/set"), node("/deleted"), node("/created"), node("/quiet")
-	parent := t.follow(t.ctx, s, "/parent", coord.WatchChildren)
-	set.after(writer, "1", put("/set", "1"))
-
-	outage(s, l, func() {
-		t.catchUp(writer)
-		t.commit(writer, put("/set", "2"), remove("/deleted"), create("/created", "2"), remove("/parent/old"))
-		t.catchUp(writer)
-	})
-	set.sees("2")
-	deleted.sees(viewMissing)
-	created.sees("2")
-	parent.sees(viewEmpty)
-
-	t.commit(writer, put("/set", "3"), create("/deleted", "3"), put("/created", "3"), put("/quiet", "3"), create("/parent/new", ""))
-	for _, f := range []*follower{set, deleted, created, quiet} {
-		f.sees("3")
-	}
-	parent.sees("[new]")
-}
-
-func watchAcrossReconnect(t *trial) {
-	t.together(2, func(i int) {
-		if i == 0 {
-			t.watchAcross(t.reconnect)
-			return
-		}
-		// Here the store did send the notification.
-		writer := t.connect()
-		s, l := t.connectLinked(longTimeout)
-		f := t.follow(t.ctx, s, "/lost", coord.WatchNode)
-		l.DropReplies()
-		t.commit(writer, create("/lost", "1"))
-		t.pause(grace / 5)
-		t.reconnect(s, l, func() {})
-		f.sees("1")
-		f.after(writer, "2", put("/lost", "2"))
-	})
-}
-
-func watchAcrossCompaction(t *trial) {
-	t.watchAcross(func(s *coord.Session, l link, change func()) {
-		t.reconnect(s, l, func() {
-			change()
-			t.hook("Compact", t.Compact)
-		})
-	})
-}
-
-func watchAcrossRestart(t *trial) {
-	t.watchAcross(func(s *coord.Session, l link, change func()) {
-		t.reconnect(s, l, func() {
-			t.whileCrashed(func() {})
-			change()
-		})
-	})
-}
-
-func cancelEndsOneWatch(t *trial) {
-	s, closing, writer := t.connect(), t.connect(), t.connect()
-	ctx, cancel := context.WithCancel(t.ctx)
-	defer cancel()
-	var calls atomic.Int32
-	count := func() { calls.Add(1) }
-	t.commit(s, create("/n", "0"), create("/m", "0"))
-	for _, path := range []string{"/n", "/m"} {
-		t.watch(ctx, s, path, coord.WatchNode, count)
-		t.watch(ctx, s, path, coord.WatchChildren, count)
-	}
-	t.watch(t.ctx, closing, "/n", coord.WatchNode, count)
-	staying := t.follow(t.ctx, s, "/n", coord.WatchNode)
-	cancel()
-	t.closeSession(closing)
-	t.pause(grace / 5) // for the watches to be stopped, and for calls under way to end
-	again := t.follow(t.ctx, s, "/m", coord.WatchNode)
-
-	// A call that began before the end may be late once, but none follows each change.
-	for i := range 10 {
-		value := fmt.Sprint(i + 1)
-		staying.after(writer, value, put("/n", value), put("/m", value))
-		again.sees(value)
-		if i == 0 {
-			calls.Store(0)
-		}
-	}
-	if n := calls.Load(); n > 5 {
-		t.fail("no notifications after a watch's context or session ended", fmt.Sprint(n, " of them"))
-	}
-}
-
-// markingConn lets a check see whether the driver still holds a watch's notify function.
-type markingConn struct {
-	coord.Conn
-	made func(weak.Pointer[func()])
-}
-
-func (c markingConn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
-	mark := &notify
-	c.made(weak.Make(mark))
-	return c.Conn.Watch(ctx, path, kind, func() { (*mark)() })
-}
-
-func noLeakAfterCancel(t *trial) {
-	const watches, tolerated = 200, 50
-	var (
-		mu    sync.Mutex
-		marks []weak.Pointer[func()]
-	)
-	mark := func(p weak.Pointer[func()]) {
-		mu.Lock()
-		defer mu.Unlock()
-		marks = append(marks, p)
-	}
-	var (
-		s    *coord.Session
-		idle int
-	)
-	goroutines := t.label(func(count func() int) {
-		s = t.connectTo(t.open(t.direct(t.root)).Wrap(func(d coord.Driver) coord.Driver {
-			return wrapConns(d, func(c coord.Conn) coord.Conn { return markingConn{c, mark} })
-		}), longTimeout)
-		t.commit(s, create("/p", ""))
-		idle = count()
-		for i := range watches {
-			ctx, cancel := context.WithCancel(t.ctx)
-			t.watch(ctx, s, fmt.Sprint("/p/", i), coord.WatchKind(i%2), func() {})
-			cancel()
-		}
-	})
-	var seen string
-	for began, wait := time.Now(), 50*time.Millisecond; time.Since(began) < patience/2; wait *= 4 {
-		t.pause(wait)
-		runtime.GC()
-		marks = slices.DeleteFunc(marks, func(p weak.Pointer[func()]) bool { return p.Value() == nil })
-		more := goroutines() - idle
-		if len(marks) <= tolerated && more <= tolerated {
-			t.holds(s, "/p", "", 0) // the session was open all along
-			return
-		}
-		seen = fmt.Sprintf("%d notify functions still held, and %d more goroutines", len(marks), more)
-	}
-	t.fail(fmt.Sprintf("%d cancelled watches to be let go", watches), seen)
 }

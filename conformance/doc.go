@@ -6,7 +6,9 @@
 // replies and deliver requests late. It compares random operation sequences with package memory,
 // and checks concurrent histories for linearizability.
 //
-// No check asserts a speed. One that is interrupted in a way that the contract allows, as when a
-// busy machine lets a short session time out, starts again with longer timeouts, and the report
-// says so. A pass is evidence and not proof: run with -race, more than once, and on an ensemble.
+// The full suite is the default, and takes a few minutes; [Harness.Quick] selects a shorter one.
+// A violation is never retried. A check that is interrupted in a way that the contract allows, as
+// when a busy machine lets a short session time out, starts again with longer timeouts, and the
+// verdict says so. A pass is evidence and not proof: run with -race, more than once, and on an
+// ensemble with [Harness.Partition].
 package conformance

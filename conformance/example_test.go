@@ -33,5 +33,6 @@ func ExampleVerify() {
 	// rule 4 (Versions), check "delete then create": passed
 	// rule 17 (Durability), check "writes survive a crash": not run: needs the Crash and Restart hooks
 	// rule 17 (Durability), check "writes survive a failover": not run: needs the Failover hook
+	// rule 17 (Durability), check "quiet restart": not run: needs the Crash and Restart hooks
 	// incomplete
 }

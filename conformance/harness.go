@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 
 	"github.com/regent/regent/coord"
 )
@@ -77,6 +78,18 @@ type Partition struct {
 	// that any hook can follow. It may restart the isolated server, or rebuild it from the others as
 	// a standby. It is called after every Isolate, also if that or Recover failed.
 	Rejoin func(ctx context.Context) error
+}
+
+func (h Harness) validate() error {
+	switch p := h.Partition; {
+	case h.Open == nil:
+		return errors.New("the harness has no Open")
+	case p != nil && (p.Leader == nil || p.Isolate == nil || p.Rejoin == nil):
+		return errors.New("the harness's Partition needs Leader, Isolate and Rejoin")
+	case p != nil && len(h.Addrs) < 2:
+		return errors.New("the harness's Partition needs two or more Addrs, one for each server")
+	}
+	return nil
 }
 
 // Route says how a client must reach the store, so that the suite can break that one client's

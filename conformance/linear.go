@@ -183,9 +183,7 @@ func (t *trial) linearizable(sessions []*coord.Session, nemesis func(progress fu
 		nemesis(func() {
 			for _, h := range clients {
 				enough := h.answers.Load() + 3
-				t.fragile(func() {
-					eventually(t, "calls to be answered", true, func() bool { return h.answers.Load() >= enough })
-				})
+				eventually(t, "calls to be answered", true, func() bool { return h.answers.Load() >= enough })
 			}
 		})
 	})
@@ -209,8 +207,7 @@ func (t *trial) judge(history []porcupine.Operation) {
 	}
 	failure := Failure{Expected: fmt.Sprintf("one order that explains all %d calls", len(history))}
 	if verdict == porcupine.Unknown {
-		failure.Seen = "none was found in time"
-		panic(&abort{Failure: failure, excusable: true})
+		t.fail(failure.Expected, fmt.Sprintf("none was found in %v", patience))
 	}
 	var longest []porcupine.Operation
 	for _, order := range info.PartialLinearizationsOperations()[0] {
@@ -237,7 +234,7 @@ func (t *trial) judge(history []porcupine.Operation) {
 
 func linearizableWhenCalm(t *trial) {
 	t.linearizable([]*coord.Session{t.connect(), t.connect(), t.connect(), t.connect()}, func(progress func()) {
-		for range 4 {
+		for range t.size(4, 30) {
 			progress()
 		}
 	})
@@ -251,7 +248,7 @@ func linearizableUnderFaults(t *trial) {
 	}
 	t.linearizable(sessions, func(progress func()) {
 		deliver := func() {}
-		for round := range 3 {
+		for round := range t.size(3, 8) {
 			progress()
 			deliver()
 			// Each link gets another fault, one after the other, so that some client always works.

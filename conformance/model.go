@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	sequences     = 8
 	sequenceSteps = 40
 	drawnSteps    = 200
 	refusedStep   = "refused at operation"
@@ -157,14 +156,8 @@ func (p *player) commit(s *coord.Session, index int, aliased []coord.Op) string 
 		ops[i].Path = p.real(ops[i].Path)
 	}
 	results, err := p.t.try(s, ops...)
-	if refusal, ok := errors.AsType[*coord.OpError](err); ok {
-		for _, cause := range []error{
-			coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion, coord.ErrNotEmpty, coord.ErrEphemeralParent, coord.ErrInvalid,
-		} {
-			if errors.Is(err, cause) {
-				return fmt.Sprintf("%s %d: %v", refusedStep, refusal.Index, cause)
-			}
-		}
+	if refusal := refusalIn(err); refusal != "" {
+		return refusal
 	}
 	p.t.must(showOps(ops)+" to be refused, or else", err)
 	var words []string
@@ -185,6 +178,20 @@ func (p *player) commit(s *coord.Session, index int, aliased []coord.Op) string 
 		}
 	}
 	return "applied: " + strings.Join(words, ", ")
+}
+
+// refusalIn words a refusal by its operation and cause, and is empty for any other error.
+func refusalIn(err error) string {
+	if refusal, ok := errors.AsType[*coord.OpError](err); ok {
+		for _, cause := range []error{
+			coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion, coord.ErrNotEmpty, coord.ErrEphemeralParent, coord.ErrInvalid,
+		} {
+			if errors.Is(err, cause) {
+				return fmt.Sprintf("%s %d: %v", refusedStep, refusal.Index, cause)
+			}
+		}
+	}
+	return ""
 }
 
 func (p *player) look(s *coord.Session, path string) string {
@@ -258,7 +265,7 @@ func randomSequences(t *trial) {
 		return nil
 	}
 	generator := rapid.SliceOfN(stepGenerator(), drawnSteps, drawnSteps)
-	for i := range sequences {
+	for i := range t.size(4, 40) {
 		steps := model.thin(generator.Example(t.Seed + i))
 		if failure := differs(steps); failure != nil {
 			panic(&abort{Failure: *shrink(steps, failure, differs)})

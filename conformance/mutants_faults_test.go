@@ -196,7 +196,7 @@ func (c *twisted) afterExpiry(heartbeats bool) {
 	use := func(ctx Ctx, call func(coord.Conn) error) error {
 		err := call(*current.Load())
 		if errors.Is(err, coord.ErrExpired) {
-			if fresh, dialErr := c.redial(ctx); dialErr == nil {
+			if fresh, dialErr := c.dialWith(ctx, c.info.Timeout); dialErr == nil {
 				current.Store(&fresh)
 				return call(fresh)
 			}

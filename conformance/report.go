@@ -10,7 +10,7 @@ type Verdict string
 
 // The verdicts.
 const (
-	// Conforms means that every check ran and passed.
+	// Conforms means that every check ran and passed, apart from what [Report.NotTried] names.
 	Conforms Verdict = "conforms"
 	// Incomplete means that no check failed, and some did not run.
 	Incomplete Verdict = "incomplete"
@@ -34,7 +34,9 @@ type Report struct {
 	Verdict Verdict  `json:"verdict"`
 	Seed    int      `json:"seed"`
 	Quick   bool     `json:"quick,omitempty"` // see [Harness.Quick]
-	Results []Result `json:"results"` // one for each check, in the order of the rules
+	Results []Result `json:"results"`         // one for each check, in the order of the rules
+	// NotTried names the faults for which the harness has no optional hook. Their checks have no result.
+	NotTried []string `json:"not_tried,omitempty"`
 }
 
 // Result is the outcome of one check.
@@ -72,11 +74,20 @@ func (r Report) Count(status Status) (n int) {
 	return n
 }
 
-// String gives the set-up, the verdict and the counts, on one line.
+// String gives the set-up, the verdict and the counts, on one line. It names the quick suite, each
+// check that started again, and what was not tried.
 func (r Report) String() string {
 	notes := []string{fmt.Sprintf("%d passed, %d failed, %d not run", r.Count(Passed), r.Count(Failed), r.Count(NotRun))}
 	if r.Quick {
 		notes = append(notes, "quick suite")
+	}
+	for _, result := range r.Results {
+		if n := len(result.Interruptions); n > 0 {
+			notes = append(notes, fmt.Sprintf("retried %q, %d attempts in all", result.Check, n+1))
+		}
+	}
+	if len(r.NotTried) > 0 {
+		notes = append(notes, "not tried: "+strings.Join(r.NotTried, ", "))
 	}
 	return fmt.Sprintf("%s: %s (%s; seed %d)", r.Setup, r.Verdict, strings.Join(notes, "; "), r.Seed)
 }

@@ -16,8 +16,11 @@ import (
 const (
 	// busyAtOnce bounds the checks that keep a processor busy, so that those with short sessions
 	// get their heartbeats through.
-	busyAtOnce = 3
-	attempts   = 3
+	busyAtOnce  = 3
+	heavyAtOnce = 2
+	// waitingAtOnce bounds the sessions that are open together, as servers limit their connections.
+	waitingAtOnce = 16
+	attempts      = 3
 	// reachWait is how long a store gets to answer at all.
 	reachWait = time.Minute
 )
@@ -66,13 +69,16 @@ type CheckConfig struct {
 	// Seed and Artifacts are as in [Harness].
 	Seed      int
 	Artifacts string
+	// Quick selects the quick suite, which keeps a few thousand nodes at most. The full one keeps
+	// about 120,000 for a while.
+	Quick bool
 }
 
 // CheckStore runs the checks that inject no fault, so its best verdict is [Incomplete]. It writes
 // only inside a new scratch root, which it removes, also when ctx ends early. The store stays open.
 // An error means that the run could not start, finish or clean up.
 func CheckStore(ctx context.Context, store *coord.Store, cfg CheckConfig) (Report, error) {
-	s := &suite{Harness: Harness{Seed: cfg.Seed, Artifacts: cfg.Artifacts}, harmless: true}
+	s := &suite{Harness: Harness{Seed: cfg.Seed, Artifacts: cfg.Artifacts, Quick: cfg.Quick}, harmless: true}
 	s.Open = func(r Route) (*coord.Store, error) { return store.Sub(r.Root) }
 	var mu sync.Mutex
 	report, err := s.run(ctx, func(_ check, run func() Result) Result {
@@ -94,7 +100,11 @@ func CheckStore(ctx context.Context, store *coord.Store, cfg CheckConfig) (Repor
 type suite struct {
 	Harness
 	harmless bool
-	scratch  string
+	newProxy func(targets ...string) (proxy, error)
+
+	scratch    string
+	hookTurn   chan struct{} // held while a hook runs
+	sessionIDs sync.Map      // of every session so far
 }
 
 // run passes each check to around, which decides whether to run it.
@@ -102,12 +112,18 @@ func (s *suite) run(ctx context.Context, around func(c check, run func() Result)
 	if s.Seed == 0 {
 		s.Seed = 1 + rand.IntN(1<<30)
 	}
+	if s.newProxy == nil {
+		s.newProxy = tcpProxy
+	}
+	s.hookTurn = make(chan struct{}, 1)
 	s.scratch = fmt.Sprintf("/regent-conform-%016x", rand.Uint64())
 	report := Report{Verdict: Incomplete, Seed: s.Seed, Quick: s.Quick}
-	if s.Open == nil {
-		return report, errors.New("the harness has no Open")
+	if err := s.validate(); err != nil {
+		return report, err
 	}
 	if err := s.atTop(ctx, func(ctx context.Context, top *coord.Session) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, reachWait)
+		defer cancel()
 		if report.Setup, err = s.describe(ctx, top); err == nil {
 			err = untilAnswered(ctx, func() error { return top.EnsurePath(ctx, s.scratch) })
 		}
@@ -119,32 +135,20 @@ func (s *suite) run(ctx context.Context, around func(c check, run func() Result)
 		return report, err
 	}
 
-	checks := allChecks()
+	var checks []check
+	for _, c := range allChecks() {
+		switch {
+		case c.fullOnly && s.Quick:
+		case c.parts && s.Partition == nil:
+			report.NotTried = []string{"parting servers from each other"}
+		default:
+			checks = append(checks, c)
+		}
+	}
 	report.Results = make([]Result, len(checks))
-	runOne := func(i int) {
+	s.schedule(checks, func(i int) {
 		report.Results[i] = around(checks[i], func() Result { return s.runCheck(ctx, i, checks[i]) })
-	}
-	var running sync.WaitGroup
-	slots := make(chan struct{}, busyAtOnce)
-	for i, c := range checks {
-		switch c.pace {
-		case waiting:
-			running.Go(func() { runOne(i) })
-		case busy:
-			running.Go(func() {
-				slots <- struct{}{}
-				defer func() { <-slots }()
-				runOne(i)
-			})
-		case alone:
-		}
-	}
-	running.Wait()
-	for i, c := range checks {
-		if c.pace == alone {
-			runOne(i)
-		}
-	}
+	})
 
 	switch {
 	case report.Count(Failed) > 0:
@@ -153,6 +157,38 @@ func (s *suite) run(ctx context.Context, around func(c check, run func() Result)
 		report.Verdict = Conforms
 	}
 	return report, errors.Join(ctx.Err(), s.removeScratch(ctx))
+}
+
+// schedule runs each check beside those that its pace allows.
+func (s *suite) schedule(checks []check, run func(i int)) {
+	start := func(group *sync.WaitGroup, atOnce int, paces ...pace) {
+		slots := make(chan struct{}, atOnce)
+		for i, c := range checks {
+			if slices.Contains(paces, c.pace) {
+				group.Go(func() {
+					slots <- struct{}{}
+					defer func() { <-slots }()
+					run(i)
+				})
+			}
+		}
+	}
+	beside, apart := []pace{waiting, quiet}, []pace{alone}
+	if !s.Quick {
+		beside, apart = []pace{waiting}, []pace{quiet, alone}
+	}
+	var long, short sync.WaitGroup
+	start(&long, len(checks), lasting)
+	start(&short, waitingAtOnce, beside...)
+	start(&short, busyAtOnce, busy)
+	short.Wait()
+	start(&long, heavyAtOnce, heavy)
+	long.Wait()
+	for i, c := range checks {
+		if slices.Contains(apart, c.pace) {
+			run(i)
+		}
+	}
 }
 
 func (s *suite) describe(ctx context.Context, top *coord.Session) (name string, err error) {

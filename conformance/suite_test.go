@@ -3,12 +3,14 @@ package conformance_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,13 +29,16 @@ func TestTheContractListsEveryRuleWithItsChecks(t *testing.T) {
 		documented[row[1]+" "+row[2]] = row[3]
 	}
 
-	const noRule = 0
-	checked, caught := map[string]string{}, map[int]bool{}
+	checked, caught := map[string]string{}, map[int]bool{35: true} // the ensemble has the mutants of rule 35
 	for _, m := range mutants() {
 		caught[m.rule] = true
 	}
-	for _, r := range verify(t, func() conformance.Harness { return harness.Memory() }, noRule).Results {
+	checks, fullOnly := conformance.Checks()
+	for i, r := range checks {
 		rule := fmt.Sprint(r.Rule, " ", r.Title)
+		if fullOnly[i] {
+			r.Check += "†"
+		}
 		checked[rule] = strings.TrimPrefix(checked[rule]+"; "+r.Check, "; ")
 		assert.True(t, caught[r.Rule], "rule %s has no mutant", rule)
 	}
@@ -41,6 +46,7 @@ func TestTheContractListsEveryRuleWithItsChecks(t *testing.T) {
 }
 
 func TestAMissingHookMakesTheVerdictIncomplete(t *testing.T) {
+	t.Parallel()
 	report := verify(t, func() conformance.Harness {
 		h := harness.Memory()
 		h.Name, h.Failover = "one of a kind", nil
@@ -60,6 +66,60 @@ func TestAHarnessThatIgnoresTheRouteFails(t *testing.T) {
 	}, 18)
 	require.NotEmpty(t, failures(report))
 	assert.Contains(t, failures(report)[0].String(), "does Open follow the route?")
+}
+
+func TestAPartitionNeedsItsHooksAndAddresses(t *testing.T) {
+	h := newEnsemble(noFlaw).harness()
+	h.Addrs = h.Addrs[:1]
+	_, err := conformance.Verify(t.Context(), h)
+	require.ErrorContains(t, err, "two or more Addrs")
+	h.Partition.Rejoin = nil
+	_, err = conformance.Verify(t.Context(), h)
+	require.ErrorContains(t, err, "needs Leader, Isolate and Rejoin")
+}
+
+func TestTheVerdictNamesARetry(t *testing.T) {
+	report := pinnedMutant{4, "delete then create", "", func(c *twisted) {
+		c.commit = func(ctx Ctx, ops Ops) (Results, error) {
+			if ops[0].Kind == coord.OpSet && c.counter.Add(1) == 1 {
+				return nil, errors.New("the reply was lost") // which the contract allows
+			}
+			return c.right.Commit(ctx, ops)
+		}
+	}}.verify(t)
+	assert.Empty(t, failures(report))
+	assert.Contains(t, report.String(), `retried "delete then create", 2 attempts in all`)
+}
+
+func TestAViolationIsNotRetried(t *testing.T) {
+	failed := failures(pinnedMutant{24, "idle session lives", "", func(c *twisted) {
+		if c.info.Timeout < 5*time.Second { // a second attempt would pass
+			time.AfterFunc(time.Second, func() { c.expire(c.info.ID) })
+		}
+	}}.verify(t))
+	require.Len(t, failed, 1)
+	assert.Empty(t, failed[0].Interruptions)
+	assert.Contains(t, failed[0].Failure.Expected, "after each answered heartbeat")
+}
+
+func TestAStarvedSessionIsRetried(t *testing.T) {
+	report := pinnedMutant{24, "idle session lives", "", func(c *twisted) {
+		c.heartbeat = func(ctx Ctx) error {
+			time.Sleep(3 * time.Second) // as on a machine that is far too busy
+			return c.right.Heartbeat(ctx)
+		}
+	}}.verify(t)
+	assert.Empty(t, failures(report))
+	assert.Contains(t, report.String(), `retried "idle session lives"`)
+}
+
+func TestAFailedWatchCheckSaysWhyAndSoon(t *testing.T) {
+	for says, twist := range map[string]func(*twisted){"never notified": deafTo(func(Ops) bool { return true }), "read stale": notifiesEarly} {
+		failed := failures(pinnedMutant{20, "node watch", "", twist}.verify(t))
+		require.Len(t, failed, 1)
+		assert.Contains(t, failed[0].Failure.Seen, says)
+		assert.Less(t, failed[0].Seconds, 15.0, "of virtual time")
+	}
 }
 
 func TestARandomSequenceShrinks(t *testing.T) {
@@ -117,10 +177,11 @@ func inUse(t *testing.T, f func(*testing.T, *coord.Store)) {
 }
 
 func TestCheckStoreLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	inUse(t, func(t *testing.T, store *coord.Store) {
 		var told []conformance.Result
 		report, err := conformance.CheckStore(t.Context(), store, conformance.CheckConfig{
-			Seed: 7, Progress: func(r conformance.Result) { told = append(told, r) },
+			Seed: 7, Quick: true, Progress: func(r conformance.Result) { told = append(told, r) },
 		})
 		require.NoError(t, err)
 		assert.Equal(t, conformance.Incomplete, report.Verdict)

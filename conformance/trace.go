@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/regent/regent/coord"
 )
@@ -17,6 +17,8 @@ const traceLength = 40
 // trace keeps a trial's latest calls to the driver, and its faults.
 type trace struct {
 	sessions atomic.Int32
+	// Once these are set, notifications and expiries may take longer.
+	faulted, restarted atomic.Bool
 
 	mu      sync.Mutex
 	entries []traceEntry
@@ -49,12 +51,48 @@ func (tr *trace) lines() (lines []string) {
 	return lines
 }
 
-func (tr *trace) wrap(d coord.Driver) coord.Driver {
-	return wrapConns(d, func(c coord.Conn) coord.Conn {
-		traced := tracedConn{c, tr, fmt.Sprint("session ", tr.sessions.Add(1))}
-		traced.note("connect", fmt.Sprintf("id %#x, timeout %v", c.Info().ID, c.Info().Timeout), nil)
-		return traced
-	})
+// fault notes something that may break a client's connection.
+func (tr *trace) fault(text string) {
+	tr.faulted.Store(true)
+	tr.add(text)
+}
+
+// traced wraps every client of a trial. Besides keeping the trace, it holds every session of every
+// check to two promises: that its id is new, and that it does not expire early.
+func (t *trial) traced(d coord.Driver) coord.Driver { return tracedDriver{d, t} }
+
+type tracedDriver struct {
+	coord.Driver
+	t *trial
+}
+
+func (d tracedDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, error) {
+	began := time.Now()
+	inner, err := d.Driver.Dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	t, info := d.t, inner.Info()
+	c := &tracedConn{
+		Conn: inner, t: t, name: fmt.Sprint("session ", t.trace.sessions.Add(1)),
+		renewals: renewals{timeout: info.Timeout, latest: began},
+	}
+	t.conns.Store(info.ID, c)
+	granted := fmt.Sprintf("id %#x, timeout %v", info.ID, info.Timeout)
+	c.note("connect", granted, nil)
+	if _, used := t.sessionIDs.LoadOrStore(info.ID, true); used || info.ID == 0 || info.Timeout <= 0 {
+		t.record(&abort{Failure: Failure{Expected: "an id that no other session has had, and a timeout", Seen: granted}})
+	}
+	return c, nil
+}
+
+// conn returns the connection under one of the trial's sessions.
+func (t *trial) conn(id coord.SessionID) *tracedConn {
+	c, ok := t.conns.Load(id)
+	if !ok {
+		t.fail("Conn.Info to stay the same", fmt.Sprintf("the id %#x, which it did not give at first", id))
+	}
+	return c.(*tracedConn)
 }
 
 func wrapConns(d coord.Driver, wrap func(coord.Conn) coord.Conn) coord.Driver {
@@ -76,51 +114,75 @@ func (d wrappingDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coor
 
 type tracedConn struct {
 	coord.Conn
-	trace *trace
-	name  string
+	t         *trial
+	name      string
+	renewals  renewals
+	endFailed atomic.Bool
 }
 
-func (c tracedConn) note(call, answer string, err error) {
+func (c *tracedConn) note(call, answer string, err error) {
 	if err != nil {
 		answer = show(err)
 	}
-	c.trace.add(c.name + ": " + call + " -> " + answer)
+	c.t.trace.add(c.name + ": " + call + " -> " + answer)
+	if failure := c.renewals.judge(err); failure != nil {
+		c.t.record(&abort{Failure: *failure})
+	}
 }
 
-func (c tracedConn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
+// Heartbeat is traced only when it brings word of an expiry. The others would crowd out the rest.
+func (c *tracedConn) Heartbeat(ctx context.Context) error {
+	began := time.Now()
+	err := c.Conn.Heartbeat(ctx)
+	if err == nil {
+		c.renewals.renewed(began)
+	} else if errors.Is(err, coord.ErrExpired) {
+		c.note("heartbeat", "", err)
+	}
+	return err
+}
+
+func (c *tracedConn) Get(ctx context.Context, paths []string) ([]coord.Node, error) {
 	nodes, err := c.Conn.Get(ctx, paths)
 	c.note("get "+showPaths(paths), showSome(nodes, showNode), err)
 	return nodes, err
 }
 
-func (c tracedConn) Children(ctx context.Context, path string) ([]string, error) {
+func (c *tracedConn) Children(ctx context.Context, path string) ([]string, error) {
 	names, err := c.Conn.Children(ctx, path)
 	c.note("list "+showPath(path), showPaths(names), err)
 	return names, err
 }
 
-func (c tracedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+func (c *tracedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
 	results, err := c.Conn.Commit(ctx, ops)
 	c.note(showOps(ops), "applied", err)
 	return results, err
 }
 
-func (c tracedConn) Settle(ctx context.Context) error {
+func (c *tracedConn) Settle(ctx context.Context) error {
 	err := c.Conn.Settle(ctx)
 	c.note("settle", "settled", err)
 	return err
 }
 
-func (c tracedConn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
+func (c *tracedConn) Watch(ctx context.Context, path string, kind coord.WatchKind, notify func()) (func(), error) {
 	stop, err := c.Conn.Watch(ctx, path, kind, notify)
 	c.note(fmt.Sprintf("watch %v %s", kind, showPath(path)), "armed", err)
 	return stop, err
 }
 
-func (c tracedConn) End(ctx context.Context) error {
+func (c *tracedConn) End(ctx context.Context) error {
+	c.renewals.end()
 	err := c.Conn.End(ctx)
+	c.endFailed.Store(err != nil)
 	c.note("end", "ended", err)
 	return err
+}
+
+func (c *tracedConn) Close() {
+	c.renewals.end()
+	c.Conn.Close()
 }
 
 type tracedLink struct {
@@ -128,74 +190,17 @@ type tracedLink struct {
 	trace *trace
 }
 
-func (l tracedLink) Cut()          { l.trace.add("link: cut"); l.link.Cut() }
-func (l tracedLink) Stall()        { l.trace.add("link: stalled"); l.link.Stall() }
-func (l tracedLink) HoldRequests() { l.trace.add("link: holds requests"); l.link.HoldRequests() }
-func (l tracedLink) DropReplies()  { l.trace.add("link: drops replies"); l.link.DropReplies() }
-func (l tracedLink) Heal()         { l.trace.add("link: healed"); l.link.Heal() }
+func (l tracedLink) Cut()          { l.trace.fault("link: cut"); l.link.Cut() }
+func (l tracedLink) Stall()        { l.trace.fault("link: stalled"); l.link.Stall() }
+func (l tracedLink) HoldRequests() { l.trace.fault("link: holds requests"); l.link.HoldRequests() }
+func (l tracedLink) DropReplies()  { l.trace.fault("link: drops replies"); l.link.DropReplies() }
+func (l tracedLink) Heal()         { l.trace.fault("link: healed"); l.link.Heal() }
 
 func (l tracedLink) Strand() func() {
-	l.trace.add("link: closed on the client's side, with requests still in it")
+	l.trace.fault("link: closed on the client's side, with requests still in it")
 	deliver := l.link.Strand()
 	return func() {
-		l.trace.add("link: the old requests arrive")
+		l.trace.fault("link: the old requests arrive")
 		deliver()
 	}
-}
-
-// show words a value for a failure. What came from the store is quoted or cut short.
-func show(v any) string {
-	switch v := v.(type) {
-	case nil:
-		return "success"
-	case coord.Node:
-		return showNode(v)
-	case []string:
-		return showPaths(v)
-	case error:
-		if refusal, ok := errors.AsType[*coord.OpError](v); ok {
-			return fmt.Sprintf("operation %d refused: %v", refusal.Index, refusal.Err)
-		}
-	}
-	return fmt.Sprint(v)
-}
-
-func showNode(n coord.Node) string {
-	if !n.Exists {
-		return "missing"
-	}
-	return fmt.Sprintf("%s (version %d, stamp %d, owner %#x)", showData(n.Data), n.Version, n.Created, n.Owner)
-}
-
-func showData(data []byte) string {
-	const most = 24
-	if len(data) > most {
-		return fmt.Sprintf("%q... (%d bytes)", data[:most], len(data))
-	}
-	return fmt.Sprintf("%q", data)
-}
-
-func showPath(path string) string { return fmt.Sprintf("%.80q", path) }
-
-func showPaths(paths []string) string { return showSome(paths, showPath) }
-
-func showOps(ops []coord.Op) string {
-	return showSome(ops, func(op coord.Op) string {
-		if len(op.Data) == 0 {
-			return fmt.Sprintf("%.120s", op)
-		}
-		return fmt.Sprintf("%.120s = %s", op, showData(op.Data))
-	})
-}
-
-func showSome[T any](items []T, word func(T) string) string {
-	const most = 8
-	var words []string
-	for _, item := range items[:min(len(items), most)] {
-		words = append(words, word(item))
-	}
-	if len(items) > most {
-		words = append(words, fmt.Sprintf("and %d more", len(items)-most))
-	}
-	return "[" + strings.Join(words, "; ") + "]"
 }

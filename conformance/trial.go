@@ -9,19 +9,14 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/regent/regent/coord"
 )
 
-const (
-	// patience is how long something that must happen may take. Only a failing check uses it up.
-	patience = time.Minute
-	// checkWait ends a check that hangs.
-	checkWait = 10 * time.Minute
-	// longTimeout is for sessions that are not meant to expire.
-	longTimeout = 40 * time.Second
-)
+// checkWait ends a check that hangs.
+const checkWait = 10 * time.Minute
 
 // trial is one attempt at one check, on a root of its own. A failure unwinds the goroutine that
 // found it, so checks read from top to bottom.
@@ -32,11 +27,15 @@ type trial struct {
 	root    string
 	attempt int
 	trace   *trace
-	shared  *coord.Store // what connect uses
+
+	shared, second *coord.Store // two clients that meet no faults
+	connects       atomic.Int64
+	conns          sync.Map // each *tracedConn, by its session's id
+	followerReads  atomic.Int64
 
 	background sync.WaitGroup
 	mu         sync.Mutex
-	stop       *abort // the first failure
+	stop       *abort // the first violation, or else the first interruption
 	ended      bool
 	cleanups   []func()
 }
@@ -44,7 +43,8 @@ type trial struct {
 // abort is what a failing trial panics with.
 type abort struct {
 	Failure
-	// excusable means that a correct backend can end up here, on a busy machine or store.
+	// excusable means that the attempt proved nothing: what stopped it is something that the contract
+	// allows, such as an unknown outcome. Only then does the check start again.
 	excusable bool
 }
 
@@ -56,7 +56,7 @@ func runTrial(ctx context.Context, s *suite, root string, attempt int, run func(
 	go func() {
 		defer close(done)
 		t.guard(func() {
-			t.shared = t.open(t.direct(root))
+			t.shared, t.second = t.open(t.direct(root)), t.open(t.direct(root))
 			run(t)
 		})
 		t.end()
@@ -89,7 +89,7 @@ func (t *trial) guard(f func()) {
 func (t *trial) record(stop *abort) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stop == nil && !t.ended {
+	if !t.ended && (t.stop == nil || t.stop.excusable && !stop.excusable) {
 		if stop.Operations == nil {
 			stop.Operations = t.trace.lines()
 		}
@@ -143,19 +143,35 @@ func (t *trial) together(n int, f func(i int)) {
 	for _, done := range all {
 		<-done
 	}
-	t.pause(0)
+	t.stopIfCancelled()
+}
+
+// inParallel runs f(0) to f(n-1), a few at a time.
+func (t *trial) inParallel(n int, f func(i int)) {
+	const workers = 8
+	var next atomic.Int64
+	t.together(min(n, workers), func(int) {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			f(i)
+		}
+	})
 }
 
 func (t *trial) fail(expected string, seen any) {
 	panic(&abort{Failure: Failure{Expected: expected, Seen: show(seen)}})
 }
 
-// fragile runs steps that a correct backend can fail if a short session times out unprovoked. The
-// check then starts again with longer timeouts.
-func (t *trial) fragile(steps func()) {
+// interrupt ends an attempt that cannot go on, though the backend has done nothing wrong.
+func (t *trial) interrupt(expected string, seen any) {
+	panic(&abort{Failure: Failure{Expected: expected, Seen: show(seen)}, excusable: true})
+}
+
+// excusedIf runs steps, and takes their failure for an interruption if there is evidence, found
+// after it, that the contract allows it.
+func (t *trial) excusedIf(evidence func() bool, steps func()) {
 	defer func() {
 		r := recover()
-		if stop, ok := r.(*abort); ok {
+		if stop, ok := r.(*abort); ok && evidence() {
 			stop.excusable = true
 		}
 		if r != nil {
@@ -165,11 +181,22 @@ func (t *trial) fragile(steps func()) {
 	steps()
 }
 
-// scaled lengthens a time with each new attempt.
+// whileAlive runs steps that need a short session to last. A failure is excused only if the session
+// went a whole timeout without an answered heartbeat, as it can on a busy machine.
+func (t *trial) whileAlive(id coord.SessionID, steps func()) {
+	t.excusedIf(t.conn(id).renewals.mayHaveTimedOut, steps)
+}
+
+// scaled lengthens a session timeout with each new attempt. No limit on the backend grows with it.
 func (t *trial) scaled(d time.Duration) time.Duration { return d << (2 * t.attempt) }
 
-// shortTimeout is for sessions whose timeout the check waits out.
-func (t *trial) shortTimeout() time.Duration { return t.scaled(2 * time.Second) }
+// size picks a size or a count for the suite that is running.
+func (t *trial) size(quick, full int) int {
+	if t.Quick {
+		return quick
+	}
+	return full
+}
 
 func transient(err error) bool {
 	return errors.Is(err, coord.ErrUnavailable) || errors.Is(err, coord.ErrUnknownOutcome)
@@ -189,74 +216,4 @@ func expect[T any](t *trial, what string, want, got T) {
 	if !reflect.DeepEqual(want, got) {
 		t.fail(what+": "+show(want), got)
 	}
-}
-
-// pause lets time pass. Checks use it only to give a fault or a wrong backend time to act.
-func (t *trial) pause(d time.Duration) {
-	t.within(d, nil)
-}
-
-// within reports whether done is closed, or delivers, before d has passed.
-func (t *trial) within(d time.Duration, done <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	arrived := false
-	select {
-	case <-done:
-		arrived = true
-	case <-timer.C:
-	case <-t.ctx.Done():
-	}
-	if t.ctx.Err() != nil {
-		t.fail("the check to go on", t.ctx.Err())
-	}
-	return arrived
-}
-
-func (t *trial) await(what string, done <-chan struct{}) {
-	if !t.within(patience, done) {
-		t.fail(what, fmt.Sprintf("nothing for %v", patience))
-	}
-}
-
-// soon reports whether holds becomes true within d.
-func (t *trial) soon(d time.Duration, holds func() bool) bool {
-	for began := time.Now(); !holds(); t.pause(time.Millisecond + time.Since(began)/8) {
-		if time.Since(began) > d {
-			return false
-		}
-	}
-	return true
-}
-
-func eventually[T comparable](t *trial, what string, want T, read func() T) {
-	var got T
-	if !t.soon(patience, func() bool { got = read(); return got == want }) {
-		t.fail(what+": "+show(want), fmt.Sprintf("still %s after %v", show(got), patience))
-	}
-}
-
-// repeat calls f again, for a while, as long as it fails in one of the given ways.
-func repeat(ctx context.Context, f func() error, while ...error) error {
-	deadline := time.Now().Add(patience)
-	for step := 10 * time.Millisecond; ; step = min(2*step, time.Second/2) {
-		err := f()
-		if !slices.ContainsFunc(while, func(target error) bool { return errors.Is(err, target) }) ||
-			time.Now().After(deadline) {
-			return err
-		}
-		if errors.Is(err, coord.ErrUnknownOutcome) && !slices.Contains(while, coord.ErrUnknownOutcome) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(step):
-		}
-	}
-}
-
-// untilAnswered is for calls that are safe to repeat whatever became of them.
-func untilAnswered(ctx context.Context, f func() error) error {
-	return repeat(ctx, f, coord.ErrUnavailable, coord.ErrUnknownOutcome)
 }

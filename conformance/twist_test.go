@@ -3,6 +3,8 @@ package conformance_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/regent/regent/conformance"
 	"github.com/regent/regent/coord"
@@ -20,7 +22,7 @@ type mutant struct {
 type twisted struct {
 	right coord.Conn
 	*world
-	redial func(context.Context) (coord.Conn, error)
+	dialWith func(ctx context.Context, timeout time.Duration) (coord.Conn, error)
 
 	info      coord.ConnInfo
 	heartbeat func(context.Context) error
@@ -35,11 +37,24 @@ type twisted struct {
 
 // world is what a mutant's connections share.
 type world struct {
-	notes sync.Map
+	notes   sync.Map
+	counter atomic.Int64
+	lock    chan struct{}         // held by whoever has put something into it
+	over    chan struct{}         // closed when a pinned mutant's test is
+	expire  func(coord.SessionID) // acts at the store, whatever the state of the link
 
 	mu        sync.Mutex
 	onRestart []func()
 	onCompact []func()
+}
+
+// keptFor returns the value that was first noted under a key, until a time after that.
+func (w *world) keptFor(d time.Duration, key, value any) any {
+	kept, old := w.notes.LoadOrStore(key, value)
+	if !old {
+		time.AfterFunc(d, func() { w.notes.Delete(key) })
+	}
+	return kept
 }
 
 func (w *world) after(event *[]func(), f func()) {
@@ -63,11 +78,17 @@ func (w *world) hook(event *[]func(), hook func(context.Context) error) func(con
 }
 
 func (m mutant) harness() conformance.Harness {
-	w := new(world)
+	h, _ := m.harnessAndWorld()
+	return h
+}
+
+func (m mutant) harnessAndWorld() (conformance.Harness, *world) {
+	w := &world{lock: make(chan struct{}, 1), over: make(chan struct{})}
 	h := harness.Memory(func(d coord.Driver) coord.Driver { return twistedDriver{d, w, m.twist} })
 	h.Restart, h.Failover = w.hook(&w.onRestart, h.Restart), w.hook(&w.onRestart, h.Failover)
 	h.Compact = w.hook(&w.onCompact, h.Compact)
-	return h
+	w.expire = func(id coord.SessionID) { _ = h.Expire(context.Background(), id) }
+	return h, w
 }
 
 type twistedDriver struct {
@@ -81,14 +102,18 @@ func (d twistedDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord
 	if err != nil {
 		return nil, err
 	}
-	c := &twisted{
-		right: right, world: d.world,
-		redial: func(ctx context.Context) (coord.Conn, error) { return d.Driver.Dial(ctx, cfg) },
-		info:   right.Info(), heartbeat: right.Heartbeat, get: right.Get, children: right.Children,
-		commit: right.Commit, settle: right.Settle, watch: right.Watch, end: right.End, close: right.Close,
-	}
+	c := &twisted{world: d.world, dialWith: func(ctx context.Context, timeout time.Duration) (coord.Conn, error) {
+		return d.Driver.Dial(ctx, coord.SessionConfig{Timeout: timeout, Logger: cfg.Logger})
+	}}
+	c.use(right)
 	d.twist(c)
 	return c, nil
+}
+
+// use makes every method that of the given connection.
+func (c *twisted) use(right coord.Conn) {
+	c.right, c.info, c.heartbeat, c.get, c.children = right, right.Info(), right.Heartbeat, right.Get, right.Children
+	c.commit, c.settle, c.watch, c.end, c.close = right.Commit, right.Settle, right.Watch, right.End, right.Close
 }
 
 func (c *twisted) Info() coord.ConnInfo                       { return c.info }
@@ -203,4 +228,34 @@ func (c *twisted) split(ctx context.Context, ops []coord.Op, size int, between f
 		all = append(all, results...)
 	}
 	return all, nil
+}
+
+// relist changes each list of children on its way from the store.
+func (c *twisted) relist(change func(path string, names []string) []string) {
+	c.children = func(ctx context.Context, path string) ([]string, error) {
+		names, err := c.right.Children(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		return change(path, names), nil
+	}
+}
+
+// refuseIf turns some transactions down as too large.
+func (c *twisted) refuseIf(tooLarge func([]coord.Op) bool) {
+	c.commit = func(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+		if tooLarge(ops) {
+			return nil, coord.ErrTooLarge
+		}
+		return c.right.Commit(ctx, ops)
+	}
+}
+
+// commitAsAnother commits through a session that outlives the test.
+func (c *twisted) commitAsAnother(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	other, err := c.dialWith(ctx, time.Hour)
+	if err != nil {
+		return nil, err
+	}
+	return other.Commit(ctx, ops)
 }

@@ -231,6 +231,9 @@ func (c *wiredConn) Commit(ctx context.Context, ops []coord.Op) (results []coord
 		return results, err
 	}
 	h, breaks := &heldCommit{from: c, ops: slices.Clone(ops), done: make(chan struct{})}, w.breaks
+	for i, op := range ops {
+		h.ops[i].Data = slices.Clone(op.Data) // the caller may change it while the commit is held
+	}
 	w.held = append(w.held, h)
 	w.mu.Unlock()
 	if err := w.outlast(ctx, faultStall, breaks); err != nil {
