@@ -101,8 +101,8 @@ func startTroubled(t *testing.T, store *coord.Store, cause error) *troubled {
 	return c
 }
 
-// outlast has the store refuse writes from block until mend.
-func (c *troubled) outlast(block, mend func()) {
+// outlast has the store refuse writes from block until undo.
+func (c *troubled) outlast(block, undo func()) {
 	t := c.t
 	admin, err := client.Connect(t.Context(), c.store, client.Config{Timeout: 5 * time.Second})
 	require.NoError(t, err)
@@ -126,7 +126,7 @@ func (c *troubled) outlast(block, mend func()) {
 	require.NoError(t, c.taps[1].conn.Load().End(t.Context()))
 	eventually(t, func() bool { return errors.Is(c.node.Health().Problem, c.cause) })
 
-	mend()
+	undo()
 	eventually(t, func() bool {
 		h := c.node.Health()
 		return h.InSync && h.Problem == nil && c.controller.ControllerStats().Trouble == nil

@@ -20,8 +20,8 @@ func Example() {
 		if err != nil {
 			return err
 		}
-		mended := func(_ string, p *cluster.Partition) bool { return p.Leader > 2 }
-		return t.TimeUntil(ctx, mended, func() error { return c.Kill(ctx, 1, 2) }, 1, 2)
+		repaired := func(_ string, p *cluster.Partition) bool { return p.Leader > 2 }
+		return t.TimeUntil(ctx, repaired, func() error { return c.Kill(ctx, 1, 2) }, 1, 2)
 	}}
 	lowestLeads := compare.Policy{Name: "lowest-leads", Leaders: func(_ cluster.TopicPartition, _ []cluster.BrokerID) []cluster.BrokerID {
 		return []cluster.BrokerID{1, 2, 3, 4, 5}

@@ -93,7 +93,7 @@ func TestAMarkerThatCannotNameItsTopicIsDropped(t *testing.T) {
 	})
 }
 
-func TestAMarkerWaitsForItsOwnTopicToBeMended(t *testing.T) {
+func TestAMarkerWaitsForItsOwnTopicToBeRepaired(t *testing.T) {
 	withStuckDeletion(t, func(t *testing.T, c *regenttest.Cluster, h hand) {
 		h.write(coord.Set(layout.TopicPath("t"), []byte("junk"), coord.AnyVersion))
 		h.ok(c.Start(t.Context(), regenttest.FirstController))

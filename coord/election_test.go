@@ -207,7 +207,7 @@ func TestForeignClaimIsLeftAloneAndReported(t *testing.T) {
 	})
 }
 
-func TestGarbageCounterBlocksUntilMended(t *testing.T) {
+func TestGarbageCounterBlocksUntilRepaired(t *testing.T) {
 	onAllStores(t, func(t *testing.T, store *coord.Store) {
 		admin := connect(t, store)
 		commit(t, admin, coord.Create(epochPath, []byte("abc")))

@@ -77,7 +77,7 @@ type Cluster struct {
 	logs    logTail
 	dumped  atomic.Bool // an error has carried the dump
 
-	ctx    context.Context // bounds the burial of dead nodes
+	ctx    context.Context // bounds the clean-up after dead nodes
 	cancel context.CancelFunc
 	alive  sync.WaitGroup
 	close  func() error

@@ -12,7 +12,7 @@ import (
 // Link is what happens to the requests and answers that one node sends to
 // another. The zero value is a sound link.
 type Link struct {
-	// Cut loses them. A caller waits until it gives up, or the link is mended.
+	// Cut loses them. A caller waits until it gives up, or the link is restored.
 	Cut bool
 	// Hold keeps them until the link is changed. A request then arrives even if
 	// its sender has given up or died.

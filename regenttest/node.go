@@ -132,7 +132,7 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 		service, err := c.cfg.Service(&cfg)
 		if err != nil {
 			p.Die()
-			c.bury(p, p.Store(store, c.cfg.lease))
+			c.cleanUp(p, p.Store(store, c.cfg.lease))
 			return err
 		}
 		p.service = service
@@ -167,7 +167,7 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 		<-p.Died()
 		cancel()
 		<-started
-		c.bury(p, store)
+		c.cleanUp(p, store)
 	}()
 	node, err := regent.Start(ctx, store, cfg)
 	p.node.Store(node)
@@ -179,7 +179,7 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 	return err
 }
 
-func (c *Cluster) bury(p *process, store *coord.Store) {
+func (c *Cluster) cleanUp(p *process, store *coord.Store) {
 	defer c.alive.Done()
 	defer close(p.gone)
 	ctx, cancel := context.WithTimeout(c.ctx, c.cfg.Patience)

@@ -36,7 +36,7 @@ func electionTests() []clusterTest {
 		variants("a missing counter resumes above every state", counterMissing, map[string][]string{
 			"alone": {layout.ControllerEpoch}, "with its token": {layout.ControllerEpoch, layout.EpochTokens},
 		}),
-		variants("a garbage counter blocks elections until mended", counterGarbage, map[string]string{"letters": "abc", "empty": ""}),
+		variants("a garbage counter blocks elections until repaired", counterGarbage, map[string]string{"letters": "abc", "empty": ""}),
 		variants("an election of unknown outcome counts once", electionUnknown, map[string]Fate{
 			"reply lost": LoseReply, "request lost": LoseRequest, "lands late": LandLate,
 		}),

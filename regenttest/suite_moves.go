@@ -24,7 +24,7 @@ func moveTests() []clusterTest {
 			{"a request runs its valid moves", mixedRequest},
 			{"a plan node runs its valid moves", mixedPlanNode},
 			{"the client refuses a plan with a bad entry whole", mixedPlan},
-			{"an unreadable plan node is reported until mended", unreadablePlan},
+			{"an unreadable plan node is reported until repaired", unreadablePlan},
 			{"a topic at the size cap is drained in waves", func(s *story) { drainLargestTopic(s, 8<<10) }},
 		},
 		variants("cancelling restores the replicas", cancelMove, map[string]cancellation{

@@ -15,10 +15,10 @@ func nodeTests() []clusterTest {
 	return slices.Concat(
 		[]clusterTest{
 			{"unknown JSON fields are kept", unknownFields},
-			{"an unreadable state takes only its topic out of play", unreadableState},
-			{"an unreadable registration takes only its broker out of play", unreadableRegistration},
+			{"an unreadable state quarantines nothing else", unreadableState},
+			{"an unreadable registration affects only its broker", unreadableRegistration},
 		},
-		variants("an unreadable topic is left alone until mended", unreadableTopic, map[string]string{
+		variants("an unreadable topic is left alone until repaired", unreadableTopic, map[string]string{
 			"junk": "junk", "names for ids": `{"version":2,"partitions":{"0":["one"]}}`,
 		}),
 	)
@@ -64,7 +64,7 @@ func unreadableState(s *story) {
 	assert.Equal(s, "junk", s.read(state))
 	s.expectHeld("bad-0 good-0", 1, 2)
 
-	// The mended state still has 1 as leader, and must learn of its restart.
+	// The repaired state still has 1 as leader, and must learn of its restart.
 	s.put(state, sound)
 	s.endsAs("bad-0", "leader 2, isr [2], epoch 1")
 	s.expectAllReadable()

@@ -20,7 +20,7 @@ import (
 type conn struct {
 	address  string
 	maxBytes int
-	// socket lies under stream, and is closed without a TLS farewell, which could block.
+	// socket lies under stream, and is closed without a TLS close alert, which could block.
 	socket, stream net.Conn
 
 	// turn is held during a call, and guards the fields below.

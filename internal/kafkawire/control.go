@@ -174,7 +174,7 @@ func serveUpdateMetadata(x *exchange, in *kmsg.UpdateMetadataRequest) kmsg.Respo
 }
 
 func (c *call) stopReplica(req *cluster.StopReplicaRequest) (cluster.Response, error) {
-	// Version 4 adds only the KRaft flag; see mendStopReplica.
+	// Version 4 adds only the KRaft flag; see reorderStopReplica.
 	out := &kmsg.StopReplicaRequest{
 		Version: 3, ControllerID: int32(req.Controller), ControllerEpoch: int32(req.ControllerEpoch), BrokerEpoch: int64(req.BrokerEpoch),
 	}
@@ -204,9 +204,9 @@ func (c *call) stopReplica(req *cluster.StopReplicaRequest) (cluster.Response, e
 	return resp, nil
 }
 
-// mendStopReplica reorders a version 4 body for kmsg, which expects the controller
+// reorderStopReplica reorders a version 4 body for kmsg, which expects the controller
 // epoch before the KRaft flag where Kafka sends it after.
-func mendStopReplica(req kmsg.Request, body []byte) {
+func reorderStopReplica(req kmsg.Request, body []byte) {
 	if req.Key() == kmsg.StopReplica.Int16() && req.GetVersion() == 4 {
 		kraft := body[4]
 		copy(body[4:8], body[5:9])

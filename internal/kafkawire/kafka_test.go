@@ -23,7 +23,7 @@ func framed(t testing.TB, text string) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(b))), b...)
 }
 
-// If this fails after an upgrade of kmsg, mendStopReplica is no longer needed.
+// If this fails after an upgrade of kmsg, reorderStopReplica is no longer needed.
 func TestStopReplicaV4IsReadInKafkasFieldOrder(t *testing.T) {
 	server := answering(&cluster.StopReplicaResponse{}, nil)
 	peer := dialRaw(t, serve(t, Config{}, server))

@@ -155,7 +155,7 @@ func (c *inbound) decode(x *exchange, f *frame, a api, req kmsg.Request) (releas
 	case size.longestTopic > maxTopicBytes:
 		x.refuse(cluster.ErrInvalidTopic.Errorf("a topic's name is too long"))
 	default:
-		mendStopReplica(req, body)
+		reorderStopReplica(req, body)
 		err = req.ReadFrom(x.cutStates(req, body))
 	}
 	return release, err

@@ -44,7 +44,7 @@ type CallObserver func(to cluster.BrokerID, req cluster.Request, resp cluster.Re
 func (w *World) ObserveCalls(f CallObserver) { w.locked(func() { w.served = f }) }
 
 // cross takes one message over a route. A lost message is noticed when the
-// link is mended, as by a reset.
+// link is restored, as by a reset.
 func (w *World) cross(ctx context.Context, r route, req cluster.Request) error {
 	var l Link
 	var lost bool
