@@ -40,7 +40,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	f := root.PersistentFlags()
 	a.flags = f
 	f.BoolVar(&a.json, "json", false, "print the result as JSON")
-	f.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long one read or change may take, failovers included")
+	f.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long one change, or one step of a long job, may take, failovers included")
 	f.StringVar(&a.logLevel, "log-level", "", "debug, info, warn, error or off (default: info for a broker, else off)")
 	a.nodeTLS.addFlags(f, "tls", "nodes")
 	a.store.addFlags(f)
@@ -124,7 +124,7 @@ func (a *app) withClient(ctx context.Context, work func(*client.Client) error) e
 	if err != nil {
 		return err
 	}
-	return work(c)
+	return work(c.WithProgress((&stepPrinter{app: a}).report))
 }
 
 // clientAction is the body of a command that has nothing to check before it connects.

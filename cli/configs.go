@@ -68,14 +68,6 @@ type entitySettings struct {
 	Settings cluster.Settings `json:"settings"`
 }
 
-func readSettings(ctx context.Context, c *client.Client, e cluster.Entity) (entitySettings, error) {
-	settings, err := c.Settings(ctx, e)
-	if settings == nil {
-		settings = cluster.Settings{}
-	}
-	return entitySettings{e, settings}, err
-}
-
 func (p *printer) printSettings(prefix string, s cluster.Settings) {
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		p.linef("%s%s=%s", prefix, key, s[key])
@@ -83,31 +75,28 @@ func (p *printer) printSettings(prefix string, s cluster.Settings) {
 }
 
 func (a *app) showSettings(ctx context.Context, c *client.Client, e cluster.Entity) error {
-	found, err := readSettings(ctx, c, e)
+	settings, err := c.Settings(ctx, e)
 	if err != nil {
 		return err
 	}
-	return a.result(found, func() {
-		if a.out.printSettings("", found.Settings); len(found.Settings) == 0 {
+	return a.result(entitySettings{e, settings}, func() {
+		if a.out.printSettings("", settings); len(settings) == 0 {
 			a.progressf("%v has no settings of its own.", e)
 		}
 	})
 }
 
 func (a *app) showAllSettings(ctx context.Context, c *client.Client, kind cluster.EntityType) error {
-	entities, err := c.Entities(ctx, kind)
+	read, err := c.AllSettings(ctx, kind)
 	if err != nil {
 		return err
 	}
 	all, unreadable := []entitySettings{}, listError{summary: "some settings cannot be read:"}
-	for _, e := range entities {
-		switch found, err := readSettings(ctx, c, e); {
-		case storeLost(err):
-			return err
-		case err != nil:
-			unreadable.items = append(unreadable.items, e.String()+": "+err.Error())
-		case len(found.Settings) > 0:
-			all = append(all, found)
+	for _, found := range read {
+		if found.Err != nil {
+			unreadable.items = append(unreadable.items, found.Entity.String()+": "+found.Err.Error())
+		} else if len(found.Settings) > 0 {
+			all = append(all, entitySettings{found.Entity, found.Settings})
 		}
 	}
 	err = a.result(all, func() {

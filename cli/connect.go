@@ -130,8 +130,3 @@ func (a *app) withSession(ctx context.Context, u storeURL, work func(*coord.Stor
 	}
 	return work(store, s)
 }
-
-// storeLost reports whether err is about reaching the store, not about a node.
-func storeLost(err error) bool {
-	return errors.Is(err, coord.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
-}

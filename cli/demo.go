@@ -11,6 +11,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/kafkawire"
 )
 
@@ -152,7 +153,7 @@ func (d *demo) createTopic(ctx context.Context) error {
 		return err
 	}
 	return d.show(fmt.Sprintf("2. Topic %s, with a leader for each partition", demoTopic), func(p *printer) {
-		p.printPartitions(d.outcome.Before.Topics[0].Partitions)
+		p.printPartitions(d.outcome.Before.Topics[0])
 	})
 }
 
@@ -175,7 +176,7 @@ func (d *demo) killController(ctx context.Context) error {
 	d.outcome.After = after
 	return d.show(fmt.Sprintf("4. Repaired %.1f s after the kill", time.Since(killed).Seconds()), func(p *printer) {
 		p.linef("Broker %d is the controller, with epoch %d.", after.Controller, after.ControllerEpoch)
-		p.printPartitions(after.Topics[0].Partitions)
+		p.printPartitions(after.Topics[0])
 		for i, was := range before.Topics[0].Partitions {
 			if now := after.Topics[0].Partitions[i]; now.Leader != was.Leader {
 				p.linef("%s-%d has a new leader: %d, the first live member of its ISR.", demoTopic, now.ID, now.Leader)
@@ -275,7 +276,7 @@ func (d *demo) await(ctx context.Context, check func(*client.Description) error)
 				return nil, err
 			}
 		}
-		if !sleep(ctx, 50*time.Millisecond) {
+		if !backoff.Sleep(ctx, 50*time.Millisecond) {
 			return nil, fmt.Errorf("a check still fails after %v: %w", limit, last)
 		}
 	}

@@ -26,8 +26,8 @@ func (f partitionFilter) active() bool {
 
 func (f partitionFilter) apply(t client.Topic) []cluster.Partition {
 	return slices.DeleteFunc(slices.Clone(t.Partitions), func(p cluster.Partition) bool {
-		ailing := f.offline && client.Offline(&p) || f.underReplicated && client.UnderReplicated(&p)
-		keep := ailing && !t.Deleting || f.moving && client.Moving(&p) || slices.Contains(f.numbers, int32(p.ID))
+		unhealthy := f.offline && client.Offline(&p) || f.underReplicated && client.UnderReplicated(&p)
+		keep := unhealthy && !t.Deleting || f.moving && client.Moving(&p) || slices.Contains(f.numbers, int32(p.ID))
 		return f.active() && !keep
 	})
 }
@@ -56,6 +56,7 @@ everything.`, maxRows, brief),
 			}
 			if len(names) > 0 {
 				d.Report = reportOn(d.Report, names)
+				d.Quarantined = slices.DeleteFunc(d.Quarantined, func(name string) bool { return !slices.Contains(names, name) })
 			}
 			topics, views := []client.Topic{}, []topicView{}
 			for _, t := range d.Topics {
@@ -79,7 +80,7 @@ everything.`, maxRows, brief),
 					return
 				}
 				a.out.printTopics(views, wanted{all: all, topics: len(names) > 0, partitions: filter.numbers})
-				a.out.printReport(d.Report, all)
+				a.out.printReport(d.Report, d.Quarantined, all)
 			})
 		}),
 	}
@@ -126,13 +127,13 @@ func (p *printer) printTopics(views []topicView, want wanted) {
 		p.printTopic(v, shown)
 	}
 	if len(hidden) > 0 {
-		ailing := slices.DeleteFunc(slices.Clone(hidden), func(v topicView) bool { return v.summary.urgency() == 0 })
+		unhealthy := slices.DeleteFunc(slices.Clone(hidden), func(v topicView) bool { return v.summary.urgency() == 0 })
 		p.linef("")
-		p.linef("(%s not shown, %d of them in need of attention; name them, or use --all or 'regent topics list')", count(len(hidden), "topic"), len(ailing))
+		p.linef("(%s not shown, %d of them in need of attention; name them, or use --all or 'regent topics list')", count(len(hidden), "topic"), len(unhealthy))
 	}
 }
 
-// firstFew picks the offline partitions, and then others that ail or were asked for.
+// firstFew picks the offline partitions, and then others that are unhealthy or were asked for.
 func firstFew(t client.Topic, numbers []int32) []cluster.Partition {
 	rest := partitionFilter{underReplicated: true, moving: true, numbers: numbers}.apply(t)
 	rest = slices.DeleteFunc(rest, func(p cluster.Partition) bool { return !t.Deleting && client.Offline(&p) })
@@ -148,18 +149,23 @@ func (p *printer) printTopic(t topicView, shown []cluster.Partition) {
 		p.linef("Id: %v", t.ID)
 	}
 	p.printSettings("Setting: ", t.Settings)
-	p.printPartitions(shown)
-	if hidden := len(t.Partitions) - len(shown); hidden > 0 {
+	hidden := len(t.Partitions) - len(shown)
+	t.Partitions = shown
+	p.printPartitions(t.Topic)
+	if hidden > 0 {
 		p.linef("(%s not shown; use --all or --partition)", count(hidden, "partition"))
 	}
 }
 
-func (p *printer) printPartitions(partitions []cluster.Partition) {
+func (p *printer) printPartitions(topic client.Topic) {
+	partitions := topic.Partitions
 	rows := make([]row, len(partitions))
 	for i := range partitions {
 		part := &partitions[i]
 		t, notes := plain, []string{}
-		if client.Offline(part) {
+		if topic.IsQuarantined(part.ID) {
+			t, notes = bad, append(notes, "quarantined")
+		} else if client.Offline(part) {
 			t, notes = bad, append(notes, "offline")
 		} else if client.UnderReplicated(part) {
 			t, notes = notice, append(notes, "under-replicated")
@@ -173,11 +179,10 @@ func (p *printer) printPartitions(partitions []cluster.Partition) {
 		if part.Recovering {
 			notes = append(notes, "recovering from an unclean election")
 		}
-		isr := idList(part.ISR)
-		if !part.HasState() {
-			isr = "-"
+		if part.HasState() && len(part.ISR) == 0 || part.LostStorage != "" {
+			notes = append(notes, "no replica is known to have all the data")
 		}
-		rows[i] = cells(t, part.ID, orNone(part.Leader), part.LeaderEpoch, idList(part.Replicas), isr, strings.Join(notes, "; "))
+		rows[i] = cells(t, part.ID, orNone(part.Leader), part.LeaderEpoch, idList(part.Replicas), cmp.Or(idList(part.ISR), "-"), strings.Join(notes, "; "))
 	}
 	p.table("PARTITION LEADER EPOCH REPLICAS ISR NOTE", rows)
 }

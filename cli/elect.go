@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,9 @@ func (a *app) electPreferredCommand() *cobra.Command {
 			if chosen.topic != "" {
 				if partitions, err = chosen.resolve(ctx, c, func(client.Topic, *cluster.Partition) bool { return true }); err != nil {
 					return err
+				}
+				if len(partitions) == 0 { // An empty list would ask for every topic.
+					return fmt.Errorf("every partition of topic %s is quarantined; 'regent status' says why", chosen.topic)
 				}
 			}
 			results, err := c.ElectLeaders(ctx, cluster.PreferredElection, partitions...)

@@ -64,11 +64,15 @@ broker needs. Racks are kept apart. It changes nothing.`,
 			goal.Topics = append(goal.Topics, named...)
 		}
 		return a.withClient(ctx, func(c *client.Client) error {
+			var leftOut []cluster.TopicPartition
+			goal.LeftOut = func(m cluster.Move) { leftOut = append(leftOut, m.TopicPartition) }
 			moves, err := c.GeneratePlan(ctx, goal)
 			if err != nil {
 				return err
 			}
-			if len(moves) == 0 {
+			if len(leftOut) > 0 {
+				a.progressf("warning: the plan leaves out %s, which must move but cannot until repaired: %s", count(len(leftOut), "quarantined partition"), some(leftOut))
+			} else if len(moves) == 0 {
 				a.progressf("Nothing needs to move.")
 			}
 			a.out.printPlan(moves)

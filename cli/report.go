@@ -8,7 +8,8 @@ import (
 )
 
 // printReport shows the controller's report: all of it, or a few notes of each kind.
-func (p *printer) printReport(r cluster.Report, all bool) {
+// It ends with the commands that repair the quarantined topics.
+func (p *printer) printReport(r cluster.Report, quarantined []string, all bool) {
 	newestFirst := func(notes []cluster.Note) []cluster.Note {
 		notes = slices.Clone(notes)
 		slices.Reverse(notes)
@@ -41,6 +42,7 @@ func (p *printer) printReport(r cluster.Report, all bool) {
 			p.tonef(section.tone, "  %s%s: %s", when, n.Subject, n.Text)
 		}
 	}
+	p.printRepairCommands(quarantined, all)
 }
 
 // reportOn keeps the notes that concern one of the topics. Decisions about no single

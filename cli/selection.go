@@ -32,7 +32,8 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 	}
 }
 
-// resolve lists the selected partitions that match. Without a topic, it looks in all.
+// resolve lists the selected partitions that match. Without a topic, it looks in
+// all. It passes over quarantined ones, unless they were asked for by number.
 func (s *selection) resolve(ctx context.Context, c *client.Client, match func(client.Topic, *cluster.Partition) bool) ([]cluster.TopicPartition, error) {
 	var names []string
 	if s.topic != "" {
@@ -44,17 +45,20 @@ func (s *selection) resolve(ctx context.Context, c *client.Client, match func(cl
 	}
 	var found []cluster.TopicPartition
 	for _, t := range d.Topics {
-		if t.Unreadable && s.topic != "" {
+		if t.Unreadable && len(t.Quarantined) == 0 && s.topic != "" {
 			return nil, fmt.Errorf("topic %s has a node that cannot be read; 'regent status' names it", t.Name)
 		}
 		for _, n := range s.numbers {
 			if n < 0 || int(n) >= len(t.Partitions) {
 				return nil, fmt.Errorf("topic %s has no partition %d", t.Name, n)
 			}
+			if t.IsQuarantined(cluster.PartitionID(n)) {
+				return nil, fmt.Errorf("the state of %s-%d cannot be read; 'regent status' says why", t.Name, n)
+			}
 		}
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
-			if (len(s.numbers) == 0 || slices.Contains(s.numbers, int32(p.ID))) && !t.Unreadable && match(t, p) {
+			if (len(s.numbers) == 0 || slices.Contains(s.numbers, int32(p.ID))) && !t.IsQuarantined(p.ID) && match(t, p) {
 				found = append(found, cluster.TopicPartition{Topic: t.Name, Partition: p.ID})
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/backoff"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -67,7 +68,7 @@ func (a *app) watchStatus(ctx context.Context, c *client.Client, s *client.Statu
 			}
 		}
 		shown = s
-		if !sleep(ctx, interval) {
+		if !backoff.Sleep(ctx, interval) {
 			return nil
 		}
 		var err error
@@ -77,19 +78,9 @@ func (a *app) watchStatus(ctx context.Context, c *client.Client, s *client.Statu
 	}
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func (p *printer) printStatus(s *client.Status, all bool) {
 	field := func(t tone, name, value string) { p.tonef(t, "%-18s%s", name, value) }
-	tally := func(t tone, name string, n int, list string) {
+	counted := func(t tone, name string, n int, list string) {
 		if n == 0 {
 			field(plain, name, "0")
 		} else {
@@ -103,11 +94,11 @@ func (p *printer) printStatus(s *client.Status, all bool) {
 		field(good, "Controller", fmt.Sprintf("%d (epoch %d)", s.Controller, s.ControllerEpoch))
 	}
 	field(plain, "Topics", fmt.Sprintf("%d (%s)", s.Topics, count(s.Partitions, "partition")))
-	tally(bad, "Offline", len(s.Offline), some(s.Offline))
-	tally(notice, "Under-replicated", len(s.UnderReplicated), some(s.UnderReplicated))
-	tally(notice, "Moving", len(s.Moving), some(s.Moving))
-	tally(notice, "Deleting", len(s.Deleting), some(s.Deleting))
+	counted(bad, "Offline", len(s.Offline), some(s.Offline))
+	counted(notice, "Under-replicated", len(s.UnderReplicated), some(s.UnderReplicated))
+	counted(notice, "Moving", len(s.Moving), some(s.Moving))
+	counted(notice, "Deleting", len(s.Deleting), some(s.Deleting))
 	p.linef("")
 	p.printBrokers(s.Brokers, s.Controller)
-	p.printReport(s.Report, all)
+	p.printReport(s.Report, s.Quarantined, all)
 }

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/regent/regent/coord"
 )
@@ -20,8 +18,15 @@ func (a *app) storeCommand() *cobra.Command {
 		a.lsCommand(), a.getCommand(), a.setCommand(), a.rmCommand(), a.serveCommand())
 }
 
-// onNode checks a path and calls work with a session, for at most --timeout.
+// onNode is onTree for work that takes one step, which --timeout bounds.
 func (a *app) onNode(ctx context.Context, node string, work func(context.Context, *coord.Session, string) error) error {
+	return a.onTree(ctx, node, func(s *coord.Session, node string) error {
+		return a.inStep(ctx, func(ctx context.Context) error { return work(ctx, s, node) })
+	})
+}
+
+// onTree checks a path and calls work with a session.
+func (a *app) onTree(ctx context.Context, node string, work func(*coord.Session, string) error) error {
 	if len(node) > 2 {
 		node = strings.TrimSuffix(node, "/")
 	}
@@ -33,46 +38,12 @@ func (a *app) onNode(ctx context.Context, node string, work func(context.Context
 		return err
 	}
 	return a.withSession(ctx, u, func(store *coord.Store, s *coord.Session) error {
-		bounded, cancel := context.WithTimeout(ctx, a.timeout)
-		defer cancel()
-		switch err := work(bounded, s, node); {
-		case errors.Is(err, coord.ErrNoNode):
+		err := work(s, node)
+		if errors.Is(err, coord.ErrNoNode) {
 			return fmt.Errorf("there is no node %s in %v", node, store)
-		case errors.Is(err, context.DeadlineExceeded):
-			return fmt.Errorf("not finished within --timeout %v: %w", a.timeout, err)
-		default:
-			return err
 		}
+		return err
 	})
-}
-
-// descendants returns the sorted paths of all nodes below top.
-func descendants(ctx context.Context, s *coord.Session, top string) ([]string, error) {
-	all := []string{}
-	for level := []string{top}; len(level) > 0; {
-		below := make([][]string, len(level))
-		lists, ctx := errgroup.WithContext(ctx)
-		lists.SetLimit(32)
-		for i, parent := range level {
-			lists.Go(func() error {
-				names, err := s.Children(ctx, parent)
-				for _, name := range names {
-					below[i] = append(below[i], path.Join(parent, name))
-				}
-				if errors.Is(err, coord.ErrNoNode) && parent != top {
-					return nil // deleted meanwhile
-				}
-				return err
-			})
-		}
-		if err := lists.Wait(); err != nil {
-			return nil, err
-		}
-		level = slices.Concat(below...)
-		all = append(all, level...)
-	}
-	slices.Sort(all)
-	return all, nil
 }
 
 func (a *app) lsCommand() *cobra.Command {
@@ -84,11 +55,12 @@ func (a *app) lsCommand() *cobra.Command {
   regent store ls / --recursive`,
 		Args: takes(0, 1),
 		RunE: action(func(ctx context.Context, args []string) error {
-			return a.onNode(ctx, append(args, "/")[0], func(ctx context.Context, s *coord.Session, node string) error {
-				names, err := s.Children(ctx, node)
+			return a.onTree(ctx, append(args, "/")[0], func(s *coord.Session, node string) error {
+				list := a.children
 				if recursive {
-					names, err = descendants(ctx, s, node)
+					list = a.descendants
 				}
+				names, err := list(ctx, s, node)
 				if err != nil {
 					return err
 				}
@@ -203,7 +175,7 @@ func (a *app) rmCommand() *cobra.Command {
   regent store rm /scratch --recursive --dry-run`,
 		Args: takes(1, 1),
 		RunE: action(func(ctx context.Context, args []string) error {
-			return a.onNode(ctx, args[0], func(ctx context.Context, s *coord.Session, node string) error {
+			return a.onTree(ctx, args[0], func(s *coord.Session, node string) error {
 				return a.removeNode(ctx, s, node, recursive, dryRun)
 			})
 		}),
@@ -214,14 +186,14 @@ func (a *app) rmCommand() *cobra.Command {
 }
 
 func (a *app) removeNode(ctx context.Context, s *coord.Session, node string, recursive, dryRun bool) error {
-	children, err := s.Children(ctx, node)
+	children, err := a.children(ctx, s, node)
 	if err != nil {
 		return err
 	}
 	if len(children) > 0 && !recursive {
 		return fmt.Errorf("%s has nodes below it (%s): --recursive deletes them too", node, some(children))
 	}
-	below, err := descendants(ctx, s, node)
+	below, err := a.descendants(ctx, s, node)
 	if err != nil {
 		return err
 	}
@@ -241,9 +213,9 @@ func (a *app) removeNode(ctx context.Context, s *coord.Session, node string, rec
 		return err
 	}
 	if recursive {
-		err = s.DeleteTree(ctx, node)
+		err = a.deleteTree(ctx, s, node, below)
 	} else {
-		_, err = s.Commit(ctx, coord.Delete(node, coord.AnyVersion))
+		err = a.commitInSteps(ctx, s, "deleting nodes", []coord.Op{coord.Delete(node, coord.AnyVersion)})
 	}
 	if err != nil {
 		return err

@@ -15,8 +15,9 @@ import (
 )
 
 func (a *app) topicsCommand() *cobra.Command {
-	return group("topics", "Create, list, describe, expand and delete topics",
-		a.topicsCreateCommand(), a.topicsListCommand(), a.topicsDescribeCommand(), a.topicsExpandCommand(), a.topicsDeleteCommand())
+	return group("topics", "Create, list, describe, expand, delete and repair topics",
+		a.topicsCreateCommand(), a.topicsListCommand(), a.topicsDescribeCommand(), a.topicsExpandCommand(), a.topicsDeleteCommand(),
+		a.topicsRepairCommand())
 }
 
 // topicNames is takes for arguments that name topics.
@@ -154,7 +155,7 @@ func planDeletion(t client.Topic, brokers []client.Broker) deletion {
 	}
 	switch {
 	case t.Unreadable:
-		d.WaitsFor = "its unreadable node to be mended"
+		d.WaitsFor = "its damaged nodes to be repaired"
 	case len(down) > 0:
 		d.WaitsFor = fmt.Sprintf("broker %s to return or be removed", idList(down))
 	case summarize(t).Moving > 0:

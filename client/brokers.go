@@ -2,13 +2,10 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
 	"github.com/regent/regent/fsm"
-	"github.com/regent/regent/internal/layout"
 )
 
 func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Description, *Broker, error) {
@@ -76,7 +73,14 @@ func (c *Client) PreviewRemoval(ctx context.Context, id cluster.BrokerID) (Remov
 	if err != nil {
 		return Removal{}, err
 	}
-	if b.Live || slices.ContainsFunc(d.Report.Unreadable, func(n cluster.Note) bool { return n.Subject == layout.BrokerPath(id) }) {
+	job, err := c.begin(ctx)
+	if err != nil {
+		return Removal{}, err
+	}
+	// A broker whose registration cannot be read is not live, but it is not gone either.
+	if registered, err := job.IsRegistered(ctx, id); err != nil {
+		return Removal{}, err
+	} else if registered || b.Live {
 		return Removal{}, cluster.ErrInvalidRequest.Errorf("broker %d is still registered: only one that is gone can be removed", id)
 	}
 	holds := func(p *cluster.Partition) bool { return slices.Contains(p.Replicas, id) }
@@ -102,11 +106,11 @@ func (c *Client) RemoveBroker(ctx context.Context, id cluster.BrokerID) (Removal
 	if err != nil {
 		return Removal{}, err
 	}
-	err = c.commit(ctx, coord.Create(layout.RetiredPath(id), nil))
-	if errors.Is(err, coord.ErrNoNode) {
-		return Removal{}, errors.New("no Regent node has run in this cluster, and Kafka's controller cannot retire a broker")
+	job, err := c.begin(ctx)
+	if err == nil {
+		err = job.Retire(ctx, id)
 	}
-	if err != nil && !errors.Is(err, coord.ErrExists) {
+	if err != nil {
 		return Removal{}, err
 	}
 	return removal, nil

@@ -12,14 +12,13 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/backoff"
 )
 
 const (
 	// probeTimeout bounds a step for which there is an alternative, such as another node.
 	probeTimeout = 2 * time.Second
-	// claimPoll is how often a waiting call checks that its controller is still in office.
+	// claimPoll is how often a waiting call checks that its controller is still the active one.
 	claimPoll = 500 * time.Millisecond
 	// maxHangUps in a row mean a mismatch, such as of TLS. A crash causes one.
 	maxHangUps = 5
@@ -34,8 +33,8 @@ type dialError struct{ error }
 func (e dialError) Unwrap() error { return e.error }
 
 // callAt sends one request on a connection of its own.
-func callAt[R cluster.Response](ctx context.Context, c *Client, address string, req cluster.RequestFor[R]) (none R, err error) {
-	conn, err := c.dial(ctx, address)
+func callAt[R cluster.Response](ctx context.Context, via cluster.Transport, address string, req cluster.RequestFor[R]) (none R, err error) {
+	conn, err := dial(ctx, via, address)
 	if err != nil {
 		return none, err
 	}
@@ -43,10 +42,10 @@ func callAt[R cluster.Response](ctx context.Context, c *Client, address string, 
 	return cluster.Call(ctx, conn, req)
 }
 
-func (c *Client) dial(ctx context.Context, address string) (cluster.Conn, error) {
+func dial(ctx context.Context, via cluster.Transport, address string) (cluster.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
 	defer cancel()
-	conn, err := c.cfg.Transport.Dial(ctx, address)
+	conn, err := via.Dial(ctx, address)
 	if err != nil {
 		return nil, dialError{err}
 	}
@@ -60,17 +59,19 @@ type target struct {
 }
 
 func (c *Client) findController(ctx context.Context) (target, error) {
-	return inCluster(ctx, c, func(ctx context.Context, s *coord.Session) (target, error) {
-		b, err := metastore.On(s).Controller(ctx)
-		if err != nil {
-			return target{}, err
-		}
-		endpoint, ok := b.Endpoint(c.cfg.ListenerName)
-		if !ok {
-			return target{}, cluster.ErrNotController
-		}
-		return target{b.ID, endpoint.Address()}, nil
-	})
+	job, err := c.begin(ctx)
+	if err != nil {
+		return target{}, err
+	}
+	b, err := job.FindController(ctx)
+	if err != nil {
+		return target{}, err
+	}
+	endpoint, ok := b.Endpoint(c.cfg.ListenerName)
+	if !ok {
+		return target{}, cluster.ErrNotController
+	}
+	return target{b.ID, endpoint.Address()}, nil
 }
 
 // ask sends req to the controller, and to its successors, until one answers.
@@ -80,8 +81,8 @@ func ask[R cluster.Response](ctx context.Context, c *Client, req cluster.Request
 	bounded, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
 	var (
-		pace    backoff
-		hope    = time.Now() // when a controller last seemed near
+		pause   = newBackoff()
+		hope    = time.Now() // This is when a controller last seemed near.
 		hangUps int
 		last    error
 	)
@@ -91,19 +92,19 @@ func ask[R cluster.Response](ctx context.Context, c *Client, req cluster.Request
 		case err != nil && bounded.Err() != nil && refused(last):
 			return resp, repeated, gaveUp(ctx, last, repeated)
 		case errors.Is(err, cluster.ErrNotController):
-			last = cluster.ErrNotController.Errorf("the cluster at %s has no controller: start a node that may be one", c.store)
+			last = cluster.ErrNotController.Errorf("the cluster at %s has no controller: start a node that may be one", c.job.StoreName)
 		case err != nil:
 			return resp, repeated, gaveUp(ctx, err, repeated)
 		default:
-			resp, err = callInOffice(bounded, c, to, req)
+			resp, err = callWhileActive(bounded, c, to, req)
 			if err == nil {
-				err = passingRefusal(resp)
+				err = temporaryRefusal(resp)
 			}
 			if err == nil {
 				c.catchUp(bounded)
 				return resp, repeated, nil
 			}
-			if refused(err) && !passing(err) {
+			if refused(err) && !temporary(err) {
 				return resp, repeated, err
 			}
 			c.cfg.Logger.Debug("no answer from the controller", "controller", to.id, "address", to.address, "error", err)
@@ -121,10 +122,10 @@ func ask[R cluster.Response](ctx context.Context, c *Client, req cluster.Request
 			if sent || c.successorAnswers(bounded, to) {
 				hope = time.Now()
 			} else {
-				last = cluster.ErrNotController.Errorf("no node of the cluster at %s answers: %v", c.store, last)
+				last = cluster.ErrNotController.Errorf("no node of the cluster at %s answers: %v", c.job.StoreName, last)
 			}
 		}
-		if time.Since(hope) >= c.cfg.ElectionWait || !pace.wait(bounded) {
+		if time.Since(hope) >= c.cfg.ElectionWait || !pause.Wait(bounded) {
 			return resp, repeated, gaveUp(ctx, last, repeated)
 		}
 	}
@@ -140,21 +141,21 @@ func gaveUp(ctx context.Context, cause error, sent bool) error {
 	return cause
 }
 
-// callInOffice gives up on a controller once the store names another, as one
+// callWhileActive gives up on a controller once the store names another, because one
 // that is paused accepts connections and never answers.
-func callInOffice[R cluster.Response](ctx context.Context, c *Client, to target, req cluster.RequestFor[R]) (R, error) {
+func callWhileActive[R cluster.Response](ctx context.Context, c *Client, to target, req cluster.RequestFor[R]) (R, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	defer func() { cancel(); <-done }()
 	go func() {
 		defer close(done)
-		for pace := (backoff{last: claimPoll}); pace.wait(ctx); {
+		for backoff.Sleep(ctx, claimPoll) {
 			if now, err := c.findController(ctx); errors.Is(err, cluster.ErrNotController) || err == nil && now != to {
 				cancel()
 			}
 		}
 	}()
-	return callAt(ctx, c, to.address, req)
+	return callAt(ctx, c.cfg.Transport, to.address, req)
 }
 
 // successorAnswers reports whether any other node is there to take over.
@@ -164,7 +165,7 @@ func (c *Client) successorAnswers(ctx context.Context, from target) bool {
 		if address == from.address {
 			return false
 		}
-		conn, err := c.dial(ctx, address)
+		conn, err := dial(ctx, c.cfg.Transport, address)
 		if err == nil {
 			_ = conn.Close()
 		}
@@ -178,33 +179,33 @@ func askAnyNode[R cluster.Response](ctx context.Context, c *Client, req cluster.
 	bounded, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
 	sent, hope := false, time.Now()
-	for pace := (backoff{}); ; {
+	for pause := newBackoff(); ; {
 		nodes, err := c.nodeAddresses(bounded)
 		if err != nil {
 			return resp, gaveUp(ctx, err, sent)
 		}
-		last := cluster.ErrBrokerNotAvailable.Errorf("no node of the cluster at %s is running", c.store)
+		last := cluster.ErrBrokerNotAvailable.Errorf("no node of the cluster at %s is running", c.job.StoreName)
 		for _, address := range nodes {
 			attempt, cancel := context.WithTimeout(bounded, c.cfg.Timeout/3)
-			resp, err = callAt(attempt, c, address, req)
+			resp, err = callAt(attempt, c.cfg.Transport, address, req)
 			cancel()
 			if err == nil {
-				err = passingRefusal(resp)
+				err = temporaryRefusal(resp)
 			}
 			if err == nil {
 				c.catchUp(bounded)
 				return resp, nil
 			}
-			if refused(err) && !passing(err) {
+			if refused(err) && !temporary(err) {
 				return resp, err
 			}
 			last = fmt.Errorf("the node at %s: %w", address, err)
 			sent = sent || !errors.As(err, new(dialError))
-			if passing(err) {
+			if temporary(err) {
 				hope = time.Now()
 			}
 		}
-		if time.Since(hope) >= c.cfg.ElectionWait || !pace.wait(bounded) {
+		if time.Since(hope) >= c.cfg.ElectionWait || !pause.Wait(bounded) {
 			return resp, gaveUp(ctx, last, sent)
 		}
 	}
@@ -213,28 +214,28 @@ func askAnyNode[R cluster.Response](ctx context.Context, c *Client, req cluster.
 // refused reports whether err is a node's answer.
 func refused(err error) bool { return errors.As(err, new(cluster.Code)) }
 
-// passing reports whether a refusal is about the moment and not the request.
-func passing(err error) bool {
+// temporary reports whether a refusal is about the moment and not the request.
+func temporary(err error) bool {
 	return isAny(err, cluster.ErrNotController, cluster.ErrTimedOut, cluster.ErrBusy)
 }
 
-// passingRefusal finds such a refusal among the results, where Kafka's protocol
+// temporaryRefusal finds such a refusal among the results, where Kafka's protocol
 // puts it for most requests.
-func passingRefusal(resp cluster.Response) error {
+func temporaryRefusal(resp cluster.Response) error {
 	switch resp := resp.(type) {
 	case *cluster.TopicsResponse:
-		return firstPassing(resp.Results, func(r cluster.TopicResult) error { return r.Err })
+		return firstTemporary(resp.Results, func(r cluster.TopicResult) error { return r.Err })
 	case *cluster.PartitionsResponse:
-		return firstPassing(resp.Results, func(r cluster.PartitionResult) error { return r.Err })
+		return firstTemporary(resp.Results, func(r cluster.PartitionResult) error { return r.Err })
 	case *cluster.SettingsResponse:
-		return firstPassing(resp.Results, func(r cluster.SettingsResult) error { return r.Err })
+		return firstTemporary(resp.Results, func(r cluster.SettingsResult) error { return r.Err })
 	}
 	return nil
 }
 
-func firstPassing[T any](results []T, errOf func(T) error) error {
+func firstTemporary[T any](results []T, errOf func(T) error) error {
 	for _, r := range results {
-		if err := errOf(r); passing(err) {
+		if err := errOf(r); temporary(err) {
 			return err
 		}
 	}

@@ -8,7 +8,8 @@
 //
 // A refusal matches a [cluster.Code]. An error that matches
 // [cluster.ErrTimedOut] leaves open whether the change was made; asking again
-// is safe.
+// is safe. Large clusters are read and written in steps, which
+// [Client.WithProgress] can follow.
 package client
 
 import (
@@ -23,11 +24,12 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/kafkawire"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // ErrNoCluster means that no node has ever started on the store's root, which is
 // often a mistyped one.
-var ErrNoCluster = errors.New("no cluster")
+var ErrNoCluster = metastore.ErrNoCluster
 
 // Config adjusts a client. The zero value works.
 type Config struct {
@@ -37,8 +39,9 @@ type Config struct {
 	TLS *tls.Config
 	// ListenerName chooses among a node's endpoints. The default is its first.
 	ListenerName string
-	// Timeout bounds each read and each change, retries included. It should
-	// outlast a failover, which takes the nodes' session timeout. Default 30s.
+	// Timeout bounds each change, and each step of a read or of a long job, retries
+	// included. It should outlast a failover, which takes the nodes' session
+	// timeout. Default 30s.
 	Timeout time.Duration
 	// ElectionWait is how long a change waits while there is no controller and
 	// no sign of one to come. Default 5s.
@@ -71,8 +74,9 @@ func (cfg Config) withDefaults() (Config, error) {
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	cfg      Config
-	store    string
 	sessions *coord.Keeper
+	store    *metastore.Store
+	job      *metastore.JobConfig
 	routes   *routeCache
 }
 
@@ -91,8 +95,11 @@ func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{cfg: cfg, store: store.String(), sessions: sessions, routes: newRouteCache()}
-	// Learnt now, the nodes' addresses let routing start even if the store fails next.
+	c := &Client{
+		cfg: cfg, sessions: sessions, store: metastore.New(sessions), routes: newRouteCache(),
+		job: &metastore.JobConfig{StoreName: store.String(), StepTimeout: cfg.Timeout},
+	}
+	// With the nodes' addresses in hand, routing can start even if the store fails next.
 	if nodes, err := c.nodeAddresses(ctx); err == nil {
 		c.routes.setNodes(nodes)
 	}

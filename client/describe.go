@@ -3,13 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
-	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -34,6 +32,19 @@ func (s brokerSet) ensure(id cluster.BrokerID) *Broker {
 	return s[id]
 }
 
+func readBrokers(ctx context.Context, job *metastore.Job) (brokerSet, error) {
+	stored, err := job.Brokers(ctx)
+	set := brokerSet{}
+	for id, b := range stored {
+		if b.Live {
+			set[id] = &Broker{Broker: b.Broker, Live: true}
+		} else {
+			set.ensure(id).Retired = b.Retired
+		}
+	}
+	return set, err
+}
+
 // live reports whether id is there to hold replicas.
 func (s brokerSet) live(id cluster.BrokerID) bool {
 	return s[id] != nil && s[id].Live && !s[id].ControllerOnly
@@ -45,9 +56,44 @@ type Topic struct {
 	cluster.Topic
 	Settings cluster.Settings `json:"settings,omitempty"`
 	Deleting bool             `json:"deleting,omitempty"`
-	// Unreadable says that one of the topic's nodes cannot be parsed, so that
-	// partitions or their states are missing here.
+	// Unreadable says that the store shows damage to the topic's own node or to one
+	// of its states, so that partitions or their states may be missing here.
+	// [Client.PlanRepair] says what can be done.
 	Unreadable bool `json:"unreadable,omitempty"`
+	// Quarantined lists the partitions whose state is damaged, in order. It is empty
+	// if the damage is to the topic's own node, which concerns them all.
+	Quarantined []cluster.PartitionID `json:"quarantined,omitempty"`
+}
+
+// IsQuarantined reports whether damage keeps the controller from changing partition p.
+func (t Topic) IsQuarantined(p cluster.PartitionID) bool {
+	_, listed := slices.BinarySearch(t.Quarantined, p)
+	return listed || t.Unreadable && len(t.Quarantined) == 0
+}
+
+func topicsOf(stored []*metastore.StoredTopic) []Topic {
+	topics := make([]Topic, len(stored))
+	for i, s := range stored {
+		t := Topic{Topic: s.Topic, Deleting: s.Deleting, Unreadable: s.Damage != nil || len(s.DamagedStates) > 0}
+		if s.Damage == nil {
+			t.Quarantined = slices.Sorted(maps.Keys(s.DamagedStates))
+		}
+		fillEmptyLists(&t.Topic)
+		topics[i] = t
+	}
+	return topics
+}
+
+// fillEmptyLists makes a topic's empty lists read as [] in JSON, and not as null.
+func fillEmptyLists(t *cluster.Topic) {
+	if t.Partitions == nil {
+		t.Partitions = []cluster.Partition{}
+	}
+	for i := range t.Partitions {
+		if p := &t.Partitions[i]; p.ISR == nil {
+			p.ISR = []cluster.BrokerID{}
+		}
+	}
 }
 
 // Offline reports whether p, a partition of a [Description], has no live leader.
@@ -84,6 +130,8 @@ type Description struct {
 	// Report is the controller's, with any further unreadable nodes that the
 	// client met.
 	Report cluster.Report `json:"report"`
+	// Quarantined names the topics that the report shows to need [Client.Repair].
+	Quarantined []string `json:"quarantined,omitempty"`
 
 	brokers brokerSet
 }
@@ -96,47 +144,61 @@ func (c *Client) Describe(ctx context.Context, topics ...string) (*Description, 
 			return nil, err
 		}
 	}
-	return read(ctx, c, func(ctx context.Context, r *reader) (*Description, error) {
-		return r.describe(ctx, slices.Compact(slices.Sorted(slices.Values(topics))))
-	})
-}
-
-func (r *reader) describe(ctx context.Context, named []string) (*Description, error) {
-	o, err := r.office(ctx)
+	job, err := c.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d := &Description{Controller: o.holder, ControllerEpoch: o.epoch, Brokers: []Broker{}}
-	if d.ClusterID, err = metastore.On(r.s).ClusterID(ctx); transient(err) || errors.Is(err, layout.ErrNewerFormat) {
-		return nil, err
-	} else if err != nil {
-		r.note("", layout.ClusterID, err)
-	}
-	if d.brokers, err = r.brokers(ctx); err != nil {
+	d := &Description{ClusterID: job.ClusterID, Controller: job.Controller.Active, ControllerEpoch: job.Controller.Epoch, Brokers: []Broker{}}
+	if d.brokers, err = readBrokers(ctx, job); err != nil {
 		return nil, err
 	}
+	if d.Topics, err = readTopics(ctx, job, slices.Compact(slices.Sorted(slices.Values(topics)))); err != nil {
+		return nil, err
+	}
+	if d.Report, err = job.Report(ctx); err != nil {
+		return nil, err
+	}
+	for _, tp := range metastore.Quarantined(d.Report) {
+		d.Quarantined = append(d.Quarantined, tp.Topic)
+	}
+	slices.Sort(d.Quarantined)
+	d.Quarantined = slices.Compact(d.Quarantined)
+	d.count()
+	return d, nil
+}
+
+// readTopics reads the named topics, which must be sorted, or all if none is named.
+func readTopics(ctx context.Context, job *metastore.Job, named []string) (_ []Topic, err error) {
 	names := named
 	if len(named) == 0 {
-		if names, err = r.children(ctx, layout.Topics); err != nil {
+		if names, err = job.TopicNames(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if d.Topics, err = r.topics(ctx, names); err != nil {
+	stored, err := job.Topics(ctx, names)
+	if err != nil {
 		return nil, err
 	}
+	topics := topicsOf(stored)
 	for _, name := range named {
-		if findTopic(d.Topics, name) == nil {
+		if findTopic(topics, name) == nil {
 			return nil, unknownTopic(name)
 		}
 	}
-	if err := r.settings(ctx, d.Topics); err != nil {
-		return nil, err
+	return topics, readTopicSettings(ctx, job, topics)
+}
+
+// readTopicSettings fills in the topics' own settings, where they can be read.
+func readTopicSettings(ctx context.Context, job *metastore.Job, topics []Topic) error {
+	entities := make([]cluster.Entity, len(topics))
+	for i, t := range topics {
+		entities[i] = cluster.Entity{Type: cluster.TopicEntity, Name: t.Name}
 	}
-	if d.Report, err = r.report(ctx, o); err != nil {
-		return nil, err
+	read, err := job.Settings(ctx, entities)
+	for i, stored := range read {
+		topics[i].Settings = stored.Settings
 	}
-	d.count()
-	return d, nil
+	return err
 }
 
 // count works out what follows from brokers and topics together.

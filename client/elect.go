@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
 )
 
 // ElectLeaders runs an election for the given partitions, each of which gets a
@@ -40,35 +38,25 @@ func forgive(results []cluster.PartitionResult, repeated bool, done cluster.Code
 // ElectController deposes the controller and returns the winner of the election
 // that follows, which may be the same node.
 func (c *Client) ElectController(ctx context.Context) (cluster.BrokerID, cluster.ControllerEpoch, error) {
-	current := func() (office, error) {
-		return read(ctx, c, func(ctx context.Context, r *reader) (office, error) { return r.office(ctx) })
-	}
-	old, err := current()
+	job, err := c.begin(ctx)
 	if err != nil {
 		return cluster.NoBroker, 0, err
 	}
-	if old.kraft {
+	old := job.Controller
+	if old.KRaft {
 		return cluster.NoBroker, 0, errors.New("the controller's claim belongs to a KRaft migration, and is left alone")
 	}
-	if old.claim.Exists {
-		// Every claim has version 0. The counter tells this one from the next.
-		ops := []coord.Op{coord.Delete(layout.Controller, old.claim.Version)}
-		if old.counter.Exists {
-			ops = append(ops, coord.Check(layout.ControllerEpoch, old.counter.Version))
-		}
-		if err := c.commit(ctx, ops...); err != nil && !isAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
-			return cluster.NoBroker, 0, err
-		}
+	if err := job.DeposeController(ctx); err != nil {
+		return cluster.NoBroker, 0, err
 	}
-	for pace, start := (backoff{}), time.Now(); ; {
-		now, err := current()
-		switch {
+	for pause, start := newBackoff(), time.Now(); ; {
+		switch job, err := c.begin(ctx); {
 		case err != nil:
 			return cluster.NoBroker, 0, err
-		case now.holder != cluster.NoBroker && now.claim.Created != old.claim.Created:
-			return now.holder, now.epoch, nil
-		case time.Since(start) >= c.cfg.ElectionWait || !pace.wait(ctx):
-			return cluster.NoBroker, 0, gaveUp(ctx, cluster.ErrNotController.Errorf("no node of the cluster at %s ran for controller", c.store), false)
+		case job.Controller.Succeeds(old):
+			return job.Controller.Active, job.Controller.Epoch, nil
+		case time.Since(start) >= c.cfg.ElectionWait || !pause.Wait(ctx):
+			return cluster.NoBroker, 0, gaveUp(ctx, cluster.ErrNotController.Errorf("no node of the cluster at %s ran for controller", c.job.StoreName), false)
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
-	"github.com/regent/regent/internal/layout"
 )
 
 // BadMove is an entry of a plan that was refused.
@@ -72,42 +71,38 @@ func (v planView) find(tp cluster.TopicPartition) (*cluster.Partition, error) {
 		return nil, unknownTopic(tp.Topic)
 	case t.Deleting:
 		return nil, cluster.ErrUnknownTopicOrPartition.Errorf("topic %s is being deleted", tp.Topic)
-	case t.Unreadable:
-		return nil, cluster.ErrInvalidTopic.Errorf("topic %s has a node that cannot be read", tp.Topic)
+	case t.IsQuarantined(tp.Partition):
+		return nil, quarantined(t, tp.Partition)
 	case tp.Partition < 0 || int(tp.Partition) >= len(t.Partitions):
 		return nil, cluster.ErrUnknownTopicOrPartition.Errorf("topic %s has only partitions 0 to %d", tp.Topic, len(t.Partitions)-1)
 	}
 	return &t.Partitions[tp.Partition], nil
 }
 
-func (c *Client) viewPlan(ctx context.Context, plan []cluster.Move) (planView, error) {
-	named := slices.DeleteFunc(slices.Clone(plan), func(m cluster.Move) bool {
-		return m.Partition < 0 || cluster.ValidateTopicName(m.Topic) != nil
-	})
-	names := make([]string, len(named))
-	for i, m := range named {
-		names[i] = m.Topic
+func quarantined(t *Topic, p cluster.PartitionID) error {
+	if len(t.Quarantined) > 0 {
+		return cluster.ErrInvalidTopic.Errorf("the state of %s-%d cannot be read, so repair the topic first", t.Name, p)
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	return read(ctx, c, func(ctx context.Context, r *reader) (v planView, err error) {
-		// A move passes from the state's queue to the assignment. Read in that
-		// order, it cannot be missed in both.
-		states, err := getAll(ctx, r, named, func(m cluster.Move) string { return layout.StatePath(m.Topic, m.Partition) })
-		if err != nil {
-			return v, err
+	return cluster.ErrInvalidTopic.Errorf("topic %s has a node that cannot be read, so repair it first", t.Name)
+}
+
+func (c *Client) viewPlan(ctx context.Context, plan []cluster.Move) (planView, error) {
+	named := make([]cluster.TopicPartition, 0, len(plan))
+	for _, m := range plan {
+		if m.Partition >= 0 && cluster.ValidateTopicName(m.Topic) == nil {
+			named = append(named, m.TopicPartition)
 		}
-		if v.topics, err = r.assignments(ctx, names); err != nil {
-			return v, err
-		}
-		for i, m := range named {
-			if p, err := v.find(m.TopicPartition); err == nil {
-				r.decodeState(findTopic(v.topics, m.Topic), p, states[i])
-			}
-		}
-		v.brokers, err = r.brokers(ctx)
-		return v, err
-	})
+	}
+	job, err := c.begin(ctx)
+	if err != nil {
+		return planView{}, err
+	}
+	stored, err := job.Partitions(ctx, named)
+	if err != nil {
+		return planView{}, err
+	}
+	brokers, err := readBrokers(ctx, job)
+	return planView{topicsOf(stored), brokers}, err
 }
 
 // CheckPlan checks a whole plan and changes nothing. It returns the changes that
@@ -121,7 +116,7 @@ func (c *Client) CheckPlan(ctx context.Context, plan []cluster.Move) ([]Change, 
 	changes := []Change{}
 	for i, err := range fsm.CheckMoves(plan, v.find, v.brokers.live) {
 		m := plan[i]
-		if m.Replicas == nil { // which the controller would take for a cancellation
+		if m.Replicas == nil { // The controller would take this for a cancellation.
 			err = cluster.ValidateReplicas(nil)
 		}
 		if err != nil {
@@ -147,10 +142,14 @@ type Goal struct {
 	Without []cluster.BrokerID
 	// ReplicationFactor is 0 to keep each partition's.
 	ReplicationFactor int
+	// LeftOut, if set, is called for each move that the goal needs and the plan
+	// lacks, because the partition's state is quarantined.
+	LeftOut func(cluster.Move)
 }
 
 // GeneratePlan returns a plan that reaches the goal, keeps racks apart and moves
-// as few replicas as it can. It changes nothing.
+// as few replicas as it can. It changes nothing. It leaves out partitions whose
+// state is quarantined, and fails if a whole topic is.
 func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, error) {
 	d, err := c.Describe(ctx, goal.Topics...)
 	if err != nil {
@@ -178,13 +177,20 @@ func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, e
 		if t.Deleting && len(goal.Topics) == 0 {
 			continue
 		}
-		// A plan that left out an unreadable topic would not drain its brokers.
-		if _, err := (planView{topics: d.Topics}).find(cluster.TopicPartition{Topic: t.Name}); err != nil {
+		// Without a topic's assignment, nobody can tell what a plan would leave undone.
+		if _, err := (planView{topics: d.Topics}).find(cluster.TopicPartition{Topic: t.Name}); err != nil && (t.Deleting || len(t.Quarantined) == 0) {
 			return nil, err
 		}
 		topics = append(topics, t.Topic)
 	}
-	return fsm.Generate(topics, brokers, goal.ReplicationFactor)
+	moves, err := fsm.Generate(topics, brokers, goal.ReplicationFactor)
+	return slices.DeleteFunc(moves, func(m cluster.Move) bool {
+		leftOut := findTopic(d.Topics, m.Topic).IsQuarantined(m.Partition)
+		if leftOut && goal.LeftOut != nil {
+			goal.LeftOut(m)
+		}
+		return leftOut
+	}), err
 }
 
 // MoveState says how far an entry of a plan has come.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // Pace says how [Client.Reassign] runs a plan. The zero value starts every move
@@ -47,7 +48,7 @@ func (c *Client) Reassign(ctx context.Context, plan []cluster.Move, pace Pace) (
 	var (
 		running []cluster.Move
 		told    Progress
-		poll    backoff
+		poll    = newBackoff()
 	)
 	for {
 		n := len(pending)
@@ -58,7 +59,8 @@ func (c *Client) Reassign(ctx context.Context, plan []cluster.Move, pace Pace) (
 			if err := c.start(ctx, pending[:n], plan); err != nil {
 				return changes, err
 			}
-			running, pending, poll = append(running, pending[:n]...), pending[n:], backoff{}
+			running, pending = append(running, pending[:n]...), pending[n:]
+			poll.Reset()
 		}
 		now := Progress{len(changes) - len(running) - len(pending), len(running), len(pending)}
 		if pace.Progress != nil && now != told {
@@ -68,7 +70,7 @@ func (c *Client) Reassign(ctx context.Context, plan []cluster.Move, pace Pace) (
 		if len(running) == 0 || !pace.Wait && pace.MaxMoves <= 0 {
 			return changes, nil
 		}
-		if !poll.wait(ctx) {
+		if !poll.Wait(ctx) {
 			return changes, ctx.Err()
 		}
 		if running, err = c.stillRunning(ctx, running); err != nil {
@@ -103,7 +105,7 @@ func (c *Client) start(ctx context.Context, moves, plan []cluster.Move) error {
 
 func (c *Client) stillRunning(ctx context.Context, moves []cluster.Move) (running []cluster.Move, err error) {
 	statuses, err := c.VerifyPlan(ctx, moves)
-	if transient(err) {
+	if metastore.Unanswered(err) {
 		c.cfg.Logger.Warn("cannot read the moves' progress", "error", err)
 		return moves, nil
 	}
@@ -113,7 +115,7 @@ func (c *Client) stillRunning(ctx context.Context, moves []cluster.Move) (runnin
 		case MoveRunning:
 			running = append(running, s.Move)
 		default:
-			return nil, fmt.Errorf("the move of %v was cancelled or replaced, or its topic is gone, so no further moves were started", s.TopicPartition)
+			return nil, fmt.Errorf("the move of %v was cancelled or replaced, or its topic is gone or quarantined, so no further moves were started", s.TopicPartition)
 		}
 	}
 	return running, err

@@ -119,3 +119,43 @@ func TestRecoveryKeepsACopyOfEachSavedID(t *testing.T) {
 		assert.Equal(t, saved.Topics[0].ID, layout.DecodeKeptID(folder.Data), "without %s", lost)
 	}
 }
+
+func TestAnEmptyISRIsDescribedSavedAndRecovered(t *testing.T) {
+	r, _ := stopped(t)
+	s, ctx := r.session(), t.Context()
+	r.overwrite(s, layout.StatePath("t", 0), `{"version":1,"leader":-1,"leader_epoch":0,"controller_epoch":1,"isr":[]}`)
+	require.NoError(t, s.DeleteTree(ctx, layout.PartitionPath("t", 1))) // It is as before its first leader.
+	before := r.describe()
+	assert.Empty(t, before.Report.Unreadable)
+	assert.True(t, before.Topics[0].Partitions[0].HasState())
+	assert.Equal(t, ids{}, before.Topics[0].Partitions[0].ISR)
+
+	saved := &cluster.Metadata{ClusterID: before.ClusterID, Topics: []cluster.Topic{before.Topics[0].Topic}}
+	for i, rec := range []client.Recovery{{Margin: 50}, {Margin: 50, Saved: saved}} {
+		done, err := r.Recover(ctx, rec)
+		require.NoError(t, err)
+		assert.Empty(t, done.Changed)
+		after := r.describe().Topics[0].Partitions
+		assert.Equal(t, ids{}, after[0].ISR, "a recovery must not make up an ISR")
+		assert.EqualValues(t, 50*(i+1), after[0].LeaderEpoch)
+		assert.Equal(t, ids{2, 3}, after[1].ISR)
+	}
+}
+
+func TestRecoveryRemovesAllOfAnEarlierTopicAndKeepsUnlistedEpochs(t *testing.T) {
+	r, saved := stopped(t)
+	s, ctx := r.session(), t.Context()
+	r.overwrite(s, layout.TopicPath("t"), `{"partitions":{"0":[1,2]}}`)
+	r.overwrite(s, layout.StatePath("t", 1), `{"leader":2,"leader_epoch":900,"controller_epoch":1,"isr":[2]}`)
+	_, err := r.Recover(ctx, client.Recovery{Saved: &saved, Margin: 50})
+	require.NoError(t, err)
+	assert.EqualValues(t, 950, r.describe().Topics[0].Partitions[1].LeaderEpoch)
+
+	require.NoError(t, s.EnsurePath(ctx, layout.PartitionPath("t", 0)+"/notes/mine"))
+	saved.Topics[0].ID[0]++
+	_, err = r.Recover(ctx, client.Recovery{Saved: &saved, Margin: 50})
+	require.NoError(t, err)
+	below, err := s.Children(ctx, layout.PartitionPath("t", 0))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"state"}, below)
+}

@@ -65,9 +65,11 @@ func (r *rig) connect(cfg client.Config) *client.Client {
 	return c
 }
 
-func (r *rig) start(id cluster.BrokerID) {
+func (r *rig) start(id cluster.BrokerID) { r.startAs(id, regent.RoleBoth) }
+
+func (r *rig) startAs(id cluster.BrokerID, role regent.Role) {
 	node, err := regent.Start(r.t.Context(), r.store(), regent.Config{
-		ID: id, Listen: "127.0.0.1:0", ServiceAddress: fmt.Sprintf("service-%d:80", id), SessionTimeout: patience,
+		ID: id, Role: role, Listen: "127.0.0.1:0", ServiceAddress: fmt.Sprintf("service-%d:80", id), SessionTimeout: patience,
 		Controller: controller.Options{DisableAutoRebalance: true},
 		Handler:    &broker.Dataless{Admit: func(cluster.TopicPartition, cluster.BrokerID) bool { return !r.held.Load() }},
 	})

@@ -52,7 +52,7 @@ func (c *Client) Forget(r Route) { c.routes.forget(r) }
 func (c *Client) OnLeader(ctx context.Context, tp cluster.TopicPartition, do func(context.Context, Route) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	for pace := (backoff{}); ; {
+	for pause := newBackoff(); ; {
 		r, err := c.Route(ctx, tp)
 		if err == nil {
 			if err = do(ctx, r); err != nil {
@@ -64,7 +64,7 @@ func (c *Client) OnLeader(ctx context.Context, tp cluster.TopicPartition, do fun
 		} else if !isAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable) {
 			return err
 		}
-		if !pace.wait(ctx) {
+		if !pause.Wait(ctx) {
 			return gaveUp(ctx, err, false)
 		}
 	}
@@ -216,10 +216,10 @@ func (c *Client) table(ctx context.Context, topic string, useful func(*routeTabl
 func (c *Client) lookUp(ctx context.Context, topic string, old *routeTable) (*routeTable, error) {
 	var unknown error
 	cause := errors.New("none is running")
-	askEach := func(nodes []string) *routeTable {
+	askInTurn := func(nodes []string) *routeTable {
 		for _, address := range nodes {
 			attempt, cancel := context.WithTimeout(ctx, probeTimeout)
-			resp, err := callAt(attempt, c, address, &cluster.MetadataRequest{Topics: []cluster.TopicRef{{Name: topic}}})
+			resp, err := callAt(attempt, c.cfg.Transport, address, &cluster.MetadataRequest{Topics: []cluster.TopicRef{{Name: topic}}})
 			cancel()
 			switch {
 			case err != nil:
@@ -234,7 +234,7 @@ func (c *Client) lookUp(ctx context.Context, topic string, old *routeTable) (*ro
 		return nil
 	}
 	known := c.routes.nextNodes()
-	if table := askEach(known); table != nil {
+	if table := askInTurn(known); table != nil {
 		return table, nil
 	}
 	probe, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -243,7 +243,7 @@ func (c *Client) lookUp(ctx context.Context, topic string, old *routeTable) (*ro
 	if errors.Is(err, ErrNoCluster) {
 		return nil, err
 	}
-	if table := askEach(slices.DeleteFunc(registered, func(a string) bool { return slices.Contains(known, a) })); table != nil {
+	if table := askInTurn(slices.DeleteFunc(registered, func(a string) bool { return slices.Contains(known, a) })); table != nil {
 		return table, nil
 	}
 	if unknown != nil {

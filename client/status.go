@@ -20,8 +20,10 @@ type Status struct {
 	UnderReplicated []cluster.TopicPartition `json:"under_replicated"`
 	Moving          []cluster.TopicPartition `json:"moving"`
 	// Deleting names the topics whose deletion has not finished.
-	Deleting []string       `json:"deleting"`
-	Report   cluster.Report `json:"report"`
+	Deleting []string `json:"deleting"`
+	// Quarantined names the topics that need [Client.Repair], in whole or in part.
+	Quarantined []string       `json:"quarantined,omitempty"`
+	Report      cluster.Report `json:"report"`
 }
 
 // Status sums up the cluster. It reads every partition, as [Client.Describe] does.
@@ -32,7 +34,7 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 	}
 	s := &Status{
 		ClusterID: d.ClusterID, Controller: d.Controller, ControllerEpoch: d.ControllerEpoch,
-		Brokers: d.Brokers, Topics: len(d.Topics), Deleting: []string{}, Report: d.Report,
+		Brokers: d.Brokers, Topics: len(d.Topics), Deleting: []string{}, Quarantined: d.Quarantined, Report: d.Report,
 		Offline: d.where(Offline), UnderReplicated: d.where(UnderReplicated), Moving: d.where(Moving),
 	}
 	for _, t := range d.Topics {

@@ -21,47 +21,87 @@ func Survey(ctx context.Context, address string, cfg Config) (m cluster.Metadata
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return m, nil, err
 	}
-	ask := func(address string) (cluster.Metadata, error) {
-		ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-		defer cancel()
-		conn, err := cfg.Transport.Dial(ctx, address)
-		if err != nil {
-			return cluster.Metadata{}, err
-		}
-		defer func() { _ = conn.Close() }()
-		resp, err := cluster.Call(ctx, conn, &cluster.MetadataRequest{})
-		if err != nil {
-			return cluster.Metadata{}, err
-		}
-		if len(resp.Brokers) == 0 {
-			return cluster.Metadata{}, errors.New("it has heard from no controller since it started")
-		}
-		return resp.Metadata, nil
+	req := &cluster.MetadataRequest{}
+	first := askForMetadata(ctx, cfg, address, req)
+	if first.err == nil && len(first.Brokers) == 0 {
+		first.err = errors.New("it has heard from no controller since it started")
 	}
-	if m, err = ask(address); err != nil {
-		return m, nil, fmt.Errorf("ask the node at %s: %w", address, err)
+	if first.err != nil {
+		return m, nil, fmt.Errorf("ask the node at %s: %w", address, first.err)
 	}
-	answers := make([]cluster.Metadata, len(m.Brokers))
-	var asking errgroup.Group
-	asking.SetLimit(16)
-	for i, b := range m.Brokers {
-		if e, ok := b.Endpoint(cfg.ListenerName); ok {
-			asking.Go(func() error {
-				answers[i], _ = ask(e.Address()) // which leaves it silent
-				return nil
-			})
-		}
-	}
-	_ = asking.Wait()
+	m = first.Metadata
 	views := []cluster.Metadata{m}
-	for i, answer := range answers {
+	for i, answer := range askEach(ctx, cfg, m.Brokers, req) {
 		if answer.ClusterID == m.ClusterID && len(answer.Brokers) > 0 {
-			views = append(views, answer)
+			views = append(views, answer.Metadata)
 		} else {
 			silent = append(silent, m.Brokers[i].ID)
 		}
 	}
 	return newest(views), silent, ctx.Err()
+}
+
+// answer is a node's metadata, or why it gave none.
+type answer struct {
+	cluster.Metadata
+	err error
+}
+
+func askForMetadata(ctx context.Context, cfg Config, address string, req *cluster.MetadataRequest) answer {
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	resp, err := callAt(ctx, cfg.Transport, address, req)
+	if err != nil {
+		return answer{err: err}
+	}
+	for _, missing := range resp.Missing {
+		if !errors.Is(missing.Err, cluster.ErrUnknownTopicOrPartition) {
+			return answer{err: missing.Err}
+		}
+	}
+	return answer{Metadata: resp.Metadata}
+}
+
+// askEach asks several nodes at a time, and returns their answers in order.
+func askEach(ctx context.Context, cfg Config, nodes []cluster.Broker, req *cluster.MetadataRequest) []answer {
+	answers := make([]answer, len(nodes))
+	var asking errgroup.Group
+	asking.SetLimit(16)
+	for i, b := range nodes {
+		e, ok := b.Endpoint(cfg.ListenerName)
+		if !ok {
+			answers[i].err = fmt.Errorf("it has no listener named %.40q", cfg.ListenerName)
+			continue
+		}
+		asking.Go(func() error {
+			answers[i] = askForMetadata(ctx, cfg, e.Address(), req)
+			return nil
+		})
+	}
+	_ = asking.Wait() // Each error is in its answer.
+	return answers
+}
+
+// usable reports whether a partition from a node's metadata can be stored. A node
+// may know no more of a quarantined one than its number.
+func usable(p *cluster.Partition) bool {
+	return p.ID >= 0 && p.ID < cluster.MaxRequestPartitions && len(p.Replicas) > 0
+}
+
+// compareNewestFirst orders what several nodes know of one partition. Of two at
+// the same epochs, the one with a leader is first: a node hides a leader that it
+// takes for dead.
+func compareNewestFirst(a, b cluster.Partition) int {
+	rank := func(p *cluster.Partition) int {
+		switch {
+		case !p.HasState():
+			return 0
+		case p.Leader == cluster.NoBroker:
+			return 1
+		}
+		return 2
+	}
+	return cmp.Or(cmp.Compare(b.LeaderEpoch, a.LeaderEpoch), cmp.Compare(b.PartitionEpoch, a.PartitionEpoch), cmp.Compare(rank(&b), rank(&a)))
 }
 
 // newest merges the views of one cluster. A topic that any of them has is kept.
@@ -70,16 +110,15 @@ func newest(views []cluster.Metadata) cluster.Metadata {
 	topics := map[string]cluster.Topic{}
 	for _, view := range views {
 		for _, t := range view.Topics {
-			switch known, ok := topics[t.Name]; {
-			case !ok:
+			known, ok := topics[t.Name]
+			if ok && !known.ID.IsZero() && known.ID != t.ID {
+				continue
+			}
+			all := slices.DeleteFunc(slices.Concat(known.Partitions, t.Partitions), func(p cluster.Partition) bool { return !usable(&p) })
+			slices.SortStableFunc(all, func(a, b cluster.Partition) int { return cmp.Or(cmp.Compare(a.ID, b.ID), compareNewestFirst(a, b)) })
+			if t.Partitions = slices.CompactFunc(all, func(a, b cluster.Partition) bool { return a.ID == b.ID }); len(all) > 0 {
+				fillEmptyLists(&t)
 				topics[t.Name] = t
-			case known.ID == t.ID:
-				all := slices.Concat(known.Partitions, t.Partitions)
-				slices.SortStableFunc(all, func(a, b cluster.Partition) int {
-					return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(b.LeaderEpoch, a.LeaderEpoch), cmp.Compare(b.PartitionEpoch, a.PartitionEpoch))
-				})
-				known.Partitions = slices.CompactFunc(all, func(a, b cluster.Partition) bool { return a.ID == b.ID })
-				topics[t.Name] = known
 			}
 		}
 	}

@@ -3,10 +3,14 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // topic reads one topic's assignment, without states.
@@ -14,33 +18,39 @@ func (c *Client) topic(ctx context.Context, name string) (Topic, error) {
 	if err := cluster.ValidateTopicName(name); err != nil {
 		return Topic{}, err
 	}
-	return read(ctx, c, func(ctx context.Context, r *reader) (Topic, error) {
-		topics, err := r.assignments(ctx, []string{name})
-		if err != nil {
-			return Topic{}, err
-		}
-		if len(topics) == 0 {
-			return Topic{}, unknownTopic(name)
-		}
-		return topics[0], r.settings(ctx, topics)
-	})
+	job, err := c.begin(ctx)
+	if err != nil {
+		return Topic{}, err
+	}
+	stored, err := job.Assignments(ctx, []string{name})
+	if err != nil {
+		return Topic{}, err
+	}
+	if len(stored) == 0 {
+		return Topic{}, unknownTopic(name)
+	}
+	topics := topicsOf(stored)
+	err = readTopicSettings(ctx, job, topics)
+	return topics[0], err
 }
 
-// askAboutTopic sends a request about one topic, and returns that topic's refusal.
-func (c *Client) askAboutTopic(ctx context.Context, req cluster.RequestFor[*cluster.TopicsResponse]) (repeated bool, err error) {
+// askAboutTopic sends a request about one topic, and returns that topic's id, if
+// the answer has it, or its refusal.
+func (c *Client) askAboutTopic(ctx context.Context, req cluster.RequestFor[*cluster.TopicsResponse]) (id cluster.TopicID, repeated bool, err error) {
 	resp, repeated, err := ask(ctx, c, req)
 	if err != nil {
-		return repeated, err
+		return id, repeated, err
 	}
 	result, err := only(resp.Results)
 	if err != nil {
-		return repeated, err
+		return id, repeated, err
 	}
-	return repeated, result.Err
+	return result.ID, repeated, result.Err
 }
 
 // CreateTopic creates a topic and returns it once its partitions have leaders.
-// A count left at zero is the controller's default.
+// A count left at zero is the controller's default. If someone deletes the topic
+// before that, the error matches [cluster.ErrUnknownTopicOrPartition].
 func (c *Client) CreateTopic(ctx context.Context, t cluster.NewTopic) (Topic, error) {
 	for _, count := range []*int32{&t.Partitions, &t.ReplicationFactor} {
 		if *count == 0 {
@@ -50,7 +60,7 @@ func (c *Client) CreateTopic(ctx context.Context, t cluster.NewTopic) (Topic, er
 	if err := t.Validate(); err != nil {
 		return Topic{}, err
 	}
-	// Known to be absent now, a topic that turns up later may be this request's.
+	// If the topic is absent now, one that turns up later may be this request's.
 	switch existing, err := c.topic(ctx, t.Name); {
 	case err == nil && existing.Deleting:
 		return Topic{}, cluster.ErrTopicExists.Errorf("topic %s is still being deleted", t.Name)
@@ -59,18 +69,18 @@ func (c *Client) CreateTopic(ctx context.Context, t cluster.NewTopic) (Topic, er
 	case !errors.Is(err, cluster.ErrUnknownTopicOrPartition):
 		return Topic{}, err
 	}
-	repeated, err := c.askAboutTopic(ctx, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{t}})
+	id, repeated, err := c.askAboutTopic(ctx, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{t}})
 	if repeated && errors.Is(err, cluster.ErrTopicExists) {
 		if found, readErr := c.topic(ctx, t.Name); readErr != nil {
 			err = gaveUp(ctx, readErr, true)
 		} else if createdAs(found, t) {
-			err = nil
+			id, err = found.ID, nil
 		}
 	}
 	if err != nil {
 		return Topic{}, err
 	}
-	return c.awaitLeaders(ctx, t.Name, 0)
+	return c.awaitLeaders(ctx, t.Name, id, 0)
 }
 
 func createdAs(found Topic, t cluster.NewTopic) bool {
@@ -90,7 +100,9 @@ func assignedAs(partitions []cluster.Partition, lists [][]cluster.BrokerID) bool
 	})
 }
 
-// ExpandTopic adds partitions, and returns the topic once they have leaders.
+// ExpandTopic adds partitions, and returns the topic once they have leaders. If
+// someone deletes the topic before that, the error matches
+// [cluster.ErrUnknownTopicOrPartition].
 func (c *Client) ExpandTopic(ctx context.Context, e cluster.Expansion) (Topic, error) {
 	before, err := c.topic(ctx, e.Name)
 	if err != nil {
@@ -102,7 +114,7 @@ func (c *Client) ExpandTopic(ctx context.Context, e cluster.Expansion) (Topic, e
 			return Topic{}, err
 		}
 	}
-	repeated, err := c.askAboutTopic(ctx, &cluster.CreatePartitionsRequest{Topics: []cluster.Expansion{e}})
+	_, repeated, err := c.askAboutTopic(ctx, &cluster.CreatePartitionsRequest{Topics: []cluster.Expansion{e}})
 	if repeated && errors.Is(err, cluster.ErrInvalidPartitions) {
 		if found, readErr := c.topic(ctx, e.Name); readErr != nil {
 			err = gaveUp(ctx, readErr, true)
@@ -113,29 +125,64 @@ func (c *Client) ExpandTopic(ctx context.Context, e cluster.Expansion) (Topic, e
 	if err != nil {
 		return Topic{}, err
 	}
-	return c.awaitLeaders(ctx, e.Name, had)
+	return c.awaitLeaders(ctx, e.Name, before.ID, had)
+}
+
+// replaced reports whether found is a later topic than the one with the given id.
+func replaced(id cluster.TopicID, found *Topic) bool {
+	return !id.IsZero() && !found.ID.IsZero() && found.ID != id
 }
 
 // awaitLeaders waits until each partition from first on has had a leader, unless
-// none of its replicas is live.
-func (c *Client) awaitLeaders(ctx context.Context, name string, first int) (Topic, error) {
-	bounded, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
-	defer cancel()
-	for pace := (backoff{}); ; {
-		d, err := c.Describe(bounded, name)
-		if err == nil {
-			t := d.Topics[0]
-			if len(t.Partitions) > first && !slices.ContainsFunc(t.Partitions[first:], func(p cluster.Partition) bool {
-				return !p.HasState() && len(p.Offline) < len(p.Replicas)
-			}) {
-				return t, nil
-			}
-			err = errors.New("not every partition has a leader yet")
+// none of its replicas is live. It gives up when that can no longer happen, or
+// when no further partition has got one within the client's timeout.
+func (c *Client) awaitLeaders(ctx context.Context, name string, id cluster.TopicID, first int) (Topic, error) {
+	fewest, advanced, controlled := math.MaxInt, time.Now(), time.Now()
+	unfinished := func(cause error) (Topic, error) {
+		return Topic{}, cluster.ErrTimedOut.Errorf("the controller accepted the change to topic %s, but: %v", name, cause)
+	}
+	for pause := newBackoff(); ; {
+		d, err := c.Describe(ctx, name)
+		if errors.Is(err, cluster.ErrUnknownTopicOrPartition) || err == nil && (d.Topics[0].Deleting || replaced(id, &d.Topics[0])) {
+			return Topic{}, cluster.ErrUnknownTopicOrPartition.Errorf("topic %s was deleted before its new partitions had leaders", name)
+		} else if err != nil {
+			return unfinished(err)
 		}
-		if !pace.wait(bounded) {
-			return Topic{}, cluster.ErrTimedOut.Errorf("the controller accepted the change to topic %s, but: %v", name, err)
+		t := &d.Topics[0]
+		awaited, err := awaitedLeaders(t, first)
+		if err != nil {
+			return Topic{}, fmt.Errorf("the controller accepted the change, but: %w", err)
+		} else if awaited == 0 {
+			return *t, nil
+		}
+		if awaited < fewest {
+			fewest, advanced = awaited, time.Now()
+		}
+		if d.Controller != cluster.NoBroker {
+			controlled = time.Now()
+		}
+		if time.Since(controlled) >= c.cfg.ElectionWait {
+			return unfinished(errors.New("the cluster has no controller now"))
+		}
+		if time.Since(advanced) >= c.cfg.Timeout || !pause.Wait(ctx) {
+			return unfinished(errors.New("not every partition has a leader yet"))
 		}
 	}
+}
+
+// awaitedLeaders counts the partitions from first on that can get their first
+// leader and have not. It fails if one of them is quarantined.
+func awaitedLeaders(t *Topic, first int) (awaited int, err error) {
+	// The new partitions may not be listed yet. Then the first of them is awaited.
+	for i := first; i < max(len(t.Partitions), first+1); i++ {
+		if p := cluster.PartitionID(i); t.IsQuarantined(p) {
+			return 0, quarantined(t, p)
+		}
+		if i >= len(t.Partitions) || !t.Partitions[i].HasState() && len(t.Partitions[i].Offline) < len(t.Partitions[i].Replicas) {
+			awaited++
+		}
+	}
+	return awaited, nil
 }
 
 // DeleteTopic marks a topic for deletion, and returns its assignment as it was.
@@ -150,24 +197,28 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) (Topic, error) {
 	if t.ID.IsZero() {
 		ref.Name = name
 	}
-	repeated, err := c.askAboutTopic(ctx, &cluster.DeleteTopicsRequest{Topics: []cluster.TopicRef{ref}})
+	_, repeated, err := c.askAboutTopic(ctx, &cluster.DeleteTopicsRequest{Topics: []cluster.TopicRef{ref}})
 	if repeated && isAny(err, cluster.ErrUnknownTopicID, cluster.ErrUnknownTopicOrPartition) {
 		err = nil
 	}
 	return t, err
 }
 
-// AwaitDeletion returns once t is gone from the store, or ctx ends.
+// AwaitDeletion returns once t is gone from the store, or ctx ends. It fails if
+// the request to delete t is withdrawn while it waits.
 func (c *Client) AwaitDeletion(ctx context.Context, t Topic) error {
-	for pace := (backoff{}); ; {
+	for pause, marked := newBackoff(), false; ; {
 		found, err := c.topic(ctx, t.Name)
 		switch {
-		case errors.Is(err, cluster.ErrUnknownTopicOrPartition), err == nil && !t.ID.IsZero() && !found.ID.IsZero() && found.ID != t.ID:
+		case errors.Is(err, cluster.ErrUnknownTopicOrPartition), err == nil && replaced(t.ID, &found):
 			return nil
-		case err != nil && !transient(err):
+		case err != nil && !metastore.Unanswered(err):
 			return err
-		case !pace.wait(ctx):
+		case err == nil && marked && !found.Deleting && found.ID == t.ID && !t.ID.IsZero():
+			return fmt.Errorf("topic %s is no longer marked for deletion", t.Name)
+		case !pause.Wait(ctx):
 			return ctx.Err()
 		}
+		marked = marked || found.Deleting
 	}
 }

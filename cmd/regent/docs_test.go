@@ -22,7 +22,7 @@ func TestOperationsRecipes(t *testing.T) {
 	t.Parallel()
 	p := runPage(t, "operations.md")
 	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0",
-		"Not in the backup, so without settings: recent"} {
+		"Repaired topic orders", "Not in the backup, so without settings: recent"} {
 		require.Contains(t, p.stdout.String(), want)
 	}
 }

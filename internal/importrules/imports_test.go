@@ -34,7 +34,7 @@ var allowed = map[string][]string{
 	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout"},
 	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore", "internal/layout"},
 	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
-	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout", "internal/kafkawire"},
+	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire"},
 	"observe":            node,
 	"regenttest":         slices.Concat(node, []string{"client", "coord/memory"}),
 	"compare":            slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),

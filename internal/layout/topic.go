@@ -72,6 +72,25 @@ func DecodeKeptID(data []byte) (id cluster.TopicID) {
 	return id
 }
 
+// EncodePartitionsFolder returns the data of the folder of a topic's partitions: the
+// copy of its id and, after a repair, the highest leader epoch that one has written.
+// A topic without an id gets an empty folder, as Kafka's are.
+func EncodePartitionsFolder(id cluster.TopicID, repaired cluster.LeaderEpoch) []byte {
+	if id.IsZero() {
+		return nil
+	}
+	return marshal(struct {
+		ID       cluster.TopicID     `json:"regent_topic_id"`
+		Repaired cluster.LeaderEpoch `json:"regent_repaired_epoch,omitempty"`
+	}{id, repaired})
+}
+
+// DecodePartitionsFolder returns zeros for what the folder lacks.
+func DecodePartitionsFolder(data []byte) (cluster.TopicID, cluster.LeaderEpoch) {
+	var r reader
+	return DecodeKeptID(data), cluster.LeaderEpoch(r.int32(r.node(data).get("regent_repaired_epoch"), 0))
+}
+
 // AssignmentSize returns the bytes that a partition adds to its topic's node,
 // counting a comma after each of its lists.
 func AssignmentSize(p cluster.PartitionID, a cluster.Assignment) int {

@@ -22,6 +22,8 @@ type rig struct {
 	*coord.Session
 	// other is a session that is never interfered with.
 	other *coord.Session
+	// store opens further sessions whose transactions can be taken over.
+	store *coord.Store
 	next  atomic.Pointer[commitFunc]
 }
 
@@ -100,7 +102,8 @@ func onEveryStore(t *testing.T, test func(*rig)) {
 		var err error
 		r.other, err = store.Connect(t.Context(), cfg)
 		require.NoError(t, err)
-		r.Session, err = store.Wrap(func(d coord.Driver) coord.Driver { return riggedDriver{d, r} }).Connect(t.Context(), cfg)
+		r.store = store.Wrap(func(d coord.Driver) coord.Driver { return riggedDriver{d, r} })
+		r.Session, err = r.store.Connect(t.Context(), cfg)
 		require.NoError(t, err)
 		test(r)
 		require.Nil(t, r.next.Load(), "the expected transaction never came")

@@ -1,0 +1,138 @@
+package metastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// Recovery is what a store that was restored from a backup is to become.
+type Recovery struct {
+	ControllerEpoch cluster.ControllerEpoch
+	// Replaced lists topics that are removed, because a later one has their name.
+	Replaced []*StoredTopic
+	// Topics are written after that. A new one gets no settings.
+	Topics []TopicRewrite
+	// ProducerIDBlocks is how many blocks of producer ids are skipped.
+	ProducerIDBlocks int32
+}
+
+// idsPerProducerBlock is how many producer ids the controller gives out at a time.
+const idsPerProducerBlock = 1000
+
+// Identity returns the cluster's id and its latest controller epoch. Unlike
+// [Store.Begin], it fails if either cannot be read.
+func (j *Job) Identity(ctx context.Context) (clusterID string, epoch cluster.ControllerEpoch, err error) {
+	epoch, err = step(ctx, j, func(ctx context.Context, s *Session) (_ cluster.ControllerEpoch, err error) {
+		if clusterID, err = s.ClusterID(ctx); err != nil {
+			return 0, err
+		}
+		return s.ControllerEpoch(ctx, 0)
+	})
+	return clusterID, epoch, err
+}
+
+// Recover checks a whole recovery and, unless it is a dry run, writes it. It takes
+// an epoch as a controller would, so that an election stops it. After a failure,
+// the topics can be read and recovered again.
+func (j *Job) Recover(ctx context.Context, r Recovery, dryRun bool) error {
+	var ops []coord.Op
+	for _, w := range r.Topics {
+		t, err := j.encodeRewrite(w)
+		if err != nil {
+			return err
+		}
+		ops = append(append(append(ops, t.node...), t.folders...), t.states...)
+	}
+	skip, err := j.skipProducerIDs(ctx, r.ProducerIDBlocks)
+	if err != nil || dryRun {
+		return err
+	}
+	if err := j.writeRecovery(ctx, r, append(ops, skip)); err != nil {
+		return fmt.Errorf("the recovery is incomplete, so run it again with every node stopped: %w", err)
+	}
+	return nil
+}
+
+func (j *Job) skipProducerIDs(ctx context.Context, blocks int32) (coord.Op, error) {
+	nodes, err := j.get(ctx, layout.ProducerIDBlock)
+	if err != nil {
+		return coord.Op{}, err
+	}
+	block, err := layout.DecodeProducerIDs(nodes[0].Data)
+	if err != nil {
+		return coord.Op{}, fmt.Errorf("%s cannot be read, so correct or remove it first: %w", layout.ProducerIDBlock, err)
+	}
+	block.Last += int64(blocks) * idsPerProducerBlock
+	block.First = block.Last - idsPerProducerBlock + 1
+	return upsert(layout.ProducerIDBlock, layout.EncodeProducerIDs(block), nodes[0]), nil
+}
+
+func (j *Job) writeRecovery(ctx context.Context, r Recovery, ops []coord.Op) error {
+	g, err := step(ctx, j, func(ctx context.Context, s *Session) (guard, error) {
+		fence, _, err := layout.Counter().Advance(ctx, s.conn, coord.Epoch(r.ControllerEpoch-1))
+		return guard{fence: &fence, limits: fence.Limits(s.conn)}, err
+	})
+	if err != nil {
+		return err
+	}
+	if err := j.removeAll(ctx, g, leftovers(r)); err != nil {
+		return err
+	}
+	return j.beginWrite(g, "writing nodes", len(ops)).commit(ctx, ops...)
+}
+
+// leftovers returns the paths at which earlier topics may have left something in
+// the way of the new ones, children first. An earlier topic's own node comes last,
+// because it is what tells another attempt that work is left.
+func leftovers(r Recovery) (paths []string) {
+	for _, w := range r.Topics {
+		if w.Read == nil {
+			paths = append(paths, layout.DeleteTopicPath(w.Name), layout.SettingsPath(cluster.Entity{Type: cluster.TopicEntity, Name: w.Name}))
+		}
+	}
+	for _, t := range r.Replaced {
+		for _, ref := range t.appendRefs(nil, 0) {
+			paths = append(paths, ref.statePath(), ref.folderPath())
+		}
+		paths = append(paths, t.folderPath(), t.nodePath())
+	}
+	return paths
+}
+
+// removeAll deletes those of the nodes that exist, in order, with all below them.
+func (j *Job) removeAll(ctx context.Context, g guard, paths []string) error {
+	var ops []coord.Op
+	err := readEach(ctx, j, "looking for earlier topics", paths, func(path string) string { return path }, func(path string, node coord.Node) {
+		if node.Exists {
+			ops = append(ops, coord.Delete(path, node.Version))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return j.beginWrite(g, "removing nodes of earlier topics", len(ops)).inBatches(ops, func(batch []coord.Op) error {
+		for len(batch) > 0 {
+			err := j.commit(ctx, g, batch)
+			refusal, ok := errors.AsType[*coord.OpError](err)
+			if !ok || !errors.Is(err, coord.ErrNotEmpty) {
+				return err
+			}
+			// Someone has put a node of their own below this one.
+			top := refusal.Op.Path
+			if _, err := step(ctx, j, func(ctx context.Context, s *Session) (struct{}, error) {
+				return struct{}{}, s.conn.DeleteTree(ctx, top)
+			}); err != nil {
+				return err
+			}
+			batch = slices.DeleteFunc(slices.Clone(batch), func(op coord.Op) bool { return op.Path == top || strings.HasPrefix(op.Path, top+"/") })
+		}
+		return nil
+	})
+}

@@ -1,0 +1,247 @@
+package metastore
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/layout"
+)
+
+// StoredTopic is a topic as the store holds it. A partition whose state is
+// missing, damaged or was not read has no leader and no state.
+type StoredTopic struct {
+	// Topic has the id and the assignments that the topic's own node gives.
+	cluster.Topic
+	Deleting bool
+	// KeptID is the copy of the id that is kept with the partitions, or zero.
+	KeptID cluster.TopicID
+	// RepairedEpoch is the highest leader epoch that a repair has written, or zero.
+	RepairedEpoch cluster.LeaderEpoch
+	// Damage is what is wrong with the topic's own node, or nil.
+	Damage *Damage
+	// DamagedStates has an entry for each partition whose state is damaged.
+	DamagedStates map[cluster.PartitionID]*Damage
+
+	// The rest is what a write over the topic needs. The nodes lack their data.
+	node, folder coord.Node
+	extra        layout.Extra
+	// unusual holds the partitions that have anything but a valid, plain state. The
+	// version of such a state is its partition epoch, so most need no entry.
+	unusual map[cluster.PartitionID]partitionNodes
+}
+
+// partitionNodes is a partition's folder and state as they were read.
+type partitionNodes struct {
+	hasFolder bool
+	state     coord.Node
+	extra     layout.Extra
+}
+
+func (t *StoredTopic) nodesOf(p cluster.PartitionID) partitionNodes {
+	if nodes, ok := t.unusual[p]; ok || int(p) >= len(t.Partitions) {
+		return nodes
+	}
+	return partitionNodes{hasFolder: true, state: coord.Node{Exists: true, Version: coord.Version(t.Partitions[p].PartitionEpoch)}}
+}
+
+func (t *StoredTopic) setNodes(p cluster.PartitionID, nodes partitionNodes) {
+	if t.unusual == nil {
+		t.unusual = map[cluster.PartitionID]partitionNodes{}
+	}
+	t.unusual[p] = nodes
+}
+
+// addPartition appends a partition whose state has not been read.
+func (t *StoredTopic) addPartition(a cluster.Assignment) {
+	t.Partitions = append(t.Partitions, cluster.Partition{
+		ID: cluster.PartitionID(len(t.Partitions)), Assignment: a, PartitionState: cluster.PartitionState{Leader: cluster.NoBroker},
+	})
+}
+
+// partitionRef is one partition of a topic that is being read.
+type partitionRef struct {
+	topic *StoredTopic
+	id    cluster.PartitionID
+}
+
+func (r partitionRef) folderPath() string { return layout.PartitionPath(r.topic.Name, r.id) }
+func (r partitionRef) statePath() string  { return layout.StatePath(r.topic.Name, r.id) }
+
+func (t *StoredTopic) appendRefs(refs []partitionRef, from int) []partitionRef {
+	for _, p := range t.Partitions[from:] {
+		refs = append(refs, partitionRef{t, p.ID})
+	}
+	return refs
+}
+
+func (t *StoredTopic) nodePath() string   { return layout.TopicPath(t.Name) }
+func (t *StoredTopic) folderPath() string { return layout.PartitionsPath(t.Name) }
+
+func withoutData(node coord.Node) coord.Node {
+	node.Data = nil
+	return node
+}
+
+// TopicNames returns the names of all topics, sorted.
+func (j *Job) TopicNames(ctx context.Context) ([]string, error) {
+	return j.children(ctx, layout.Topics)
+}
+
+// Assignments returns those of the named topics that exist, in the same order and
+// without their states.
+func (j *Job) Assignments(ctx context.Context, names []string) ([]*StoredTopic, error) {
+	// Markers are read first. They go last in a deletion, so a topic that is read
+	// without one is not the remains of a deletion that was under way before.
+	deleting, err := j.deleting(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	var topics []*StoredTopic
+	err = readEach(ctx, j, "reading topics", names, layout.TopicPath, func(name string, node coord.Node) {
+		if node.Exists {
+			topics = append(topics, decodeStoredTopic(name, node, deleting[name]))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = readEach(ctx, j, "reading topic ids", topics, (*StoredTopic).folderPath, func(t *StoredTopic, folder coord.Node) {
+		t.folder = withoutData(folder)
+		t.KeptID, t.RepairedEpoch = layout.DecodePartitionsFolder(folder.Data)
+	})
+	markWrongIDs(topics)
+	return topics, err
+}
+
+// deleting returns a set that has those of the named topics that are marked for deletion.
+func (j *Job) deleting(ctx context.Context, names []string) (map[string]bool, error) {
+	marked := map[string]bool{}
+	if len(names) <= maxNodesPerStep {
+		return marked, readEach(ctx, j, "reading deletions", names, layout.DeleteTopicPath, func(name string, node coord.Node) {
+			marked[name] = node.Exists
+		})
+	}
+	all, err := j.children(ctx, layout.DeleteTopics)
+	for _, name := range all {
+		marked[name] = true
+	}
+	return marked, err
+}
+
+// Topics returns those of the named topics that exist, in the same order, with
+// their states and all the damage that the store alone shows. That two topics
+// share an id shows only if both are named.
+func (j *Job) Topics(ctx context.Context, names []string) ([]*StoredTopic, error) {
+	topics, err := j.Assignments(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	var refs []partitionRef
+	for _, t := range topics {
+		refs = t.appendRefs(refs, 0)
+	}
+	if err := j.readStates(ctx, refs); err != nil {
+		return nil, err
+	}
+	if err := j.markUnlistedPartitions(ctx, topics); err != nil {
+		return nil, err
+	}
+	if err := j.confirmDamage(ctx, topics); err != nil {
+		return nil, err
+	}
+	for _, t := range topics {
+		j.noteDamage(t)
+	}
+	return topics, nil
+}
+
+// readStates reads partitions' states, and finds out whether the missing ones were removed.
+func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
+	var missing, suspects []partitionRef
+	err := readEach(ctx, j, "reading partitions", refs, partitionRef.statePath, func(r partitionRef, node coord.Node) {
+		if j.decodeState(r, node); !node.Exists {
+			missing = append(missing, r)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	err = readEach(ctx, j, "reading new partitions", missing, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
+		if r.topic.setNodes(r.id, partitionNodes{hasFolder: folder.Exists}); folder.Exists {
+			suspects = append(suspects, r)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	// The controller may have written a partition's first state between the two reads.
+	return readEach(ctx, j, "reading new partitions", suspects, partitionRef.statePath, func(r partitionRef, node coord.Node) {
+		if node.Exists {
+			delete(r.topic.unusual, r.id)
+			j.decodeState(r, node)
+		} else {
+			r.topic.markRemovedState(r.id)
+		}
+	})
+}
+
+// Partitions returns the topics of the given partitions, sorted by name and with
+// the states of those partitions only. The names must be valid.
+func (j *Job) Partitions(ctx context.Context, partitions []cluster.TopicPartition) ([]*StoredTopic, error) {
+	// A move passes from the state's queue to the assignment. Read in that order,
+	// it cannot be missed in both.
+	states := make([]coord.Node, 0, len(partitions))
+	path := func(tp cluster.TopicPartition) string { return layout.StatePath(tp.Topic, tp.Partition) }
+	err := readEach(ctx, j, "reading partitions", partitions, path, func(_ cluster.TopicPartition, node coord.Node) { states = append(states, node) })
+	if err != nil {
+		return nil, err
+	}
+	names := mapSlice(partitions, func(tp cluster.TopicPartition) string { return tp.Topic })
+	slices.Sort(names)
+	topics, err := j.Assignments(ctx, slices.Compact(names))
+	byName := make(map[string]*StoredTopic, len(topics))
+	for _, t := range topics {
+		byName[t.Name] = t
+	}
+	for i, tp := range partitions {
+		if t := byName[tp.Topic]; t != nil && int(tp.Partition) < len(t.Partitions) {
+			j.decodeState(partitionRef{t, tp.Partition}, states[i])
+		}
+	}
+	return topics, err
+}
+
+// ReadUnlisted adds to a result of [Job.Topics] the partitions that the store has
+// and the topic's node does not list. They have no replicas.
+func (j *Job) ReadUnlisted(ctx context.Context, t *StoredTopic) error {
+	names, err := j.children(ctx, t.folderPath())
+	if err != nil {
+		return err
+	}
+	listed := len(t.Partitions)
+	for _, name := range names {
+		if p, err := strconv.Atoi(name); err == nil && strconv.Itoa(p) == name && p < cluster.MaxRequestPartitions {
+			for len(t.Partitions) <= p {
+				t.addPartition(cluster.Assignment{})
+			}
+		}
+	}
+	return j.readStates(ctx, t.appendRefs(nil, listed))
+}
+
+// OwnerOf returns the name of the topic that an id belongs to, or "" if no topic
+// has it. It reads every topic.
+func (j *Job) OwnerOf(ctx context.Context, id cluster.TopicID) (string, error) {
+	names, err := j.TopicNames(ctx)
+	if err != nil {
+		return "", err
+	}
+	topics, err := j.Assignments(ctx, names)
+	if owner := idOwners(topics)[id]; owner != nil {
+		return owner.Name, err
+	}
+	return "", err
+}
