@@ -28,7 +28,22 @@ func (s scene) stored() cluster.Partition {
 	return s.description().Topics[0].Partitions[0]
 }
 
-// damageOfA names the nodes that take topic a out of play.
+// repair requires that some of topic a is quarantined, and ends that.
+func (s scene) repair() {
+	s.Helper()
+	require.NotZero(s, s.quarantined())
+	repair, err := s.client.PlanRepair(s.Context(), "a")
+	s.ok(err)
+	s.ok(s.client.Repair(s.Context(), repair))
+	s.rest()
+	require.Zero(s, s.quarantined())
+}
+
+func (s scene) quarantined() int {
+	return s.Node(s.description().Controller).ControllerStats().Unreadable
+}
+
+// damageOfA names the nodes whose damage quarantines all that topic a has.
 var damageOfA = map[string]string{"its state": layout.StatePath("a", 0), "its node": layout.TopicPath("a")}
 
 func TestEditThatDamagesATopicKeepsItInTheMetadataAcrossAFailover(t *testing.T) {
@@ -51,7 +66,7 @@ func TestEditThatDamagesATopicKeepsItInTheMetadataAcrossAFailover(t *testing.T) 
 	}
 }
 
-func TestEditThatMendsATopicAfterAFailoverMustKeepItsPartitions(t *testing.T) {
+func TestEditThatRepairsATopicAfterAFailoverMustKeepItsPartitions(t *testing.T) {
 	inScene(t, func(s scene) {
 		path := layout.TopicPath("a")
 		const two = `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`
@@ -78,6 +93,7 @@ func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testin
 				s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
 				s.set(layout.TopicPath("a"), topicWithoutID)
 				s.rest()
+				s.repair()
 
 				topic := s.description().Topics[0]
 				require.Equal(s, held[0].TopicID, topic.ID)
@@ -92,23 +108,23 @@ func TestEditThatRemovesAStateOfADamagedTopicAfterAFailoverKeepsItsISR(t *testin
 
 // toLaggingStandby damages a node for a standby that has not heard of broker 1
 // losing its leadership and leaving the ISR.
-func (s scene) toLaggingStandby(path string) (mend func()) {
+func (s scene) toLaggingStandby(path string) (undo func()) {
 	s.Helper()
 	s.startStandby()
 	s.SetLink(FirstController, FirstController+1, Link{Cut: true})
 	s.dropFromISR()
-	s.failOver(func() { mend = s.damage(path) })
-	return mend
+	s.failOver(func() { undo = s.damage(path) })
+	return undo
 }
 
 func TestAStandbyThatLagsSpreadsNothingOfADamagedTopic(t *testing.T) {
 	for name, path := range damageOfA {
 		t.Run(name, func(t *testing.T) {
 			inScene(t, func(s scene) {
-				mend := s.toLaggingStandby(path)
-				require.Empty(s, s.Node(3).Metadata("a").Topics)
+				undo := s.toLaggingStandby(path)
+				require.Equal(s, []cluster.BrokerID{2}, s.Node(3).Metadata("a").Topics[0].Partitions[0].ISR)
 
-				mend()
+				undo()
 				s.rest()
 				require.Equal(s, []cluster.BrokerID{2}, s.Node(3).Metadata("a").Topics[0].Partitions[0].ISR)
 			})
@@ -116,26 +132,21 @@ func TestAStandbyThatLagsSpreadsNothingOfADamagedTopic(t *testing.T) {
 	}
 }
 
-func TestAStandbyThatLagsNamesNoLeaderForARemovedState(t *testing.T) {
-	inScene(t, func(s scene) {
-		s.toLaggingStandby(layout.StatePath("a", 0))
-		last, _ := s.Node(2).Role(scenePartition)
-		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
-		s.rest()
-		require.Equal(s, cluster.NoBroker, s.stored().Leader, "who is in sync cannot be told")
-		require.Greater(s, s.stored().LeaderEpoch, last.LeaderEpoch)
-	})
-}
-
-func TestAStandbyThatLagsRecallsTheStateThatItRead(t *testing.T) {
-	inScene(t, func(s scene) {
-		mend := s.toLaggingStandby(layout.TopicPath("a"))
-		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
-		mend()
-		s.rest()
-		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
-		require.EqualValues(s, 2, s.stored().Leader)
-	})
+func TestAStandbyThatLagsLeavesARemovedStateToTheRepair(t *testing.T) {
+	for name, path := range damageOfA {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, func(s scene) {
+				s.toLaggingStandby(path)
+				last, _ := s.Node(2).Role(scenePartition)
+				s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
+				s.rest()
+				s.repair()
+				require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR, "the brokers know more than the standby")
+				require.EqualValues(s, 2, s.stored().Leader)
+				require.Greater(s, s.stored().LeaderEpoch, last.LeaderEpoch)
+			})
+		})
+	}
 }
 
 func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
@@ -148,12 +159,12 @@ func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
 		s.ok(err)
 		s.rest()
 		held := s.Replicas(3)
-		var mend func()
+		var undo func()
 		s.failOver(func() {
 			s.set(layout.PartitionsPath("a"), "") // as Kafka makes it
-			mend = s.damage(layout.TopicPath("a"))
+			undo = s.damage(layout.TopicPath("a"))
 		})
-		mend()
+		undo()
 		s.rest()
 		require.Empty(s, s.description().Report.Unreadable)
 		require.Equal(s, held, s.Replicas(3))
@@ -162,9 +173,10 @@ func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
 
 func TestEditThatRemovesADamagedTopicChangesNoSentRequest(t *testing.T) {
 	inScene(t, func(s scene) {
-		s.toStandby(func() { s.damage(layout.TopicPath("a")) })
+		s.damage(layout.TopicPath("a"))
+		s.rest()
 		var sent atomic.Pointer[cluster.Partition]
-		s.SetLink(FirstController+1, 1, Link{Repeat: true, Only: func(req cluster.Request) bool {
+		s.SetLink(FirstController, 1, Link{Repeat: true, Only: func(req cluster.Request) bool {
 			if update, ok := req.(*cluster.UpdateMetadataRequest); ok && update.Complete {
 				sent.Store(&update.Topics[0].Partitions[0])
 			}
@@ -178,7 +190,7 @@ func TestEditThatRemovesADamagedTopicChangesNoSentRequest(t *testing.T) {
 	})
 }
 
-func TestEditThatFailsToMendAStateKeepsItsTopicInTheMetadata(t *testing.T) {
+func TestEditThatFailsToRepairAStateKeepsItsTopicInTheMetadata(t *testing.T) {
 	inScene(t, func(s scene) {
 		before := s.Node(3).Metadata("a").Topics
 		s.toStandby(func() { s.damage(layout.StatePath("a", 0)) })
@@ -187,10 +199,11 @@ func TestEditThatFailsToMendAStateKeepsItsTopicInTheMetadata(t *testing.T) {
 		s.ok(s.Kill(s.Context(), 3))
 		s.ok(s.Start(s.Context(), 3))
 		s.rest()
-		require.Equal(s, before, s.Node(3).Metadata("a").Topics)
+		require.Equal(s, before, s.Node(2).Metadata("a").Topics)
 
 		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
 		s.rest()
+		s.repair()
 		require.EqualValues(s, 1, s.stored().Leader)
 	})
 }
@@ -207,13 +220,14 @@ func TestEditThatDropsPartitionsIsRefusedByTheStandbyToo(t *testing.T) {
 func TestEditThatRemovesTheFolderOfADamagedTopicKeepsItsISR(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.dropFromISR()
-		var mend func()
+		var undo func()
 		s.toStandby(func() {
-			mend = s.damage(layout.TopicPath("a"))
+			undo = s.damage(layout.TopicPath("a"))
 			s.ok(s.hand.DeleteTree(s.Context(), layout.PartitionsPath("a")))
 		})
-		mend()
+		undo()
 		s.rest()
+		s.repair()
 		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
 	})
 }
@@ -231,6 +245,7 @@ func TestEditThatPutsADamagedTopicBackBeforeBrokersLookKeepsItsISR(t *testing.T)
 		s.write(coord.Create(path, node.Data))
 		s.ok(s.Resume(1, 2, FirstController+1))
 		s.rest()
+		s.repair()
 		require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
 		require.Equal(s, held, s.Replicas(2))
 	})
@@ -258,7 +273,7 @@ func TestEditThatRemovesTheFolderAndTheIDOfADamagedTopicDeletesNothing(t *testin
 	})
 }
 
-func TestEditOfTheReplicasOfATopicOutOfPlayDeletesNothing(t *testing.T) {
+func TestEditOfTheReplicasOfAQuarantinedTopicDeletesNothing(t *testing.T) {
 	for name, spoil := range map[string]func(scene){
 		"a partition is dropped": func(s scene) {
 			s.set(layout.TopicPath("a"), `{"version":1,"partitions":{"0":[1,2],"1":[2,3]}}`)
@@ -288,12 +303,13 @@ func TestEditThatRemovesAStateElectsNoEmptiedBroker(t *testing.T) {
 		s.toStandby(func() { s.damage(layout.StatePath("a", 0)) })
 		s.write(coord.Delete(layout.StatePath("a", 0), coord.AnyVersion))
 		s.rest()
+		s.repair()
 		require.Equal(s, []cluster.BrokerID{1}, s.stored().ISR)
 		require.Equal(s, cluster.NoBroker, s.stored().Leader)
 	})
 }
 
-func TestEditThatMendsKafkasTopicWithAnotherIDDeletesNothing(t *testing.T) {
+func TestEditThatRepairsKafkasTopicWithAnotherIDDeletesNothing(t *testing.T) {
 	for name, likeKafkas := range map[string]func(scene){
 		"loaded while sound": func(s scene) { s.unseen(func() { s.set(layout.PartitionsPath("a"), "") }) },
 		"never loaded":       func(s scene) { s.set(layout.PartitionsPath("a"), "") },
@@ -319,12 +335,12 @@ func TestADeletionThatKafkaBeganOutlastsDamageToItsTopic(t *testing.T) {
 		_, err := s.client.DeleteTopic(s.Context(), "a")
 		s.ok(err)
 		s.rest()
-		var mend func()
+		var undo func()
 		s.unseen(func() {
 			s.set(layout.DeleteTopicPath("a"), "")
-			mend = s.damage(layout.TopicPath("a"))
+			undo = s.damage(layout.TopicPath("a"))
 		})
-		mend()
+		undo()
 		s.rest()
 		require.Empty(s, s.Replicas(1))
 		require.True(s, s.description().Topics[0].Deleting)

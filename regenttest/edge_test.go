@@ -66,7 +66,7 @@ func TestEditThatLosesATopicIDUnseenDeletesNothing(t *testing.T) {
 	path := layout.TopicPath("a")
 	for name, edit := range map[string]func(scene){
 		"dropped": func(s scene) { s.unseen(func() { s.set(path, topicWithoutID) }) },
-		"mended without it": func(s scene) {
+		"repaired without it": func(s scene) {
 			s.unseen(func() { s.damage(path) })
 			s.set(path, topicWithoutID)
 		},
@@ -102,6 +102,7 @@ func TestEditThatRemovesAStateBeforeAFailoverKeepsItsEpoch(t *testing.T) {
 			s.HoldOut(1)
 			s.ok(s.Start(s.Context(), 1))
 			s.toStandby(func() { s.ok(s.hand.DeleteTree(s.Context(), path)) })
+			s.repair()
 			p := s.description().Topics[0].Partitions[0]
 			require.Equal(s, []cluster.BrokerID{2}, p.ISR, "broker 1 has not caught up")
 			role, _ := s.Node(2).Role(scenePartition)
@@ -115,12 +116,25 @@ func TestEditThatRemovesATopicAndPutsItBackKeepsItsEpoch(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.ok(s.Kill(s.Context(), 1))
 		s.rest()
+		before := s.stored().LeaderEpoch
 		remove, putBack := s.copyTopic()
 		remove()
 		putBack()
+		s.repairAndElect()
+		require.Greater(s, s.stored().LeaderEpoch, before)
 		role, _ := s.Node(2).Role(scenePartition)
 		require.Equal(s, broker.Lead, role.Kind)
 	})
+}
+
+// repairAndElect repairs a topic that every node has forgotten, so that nobody can say who is in sync.
+func (s scene) repairAndElect() {
+	s.Helper()
+	s.repair()
+	require.Equal(s, cluster.NoBroker, s.stored().Leader)
+	_, err := s.client.ElectLeaders(s.Context(), cluster.UncleanElection, scenePartition)
+	s.ok(err)
+	s.rest()
 }
 
 // copyTopic returns what removes topic a by hand, and what puts it back as it is now.
@@ -154,7 +168,7 @@ func TestEditThatPutsATopicBackElectsNoEmptiedBroker(t *testing.T) {
 			remove()
 			s.restartEmpty(1)
 		},
-		"emptied while it was out of play": func(s scene, remove func()) {
+		"emptied while it was quarantined": func(s scene, remove func()) {
 			s.damage(layout.TopicPath("a"))
 			s.rest()
 			s.restartEmpty(1)
@@ -166,6 +180,7 @@ func TestEditThatPutsATopicBackElectsNoEmptiedBroker(t *testing.T) {
 				remove, putBack := s.copyTopic()
 				play(s, remove)
 				putBack()
+				s.repairAndElect()
 				require.Equal(s, []cluster.BrokerID{2}, s.stored().ISR)
 				require.EqualValues(s, 2, s.stored().Leader)
 			})
@@ -173,7 +188,7 @@ func TestEditThatPutsATopicBackElectsNoEmptiedBroker(t *testing.T) {
 	}
 }
 
-func TestEditThatPutsBackAnOfflineTopicAwaitsItsLastISRMember(t *testing.T) {
+func TestEditThatPutsBackAnOfflineTopicNamesNoLeaderUnasked(t *testing.T) {
 	inScene(t, func(s scene) {
 		const annotated = `{"version":1,"leader":2,"leader_epoch":1,"controller_epoch":1,"isr":[2],"note":"x"}`
 		s.ok(s.Kill(s.Context(), 1))
@@ -186,6 +201,7 @@ func TestEditThatPutsBackAnOfflineTopicAwaitsItsLastISRMember(t *testing.T) {
 		putBack()
 		s.ok(s.Start(s.Context(), 2))
 		s.rest()
+		s.repairAndElect()
 		require.EqualValues(s, 2, s.stored().Leader)
 	})
 }
@@ -221,7 +237,7 @@ func TestEditThatDamagesAKeptIDIsNotOverwritten(t *testing.T) {
 	})
 }
 
-func TestEditToTheLastEpochTakesOnlyItsTopicOutOfPlay(t *testing.T) {
+func TestEditToTheLastEpochQuarantinesOnlyItsPartition(t *testing.T) {
 	const state = `{"version":1,"leader":1,"leader_epoch":%d,"controller_epoch":%d,"isr":[1,2]}`
 	for _, data := range []string{fmt.Sprintf(state, 0, math.MaxInt32), fmt.Sprintf(state, math.MaxInt32, 1)} {
 		inScene(t, func(s scene) {
@@ -245,14 +261,14 @@ func TestEditOfTheReportStopsNoTakeover(t *testing.T) {
 	})
 }
 
-func TestEditThatMendsSettingsIsPickedUp(t *testing.T) {
+func TestEditThatRepairsSettingsIsPickedUp(t *testing.T) {
 	inScene(t, func(s scene) {
-		path, mended := layout.SettingsPath(topicEntity("a")), cluster.Settings{"owner": "sales"}
+		path, repaired := layout.SettingsPath(topicEntity("a")), cluster.Settings{"owner": "sales"}
 		s.unseen(func() { s.damage(path) })
 		require.Len(s, s.description().Report.Unreadable, 1)
-		s.set(path, string(layout.EncodeSettings(mended, "")))
+		s.set(path, string(layout.EncodeSettings(repaired, "")))
 		s.rest()
-		require.Equal(s, mended, s.Node(1).Settings(topicEntity("a")))
+		require.Equal(s, repaired, s.Node(1).Settings(topicEntity("a")))
 		require.Empty(s, s.description().Report.Unreadable)
 	})
 }

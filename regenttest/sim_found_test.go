@@ -53,7 +53,7 @@ func (s scene) write(ops ...coord.Op) {
 	s.ok(err)
 }
 
-func (s scene) damage(path string) (mend func()) {
+func (s scene) damage(path string) (undo func()) {
 	node, err := s.hand.Get(s.Context(), path)
 	s.ok(err)
 	s.write(coord.Set(path, []byte("{"), coord.AnyVersion))
@@ -69,17 +69,17 @@ func TestAStrayIsDeletedOnceItsTopicCanBeReadAgain(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.ok(s.Kill(s.Context(), 2))
 		s.move(1)
-		mend := s.damage(layout.TopicPath("a"))
+		undo := s.damage(layout.TopicPath("a"))
 		s.ok(s.Start(s.Context(), 2))
 		s.rest()
 		require.Len(s, s.Replicas(2), 1, "unreadable means keep")
-		mend()
+		undo()
 		s.rest()
 		require.Empty(s, s.Replicas(2))
 	})
 }
 
-func TestAMoveThatEndsAsItsTopicIsMendedDeletesTheOldReplica(t *testing.T) {
+func TestAMoveThatEndsAsItsTopicIsRepairedDeletesTheOldReplica(t *testing.T) {
 	inScene(t, func(s scene) {
 		// The controller dies with only the last write of the move left to make.
 		s.InterceptWrites(func(_ cluster.BrokerID, ops []coord.Op) Fate {
@@ -93,10 +93,10 @@ func TestAMoveThatEndsAsItsTopicIsMendedDeletesTheOldReplica(t *testing.T) {
 		s.move(1, 3)
 		require.Nil(s, s.Node(FirstController))
 		s.InterceptWrites(nil)
-		mend := s.damage(layout.StatePath("a", 0))
+		undo := s.damage(layout.StatePath("a", 0))
 		s.ok(s.Start(s.Context(), FirstController))
 		s.rest()
-		mend()
+		undo()
 		s.rest()
 		require.Empty(s, s.Replicas(2))
 	})
