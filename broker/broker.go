@@ -13,16 +13,19 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // ErrStopped is what calls fail with once the node has stopped.
 var ErrStopped = errors.New("the node has stopped")
 
-// handlerPatience bounds how long stopping waits for a call of the handler.
-const handlerPatience = 5 * time.Second
+// handlerTimeout bounds how long stopping waits for a call of the handler.
+const handlerTimeout = 5 * time.Second
 
 // Config is what [Start] needs. The root package fills it in from its own,
 // which documents the fields that both have.
+//
+// Deprecated: A service needs only the root package's Config. This one keeps working.
 type Config struct {
 	// Self is the registration to make, without Epoch, Process and Features. With the id
 	// [cluster.NoBroker], the store hands one out.
@@ -60,6 +63,19 @@ func (c Config) validate() error {
 	return nil
 }
 
+func (c Config) withDefaults() Config {
+	if c.Handler == nil {
+		c.Handler = Dataless{}
+	}
+	if c.Random == nil {
+		c.Random = rand.Reader
+	}
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	return c
+}
+
 // featuresOn returns what a node on the given transport lists in its registration.
 func featuresOn(transport cluster.Transport) []cluster.Feature {
 	if t, ok := transport.(cluster.FeatureTransport); ok && t.Carries(cluster.FeatureChunks) {
@@ -69,40 +85,55 @@ func featuresOn(transport cluster.Transport) []cluster.Feature {
 }
 
 // Broker is a running [Member], with the calls that its node makes.
+//
+// Deprecated: A service needs only the root package's Node. This type keeps working.
 type Broker struct{ *Member }
 
 // Start registers a broker. The caller has bound its endpoints, and then passes
 // their requests to [Broker.Serve]. ctx bounds only the start.
+//
+// Deprecated: Use the root package's Start, which runs a whole node. This one keeps working.
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	if cfg.Handler == nil {
-		cfg.Handler = Dataless{}
-	}
-	if cfg.Random == nil {
-		cfg.Random = rand.Reader
-	}
-	if cfg.Logger == nil {
-		cfg.Logger = hclog.NewNullLogger()
-	}
-	cfg.Self.Features = featuresOn(cfg.Transport)
-	m := newMember(cfg)
-	if err := m.join(ctx); err != nil {
-		m.stop(err)
+	cfg = cfg.withDefaults()
+	p := &process{self: cfg.Self, log: cfg.Logger, store: metastore.New(cfg.Sessions)}
+	p.self.Features = featuresOn(cfg.Transport)
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	m := newMember(p, cfg.Transport, cfg.Replicas)
+	if err := m.registrar.join(ctx, cfg.ClusterID, cfg.Random); err != nil {
+		p.stop(err)
 		return nil, err
 	}
-	m.workers.Go(m.followSessions)
-	m.workers.Go(func() { m.work("register", m.wake.registration, m.keepRegistered) })
-	m.workers.Go(func() { m.work("find the controller", m.wake.claim, m.readClaim) })
-	m.workers.Go(func() { m.work("read settings", m.wake.settings, m.readSettings) })
-	m.workers.Go(func() { m.work("confirm deletions", m.wake.strays, m.confirmStrays) })
-	m.workers.Go(func() { m.work("report a replica's health", m.wake.failures, announceFailures(m.self.ID)) })
-	m.workers.Go(m.retryDeletions)
-	m.workers.Go(m.sendProposals)
-	m.workers.Go(m.runReviews)
-	go m.dispatch()
-	return &Broker{m}, nil
+	m.control = newControlServer(m.registrar, m.locator, m.replicas)
+	m.admin = settingsServer{
+		process: p, registrar: m.registrar, metadata: m.metadata, cache: m.settings,
+		validate: cfg.ValidateSettings, uncleanElection: cfg.UncleanElection,
+	}
+	m.dispatcher = newDispatcher(m, cfg.Handler)
+	b := &Broker{m}
+	b.startWorkers()
+	return b, nil
+}
+
+// startWorkers starts every goroutine of the broker. They end with its context.
+func (b *Broker) startWorkers() {
+	replicas, settings := b.replicas, newSettingsReader(b.replicas)
+	b.workers.Go(sessionWatcher{
+		process:      b.process,
+		watch:        metastore.NodeWatch{Registration: b.registrar.wake.send, Controller: b.locator.wake.send, Settings: settings.noticed},
+		stateChanged: replicas.outbox.wake.send,
+	}.run)
+	b.workers.Go(func() { b.work("register", b.registrar.wake, b.registrar.keepRegistered) })
+	b.workers.Go(func() { b.work("find the controller", b.locator.wake, b.locator.readClaim) })
+	b.workers.Go(func() { b.work("read settings", b.settings.wake, settings.read) })
+	b.workers.Go(func() { b.work("confirm deletions", replicas.deletions.suspected, strayChecker{replicas}.check) })
+	b.workers.Go(func() { b.work("report a replica's health", replicas.healthChanged, b.announceHealth) })
+	b.workers.Go(replicas.retryDeletions)
+	b.workers.Go(isrSender{replicas, b.newLink()}.run)
+	b.workers.Go(reviewer{replicas}.run)
+	go b.dispatcher.run() // Close waits for it apart, because a handler may never return
 }
 
 // Serve answers every request that is not for the controller.
@@ -112,17 +143,17 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 	}
 	switch req := req.(type) {
 	case *cluster.LeaderAndISRRequest:
-		return b.leaderAndISR(ctx, from, req)
+		return b.control.leaderAndISR(ctx, from, req)
 	case *cluster.UpdateMetadataRequest:
-		return b.updateMetadata(ctx, from, req)
+		return b.control.updateMetadata(ctx, from, req)
 	case *cluster.StopReplicaRequest:
-		return b.stopReplicas(ctx, from, req)
+		return b.control.stopReplicas(ctx, from, req)
 	case *cluster.MetadataRequest:
 		return b.describe(req.Topics), nil
 	case *cluster.DescribeSettingsRequest:
-		return b.describeSettings(ctx, req), nil
+		return b.admin.describe(ctx, req), nil
 	case *cluster.AlterSettingsRequest:
-		return b.alterSettings(ctx, req), nil
+		return b.admin.alter(ctx, req), nil
 	}
 	if req.Class().ForController() {
 		return nil, cluster.ErrNotController
@@ -138,27 +169,22 @@ func (b *Broker) Self() cluster.Broker {
 	return self
 }
 
-// Hint returns what the last controller has told this node, for its own to take
-// over from. Topics is nil unless it stems from a complete state.
+// Hint returns the cached metadata that this node's own controller may take over
+// from. Topics is nil unless it stems from a complete state. It has no partition
+// without a state, and one that is quarantined is marked as Annotated.
 func (b *Broker) Hint() cluster.Metadata {
-	b.mu.Lock()
-	if b.wentBack != nil {
-		b.mu.Unlock()
+	if b.epochs.wentBack() != nil {
 		return cluster.Metadata{ClusterID: b.clusterID, Controller: cluster.NoBroker}
 	}
-	hint := cluster.Metadata{
-		ClusterID: b.clusterID, Controller: b.view.sender().ID,
-		ControllerEpoch: b.view.source.ControllerEpoch, Brokers: b.view.listBrokers(),
+	snap := b.metadata.load()
+	cached := cluster.Metadata{
+		ClusterID: b.clusterID, Controller: snap.sender().ID,
+		ControllerEpoch: snap.source.ControllerEpoch, Brokers: snap.listBrokers(),
 	}
-	var topics []viewTopic
-	if b.view.complete {
-		topics = b.view.snapshot()
+	if snap.complete {
+		cached.Topics = snap.cachedStates()
 	}
-	b.mu.Unlock()
-	if topics != nil {
-		hint.Topics = unpackTopics(withoutPlaceholders(topics))
-	}
-	return hint
+	return cached
 }
 
 // Done is closed when the broker stops, by Close or by itself.
@@ -172,12 +198,13 @@ func (b *Broker) Err() error { return b.fatal() }
 func (b *Broker) Close() error {
 	b.stop(ErrStopped)
 	b.workers.Wait()
-	timer := time.NewTimer(handlerPatience)
+	b.control.close()
+	timer := time.NewTimer(handlerTimeout)
 	defer timer.Stop()
 	select {
-	case <-b.dispatched:
+	case <-b.dispatcher.done:
 		return nil
 	case <-timer.C:
-		return fmt.Errorf("the handler has not returned %v after the node stopped", handlerPatience)
+		return fmt.Errorf("the handler has not returned %v after the node stopped", handlerTimeout)
 	}
 }

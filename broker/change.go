@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"sync"
 )
 
 // ErrReplaced means that a newer role has replaced the one that a call was made
@@ -15,40 +16,48 @@ var ErrReplaced = errors.New("a newer role has replaced this one")
 type Change struct {
 	Role
 
-	m          *Member
+	dispatcher *dispatcher
 	replica    *replica  // nil in a delete
 	deletion   *deletion // only in a delete
 	generation uint32
-	later      bool
-	finished   bool
+	// The replica set's lock guards the rest.
+	later    bool
+	finished bool
 }
 
 // Context lasts as long as the role, so it suits all work done in that role. It
 // ends as soon as a newer role arrives, before the handler is told of that one
 // (with the cause [ErrReplaced]), and when the replica fails or the node stops.
 func (c *Change) Context() context.Context {
-	c.m.mu.Lock()
-	defer c.m.mu.Unlock()
+	defer c.lock().Unlock()
 	return c.context()
+}
+
+// lock locks the replica set, which the unexported methods below need.
+func (c *Change) lock() *sync.Mutex {
+	mu := &c.dispatcher.replicas.mu
+	mu.Lock()
+	return mu
 }
 
 func (c *Change) context() context.Context {
 	if c.deletion != nil {
-		return c.m.ctx
+		return c.dispatcher.replicas.ctx
 	}
-	if c.current() && c.replica.tenure != nil {
-		return c.replica.tenure.ctx
+	if c.current() && c.replica.role != nil {
+		return c.replica.role.ctx
 	}
-	ctx, end := context.WithCancelCause(c.m.ctx)
-	t := &tenure{ctx, end}
+	ctx, end := context.WithCancelCause(c.dispatcher.replicas.ctx)
+	role := &roleContext{ctx, end}
 	if c.current() {
-		c.replica.tenure = t
+		c.replica.role = role
 	} else {
-		t.end(ErrReplaced)
+		role.end(ErrReplaced)
 	}
 	return ctx
 }
 
+// current reports whether this is the newest role of its replica.
 func (c *Change) current() bool { return c.replica != nil && c.replica.generation == c.generation }
 
 // Later leaves the change open after the handler has returned, until finish
@@ -58,12 +67,10 @@ func (c *Change) current() bool { return c.replica != nil && c.replica.generatio
 // unless this one is a delete; the service makes that role wait for the work
 // that [Change.Context] has cancelled. Finishing a replaced change does nothing.
 func (c *Change) Later() (finish func(error)) {
-	c.m.mu.Lock()
-	defer c.m.mu.Unlock()
+	defer c.lock().Unlock()
 	c.later = true
 	return func(err error) {
-		c.m.mu.Lock()
-		defer c.m.mu.Unlock()
+		defer c.lock().Unlock()
 		c.finish(err)
 	}
 }
@@ -71,19 +78,18 @@ func (c *Change) Later() (finish func(error)) {
 // Fail fails the replica, as [Member.ReportFailed] does, unless the role has been
 // replaced. A delete that fails before it is done is handed over again, every 2 s.
 func (c *Change) Fail(cause error) {
-	c.m.mu.Lock()
-	defer c.m.mu.Unlock()
+	defer c.lock().Unlock()
 	c.finish(orUnnamed(cause))
 }
 
 func (c *Change) finish(err error) {
-	switch {
-	case c.m.ctx.Err() != nil:
+	switch s := c.dispatcher.replicas; {
+	case s.ctx.Err() != nil:
 	case c.deletion != nil && !c.finished:
-		c.m.finishDeletion(c.deletion, err)
+		s.finishDeletion(c.deletion, err)
 	case !c.current():
 	case err != nil:
-		c.m.failReplica(c.replica, err)
+		s.failReplica(c.replica, err)
 	default:
 		c.replica.ready = true
 	}

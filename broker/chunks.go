@@ -1,94 +1,115 @@
 package broker
 
 import (
-	"context"
+	"sync"
 	"time"
 
 	"github.com/regent/regent/cluster"
 )
 
 const (
-	// maxChunkBytes bounds the memory that the chunks of one request may take.
+	// maxChunkBytes bounds the memory that the chunks of one request may take. It is
+	// enough for over ten million partitions of three replicas.
 	maxChunkBytes = 1 << 30
 	// chunkTimeout is how long chunks are held while the next one does not come.
 	chunkTimeout = 2 * time.Minute
 )
 
-type chunk struct {
-	Complete, More bool
-	Topics         []cluster.Topic
+// controlRequest is an UpdateMetadata or LeaderAndISR request, or one chunk of it.
+type controlRequest struct {
+	cluster.Control
+	complete bool
+	// keepsQuarantined says that an entry without a state asks the node to keep what it has.
+	keepsQuarantined bool
+	topics           []packedTopic
 }
 
-type partialRequest struct {
-	chunk
+// size returns about how many bytes the request takes.
+func (r controlRequest) size() (bytes int) {
+	const perItem, perID = 64, 4
+	for _, t := range r.topics {
+		bytes += perItem + len(t.name)
+		for p := range t.pages.all() {
+			bytes += perItem + perID*len(p.ids)
+		}
+	}
+	return bytes
+}
+
+// assembler joins the chunks of one kind of request, after they have passed the fence.
+type assembler struct {
+	maxBytes int
+
+	mu     sync.Mutex
+	conn   uint64
+	held   controlRequest
 	bytes  int
 	expiry *time.Timer
+	// dropped says why chunks of this connection were dropped. All that follows on it
+	// is refused, since the rest of a request must never be taken for the whole.
+	dropped error
 }
 
-// chunks holds the requests whose last chunk has not arrived yet.
-type chunks struct {
-	conn            uint64
-	control         cluster.Control
-	metadata, roles partialRequest
-	// lost is set once chunks of this connection have been dropped.
-	lost error
-}
-
-func (c *chunks) follow(conn uint64, control cluster.Control) {
-	if conn != c.conn || control != c.control {
-		c.drop(nil)
-		c.conn, c.control = conn, control
+// add takes a chunk. If it is the last, add returns the whole request, and true.
+func (a *assembler) add(from cluster.Peer, chunk controlRequest, more bool) (whole controlRequest, last bool, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if from.Conn != a.conn || chunk.Control != a.held.Control {
+		a.reset(nil)
+		a.conn = from.Conn
 	}
-}
-
-func (c *chunks) drop(why error) {
-	c.metadata.take()
-	c.roles.take()
-	c.lost = why
-}
-
-func (p *partialRequest) take() chunk {
-	if p.expiry != nil {
-		p.expiry.Stop()
+	if a.dropped != nil {
+		return controlRequest{}, false, a.dropped
 	}
-	whole := p.chunk
-	*p = partialRequest{}
-	return whole
+	if more {
+		a.bytes += chunk.size()
+	}
+	chunk.complete = chunk.complete || a.held.complete
+	if len(a.held.topics) > 0 {
+		chunk.topics = append(a.held.topics, chunk.topics...)
+	}
+	a.held = chunk
+	switch {
+	case !more:
+		a.reset(nil)
+		return chunk, true, nil
+	case a.bytes > a.maxBytes:
+		a.reset(cluster.ErrBusy.Errorf("the chunks of one request take more than the %d bytes that a node holds", a.maxBytes))
+	default:
+		a.expireLater()
+	}
+	return controlRequest{}, false, a.dropped
 }
 
-func (m *Member) controlInChunks(ctx context.Context, from cluster.Peer, c cluster.Control, p *partialRequest, next chunk, apply func(chunk)) (refusal error) {
-	err := m.control(ctx, from, c, func() {
-		if refusal = m.chunks.lost; refusal != nil {
-			return
+// expireLater frees the chunks of a controller that dies and has no successor.
+func (a *assembler) expireLater() {
+	a.stopExpiry()
+	var expiry *time.Timer
+	expiry = time.AfterFunc(chunkTimeout, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.expiry == expiry {
+			a.reset(cluster.ErrBrokerNotAvailable.Errorf("the earlier chunks were dropped after %v: send all again on a new connection", chunkTimeout))
 		}
-		p.Complete, p.Topics = p.Complete || next.Complete, append(p.Topics, next.Topics...)
-		if !next.More {
-			apply(p.take())
-			return
-		}
-		for _, t := range next.Topics {
-			p.bytes += 64 + len(t.Name) + 88*len(t.Partitions)
-		}
-		if p.bytes > maxChunkBytes {
-			refusal = cluster.ErrBusy.Errorf("the chunks of one request take more than %d bytes", maxChunkBytes)
-			m.chunks.drop(refusal)
-			return
-		}
-		if p.expiry != nil {
-			p.expiry.Stop()
-		}
-		var expiry *time.Timer
-		expiry = time.AfterFunc(chunkTimeout, func() {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			if p.expiry == expiry {
-				m.chunks.drop(cluster.ErrBrokerNotAvailable.Errorf("the earlier chunks were dropped after %v: send all again on a new connection", chunkTimeout))
-			}
-		})
-		p.expiry = expiry
 	})
-	if err != nil {
-		return err
+	a.expiry = expiry
+}
+
+func (a *assembler) stopExpiry() {
+	if a.expiry != nil {
+		a.expiry.Stop()
+		a.expiry = nil
 	}
-	return refusal
+}
+
+func (a *assembler) reset(dropped error) {
+	a.stopExpiry()
+	a.held, a.bytes, a.dropped = controlRequest{Control: a.held.Control}, 0, dropped
+}
+
+// close drops what is held, when the broker stops.
+func (a *assembler) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.reset(cluster.ErrBrokerNotAvailable.Errorf("%v", ErrStopped))
 }

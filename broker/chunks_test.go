@@ -143,3 +143,20 @@ func TestTheRestOfARequestThatTimedOutIsNeverTakenForAllOfIt(t *testing.T) {
 		assert.Len(t, w.Metadata().Topics, 1)
 	})
 }
+
+func TestTheChunksThatANodeHoldsAreBounded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start(withChunks)
+		w.LimitChunks(10_000)
+		chunk := &cluster.LeaderAndISRRequest{Control: w.control(), More: true, Topics: []cluster.Topic{manyPartitions(100, 1)}}
+		w.must(chunk)
+		for _, chunk.More = range []bool{true, false} {
+			_, err := w.send(chunk)
+			assert.ErrorContains(t, err, "more than the 10000 bytes")
+		}
+		assert.Empty(t, w.Roles())
+		w.conn++
+		w.must(chunk)
+		assert.Len(t, w.Roles(), 100)
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
+// admitPause is the time between two calls of [Dataless.Admit] about one follower.
 const admitPause = 100 * time.Millisecond
 
 // Dataless is the handler of a node that holds no data. As a leader, it adds live
@@ -25,81 +26,79 @@ type Dataless struct {
 // Handle takes charge of the ISR of each partition that u says to lead, for as
 // long as that role lasts.
 func (d Dataless) Handle(_ context.Context, u Update) {
-	m := u.Member
-	k := &datalessKeeper{Dataless: d, m: m, since: time.Now()}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	s := u.Member.replicas
+	policy := &datalessPolicy{Dataless: d, replicas: s, since: time.Now()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, c := range u.Changes {
-		if c.current() && c.replica.kind == Lead {
-			c.replica.keeper = k
-			k.changed(c.replica)
+		if !c.current() || c.replica.kind != Lead {
+			continue
+		}
+		// A tracker must go on hearing of the ISR, or its watermark would not cover it.
+		if _, tracked := c.replica.policy.(*Tracker); !tracked {
+			c.replica.policy = policy
+			policy.changed(c.replica)
 		}
 	}
 }
 
-// datalessKeeper serves all the replicas of one update.
-type datalessKeeper struct {
+// datalessPolicy is the ISR policy of all the replicas of one update.
+type datalessPolicy struct {
 	Dataless
-	m     *Member
-	since time.Time
+	replicas *replicaSet
+	since    time.Time
 }
 
-func (k *datalessKeeper) changed(r *replica) {
+func (p *datalessPolicy) changed(r *replica) {
 	mayJoin := func(id cluster.BrokerID) bool {
-		_, ok := k.candidate(r, id)
+		_, ok := p.candidate(r, id)
 		return ok
 	}
-	if r.state.recovering || slices.ContainsFunc(r.state.list(replicaList), mayJoin) {
-		k.m.schedule(r, k.since) // in the past, and the same for all, so they share a request
+	if r.proposal == nil && (r.state.recovering || slices.ContainsFunc(r.state.list(replicaList), mayJoin)) {
+		p.replicas.reviews.schedule(r, p.since) // in the past, and the same for all, so they share a request
 	}
 }
 
 // candidate returns a follower that is outside r's ISR, and could join.
-func (k *datalessKeeper) candidate(r *replica, id cluster.BrokerID) (peer, bool) {
+func (p *datalessPolicy) candidate(r *replica, id cluster.BrokerID) (peer, bool) {
 	if slices.Contains(r.state.list(isrList), id) {
 		return peer{}, false
 	}
-	return k.m.joinable(r, id)
+	return p.replicas.metadata.load().joinable(r.name(), id)
 }
 
-func (k *datalessKeeper) review(r *replica, now time.Time) {
-	m, stored := k.m, r.state
+func (p *datalessPolicy) review(r *replica, now time.Time) {
+	s, stored := p.replicas, r.state
 	if stored.recovering {
-		m.propose(r, members(stored.list(isrList)))
+		s.proposals.propose(r, members(stored.list(isrList)))
 		return
 	}
 	var joining []cluster.ISRMember
 	for _, id := range stored.list(replicaList) {
-		follower, ok := k.candidate(r, id)
+		follower, ok := p.candidate(r, id)
 		if !ok {
 			continue
 		}
-		if caughtUp := later(k.since, follower.since).Add(k.CatchUp); now.Before(caughtUp) {
-			m.schedule(r, caughtUp)
-		} else if k.admits(r.name(), id) {
+		if caughtUp := later(p.since, follower.since).Add(p.CatchUp); now.Before(caughtUp) {
+			s.reviews.schedule(r, caughtUp)
+		} else if p.admits(r.name(), id) {
 			joining = append(joining, cluster.ISRMember{ID: id, Epoch: follower.Epoch})
 		} else {
-			m.schedule(r, now.Add(admitPause))
+			s.reviews.schedule(r, now.Add(admitPause))
 		}
 	}
-	// Asking Admit let go of the lock. Whatever moved meanwhile has asked for a review.
-	if len(joining) > 0 && r.keeper == k && r.proposal == nil && r.state.partitionEpoch == stored.partitionEpoch {
-		m.propose(r, append(members(stored.list(isrList)), joining...))
+	// Asking Admit let go of the lock. Whatever changed meanwhile has asked for a review.
+	if len(joining) > 0 && r.policy == p && r.proposal == nil && r.state.partitionEpoch == stored.partitionEpoch {
+		s.proposals.propose(r, append(members(stored.list(isrList)), joining...))
 	}
 }
 
-func (k *datalessKeeper) admits(tp cluster.TopicPartition, id cluster.BrokerID) bool {
-	if k.Admit == nil {
+// admits lets go of the replica set's lock while it asks, since Admit may call the member.
+func (p *datalessPolicy) admits(tp cluster.TopicPartition, id cluster.BrokerID) bool {
+	if p.Admit == nil {
 		return true
 	}
-	k.m.mu.Unlock()
-	defer k.m.mu.Lock()
-	return k.Admit(tp, id)
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	p.replicas.mu.Unlock()
+	defer p.replicas.mu.Lock()
+	return p.Admit(tp, id)
 }

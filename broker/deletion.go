@@ -1,10 +1,11 @@
 package broker
 
 import (
-	"maps"
+	"context"
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/backoff"
 )
 
 // deleteRetry is the pause before the handler is given a failed delete again.
@@ -19,20 +20,74 @@ type deletion struct {
 	suspicion *suspicion
 	// asked keeps a finished deletion on record until the controller is told.
 	asked   bool
-	running bool // queued, or with the service
+	running bool // it is in the outbox, or with the service
 	done    bool
 	err     error // of the last try
 }
 
 // suspicion is a reason to delete that needs the store's confirmation. Only a
-// read that began after it arose can give that, so each is its own value.
+// read that began after it arose can give that, so each is a value of its own.
 type suspicion struct{ Replica }
 
-// deleteOnRequest returns nil if nothing of the named replica can be there.
-func (m *Member) deleteOnRequest(name Replica) *deletion {
-	r, d := m.replica(name.TopicPartition), m.deletions[name.TopicPartition]
+// deletionTable holds the deletions, and the replicas that may need one. The replica
+// set's lock guards it.
+type deletionTable struct {
+	byPartition map[cluster.TopicPartition]*deletion
+	// strays holds the replicas that a complete state has omitted.
+	strays map[*replica]*suspicion
+	outbox *outbox
+	// suspected is sent for a new suspicion, and failed when the service fails a delete.
+	suspected, failed signal
+}
+
+func newDeletionTable(o *outbox) deletionTable {
+	return deletionTable{
+		byPartition: map[cluster.TopicPartition]*deletion{}, strays: map[*replica]*suspicion{},
+		outbox: o, suspected: newSignal(), failed: newSignal(),
+	}
+}
+
+// of returns nil if the partition has no deletion.
+func (t *deletionTable) of(tp cluster.TopicPartition) *deletion { return t.byPartition[tp] }
+
+// start has the service delete a replica.
+func (t *deletionTable) start(name Replica) *deletion {
+	d := &deletion{Replica: name}
+	t.byPartition[name.TopicPartition] = d
+	t.run(d)
+	return d
+}
+
+// run hands a deletion to the service, for the first time or again.
+func (t *deletionTable) run(d *deletion) {
+	d.suspicion, d.running = nil, true
+	t.outbox.addDelete(d)
+}
+
+func (t *deletionTable) forget(d *deletion) {
+	if t.byPartition[d.TopicPartition] == d {
+		delete(t.byPartition, d.TopicPartition)
+	}
+}
+
+// suspectStray has the store asked about a replica that a complete state has omitted.
+func (t *deletionTable) suspectStray(r *replica) {
+	t.strays[r] = &suspicion{Replica{r.name(), r.id}}
+	t.suspected.send()
+}
+
+// suspectReplaced has the store asked about a replica whose name has gone to another topic.
+func (t *deletionTable) suspectReplaced(name Replica) {
+	t.byPartition[name.TopicPartition] = &deletion{Replica: name, suspicion: &suspicion{name}}
+	t.suspected.send()
+}
+
+// deleteOnRequest deletes a replica because the controller has asked for that. It
+// returns nil if nothing of the named replica can be there.
+func (s *replicaSet) deleteOnRequest(name Replica) *deletion {
+	r, d := s.replica(name.TopicPartition), s.deletions.of(name.TopicPartition)
 	if d != nil && d.done && !sameTopic(d.TopicID, name.TopicID) {
-		m.forgetDeletion(d)
+		s.deletions.forget(d)
 		d = nil
 	}
 	meant := r == nil || sameTopic(r.id, name.TopicID)
@@ -40,87 +95,81 @@ func (m *Member) deleteOnRequest(name Replica) *deletion {
 		if name.TopicID.IsZero() {
 			name.TopicID = r.id
 		}
-		m.release(r)
+		s.release(r)
 	}
 	switch {
 	case d == nil && meant:
-		d = &deletion{Replica: name}
-		m.deletions[name.TopicPartition] = d
-		m.begin(d)
+		d = s.deletions.start(name)
 	case d == nil, !sameTopic(d.TopicID, name.TopicID):
 		return nil
 	case d.suspicion != nil && d.TopicID == name.TopicID:
-		m.begin(d)
+		s.deletions.run(d)
 	}
 	d.asked = true
 	return d
 }
 
-func (m *Member) begin(d *deletion) {
-	d.suspicion, d.running = nil, true
-	m.outbox.deletes = append(m.outbox.deletes, d)
-	m.wake.handler.ring()
-}
-
-func (m *Member) finishDeletion(d *deletion, err error) {
-	r := m.replica(d.TopicPartition)
+// finishDeletion records how the service's delete has ended.
+func (s *replicaSet) finishDeletion(d *deletion, err error) {
+	r := s.replica(d.TopicPartition)
 	if r != nil && (err == nil) != (d.err == nil) {
-		m.wake.failures.ring()
+		s.healthChanged.send()
 	}
 	if err != nil && d.err == nil {
-		m.log.Error("the service cannot delete a replica; trying again", "partition", d.TopicPartition, "error", err)
+		s.log.Error("the service cannot delete a replica; trying again", "partition", d.TopicPartition, "error", err)
 	}
 	d.running, d.done, d.err = false, err == nil, err
 	switch {
 	case err != nil:
-		m.wake.deletions.ring()
+		s.deletions.failed.send()
 	case !d.asked || r != nil:
-		m.forgetDeletion(d)
+		s.deletions.forget(d)
 	}
 	if r != nil {
-		m.offer(r)
+		s.offer(r)
 	}
-	m.changed.broadcast()
+	s.changed.broadcast()
 }
 
-func (m *Member) forgetDeletion(d *deletion) {
-	if m.deletions[d.TopicPartition] == d {
-		delete(m.deletions, d.TopicPartition)
+// awaitDeletions takes the lock, waits at most limit for the deletions to end, and
+// returns those that are not done.
+func (s *replicaSet) awaitDeletions(ctx context.Context, limit time.Duration, deletions []*deletion) (refused []cluster.PartitionResult) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rest := deletions
+	s.await(ctx, limit, func() bool {
+		for len(rest) > 0 && (rest[0].done || rest[0].err != nil) {
+			rest = rest[1:]
+		}
+		return len(rest) == 0
+	})
+	step := s.stepper()
+	for _, d := range deletions {
+		step.next()
+		result := cluster.PartitionResult{TopicPartition: d.TopicPartition, Err: cluster.ErrTimedOut}
+		if d.done {
+			s.deletions.forget(d)
+			continue
+		}
+		if d.err != nil {
+			result.Err = cluster.ErrStorage.Errorf("cannot delete %v: %v", d.TopicPartition, d.err)
+		}
+		refused = append(refused, result)
 	}
+	return refused
 }
 
-func (m *Member) retryDeletions() {
-	for m.wake.deletions.wait(m.ctx) && sleep(m.ctx, deleteRetry) {
-		m.mu.Lock()
-		for _, d := range m.deletions {
+// retryDeletions hands failed deletes to the service again, until the broker stops. It takes the lock.
+func (s *replicaSet) retryDeletions() {
+	for s.deletions.failed.wait(s.ctx) && backoff.Sleep(s.ctx, deleteRetry) {
+		s.mu.Lock()
+		step := s.stepper()
+		for _, d := range s.deletions.byPartition {
 			if d.err != nil && !d.running {
-				m.begin(d)
+				s.deletions.run(d)
 			}
+			step.next()
 		}
-		m.mu.Unlock()
+		s.mu.Unlock()
 	}
-}
-
-// startOver prepares for a complete state. Deletes go ahead of it, so nobody will
-// ask about those that are done.
-func (m *Member) startOver() {
-	maps.DeleteFunc(m.deletions, func(_ cluster.TopicPartition, d *deletion) bool { return d.done })
-	for r := range m.replicas() {
-		r.omitted = true
-	}
-}
-
-func (m *Member) suspectOmitted() {
-	for r := range m.replicas() {
-		if r.omitted {
-			m.strays[r] = &suspicion{Replica{r.name(), r.id}}
-			m.wake.strays.ring()
-		}
-	}
-}
-
-func (m *Member) suspectReplaced(r *replica) {
-	name := Replica{r.name(), r.id}
-	m.deletions[name.TopicPartition] = &deletion{Replica: name, suspicion: &suspicion{name}}
-	m.wake.strays.ring()
 }

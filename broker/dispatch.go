@@ -5,115 +5,108 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/regent/regent/cluster"
 )
 
-// maxBatch bounds the changes of one call, and so the memory that it takes.
-const maxBatch = 4096
+// dispatcher owns the one goroutine that calls the handler, and the work that the
+// handler starts with [Change.Go].
+type dispatcher struct {
+	member   *Member
+	replicas *replicaSet
+	handler  Handler
+	// done is closed once the handler's last call and all its work have returned.
+	done chan struct{}
+	// inDoubt is what the handler was last told.
+	inDoubt bool
 
-// outbox is what waits for the handler. It names replicas, not roles, so a role
-// that is replaced while it waits takes no room.
-type outbox struct {
-	roles     []*replica
-	deletes   []*deletion
-	settings  map[cluster.Entity]EntitySettings
-	toldDoubt bool
-	busySince time.Time
+	work sync.WaitGroup
+	mu   sync.Mutex
+	// working holds, for each partition, a channel that is closed when its latest work returns.
+	working map[cluster.TopicPartition]chan struct{}
 }
 
-func (o *outbox) drained() bool {
-	return len(o.roles) == 0 && len(o.deletes) == 0 && o.busySince.IsZero()
+func newDispatcher(m *Member, handler Handler) *dispatcher {
+	return &dispatcher{member: m, replicas: m.replicas, handler: handler, done: make(chan struct{}), working: map[cluster.TopicPartition]chan struct{}{}}
 }
 
-// take removes and returns up to n from the front of queue.
-func take[T any](queue *[]T, n int) []T {
-	all := *queue
-	if len(all) <= n {
-		*queue = nil
-		return all
-	}
-	*queue = all[n:]
-	return all[:n:n]
-}
-
-// deliverable needs m.mu held. Whatever ends one of these waits calls offer.
-func (m *Member) deliverable(r *replica) bool {
-	d := m.deletions[r.name()]
-	return r.untold && r.topic.settings == settingsRead && (d == nil || d.done) && (r.failure == nil || r.kind == Stop)
-}
-
-// offer needs m.mu held.
-func (m *Member) offer(r *replica) {
-	if !r.queued && m.deliverable(r) {
-		r.queued = true
-		m.outbox.roles = append(m.outbox.roles, r)
-		m.wake.handler.ring()
-	}
-}
-
-// dispatch is the one goroutine that calls the handler.
-func (m *Member) dispatch() {
-	defer close(m.dispatched)
-	defer m.roleWork.Wait()
+func (d *dispatcher) run() {
+	s := d.replicas
+	defer close(d.done)
+	defer d.work.Wait()
 	// Unless the broker has stopped, only runtime.Goexit gets here, as in t.FailNow.
-	defer m.fail(errGoexit)
-	for m.wake.handler.wait(m.ctx) {
-		u, news := m.nextUpdate()
-		if !news {
-			continue
+	defer s.fail(errGoexit)
+	for s.outbox.wake.wait(s.ctx) {
+		if u, ok := d.nextUpdate(); ok {
+			changes := slices.Clone(u.Changes) // the handler may reorder or filter its own
+			d.finish(changes, d.handle(u))
 		}
-		changes := slices.Clone(u.Changes) // the handler may reorder or filter its own
-		err := m.handle(u)
-
-		m.mu.Lock()
-		for _, c := range changes {
-			if err != nil || !c.later {
-				c.finish(err)
-			}
-		}
-		m.outbox.busySince = time.Time{}
-		m.changed.broadcast()
-		m.mu.Unlock()
 	}
 }
 
-func (m *Member) nextUpdate() (u Update, news bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	o := &m.outbox
-	u = Update{Member: m, InDoubt: m.inDoubt()}
-	u.Settings = slices.SortedFunc(maps.Values(o.settings), func(a, b EntitySettings) int { return compareEntities(a.Entity, b.Entity) })
-	o.settings = nil
-	for _, d := range take(&o.deletes, maxBatch) {
-		role := Role{Kind: Delete, TopicPartition: d.TopicPartition, TopicID: d.TopicID, Leader: cluster.NoBroker}
-		u.Changes = append(u.Changes, &Change{Role: role, m: m, deletion: d})
+// nextUpdate reports false if there is nothing to tell.
+func (d *dispatcher) nextUpdate() (Update, bool) {
+	s := d.replicas
+	s.mu.Lock()
+	u := Update{Member: d.member, InDoubt: d.member.registrar.current.load().inDoubt(), Changes: d.takeChanges()}
+	settings := s.outbox.settings
+	s.outbox.settings = nil
+	ok := len(u.Changes) > 0 || len(settings) > 0 || u.InDoubt != d.inDoubt
+	if ok {
+		d.inDoubt, s.outbox.busySince = u.InDoubt, time.Now()
+	} else {
+		s.changed.broadcast()
 	}
-	for _, r := range take(&o.roles, maxBatch-len(u.Changes)) {
-		if r.queued = false; m.deliverable(r) {
-			r.untold = false
-			u.Changes = append(u.Changes, &Change{Role: m.roleOf(r), m: m, replica: r, generation: r.generation})
-		}
+	if s.outbox.waiting() > 0 {
+		s.outbox.wake.send()
 	}
-	if !o.drained() {
-		m.wake.handler.ring()
-	}
-	if len(u.Changes) == 0 && len(u.Settings) == 0 && u.InDoubt == o.toldDoubt {
-		m.changed.broadcast()
-		return u, false
-	}
-	o.toldDoubt, o.busySince = u.InDoubt, time.Now()
-	return u, true
+	s.mu.Unlock()
+
+	u.Settings = slices.SortedFunc(maps.Values(settings), func(a, b EntitySettings) int { return compareEntities(a.Entity, b.Entity) })
+	return u, ok
 }
 
-func (m *Member) handle(u Update) (err error) {
+// takeChanges needs the replica set's lock held.
+func (d *dispatcher) takeChanges() (changes []*Change) {
+	s := d.replicas
+	deletes, roles := s.outbox.takeBatch()
+	for _, del := range deletes {
+		role := Role{Kind: Delete, TopicPartition: del.TopicPartition, TopicID: del.TopicID, Leader: cluster.NoBroker}
+		changes = append(changes, &Change{Role: role, dispatcher: d, deletion: del})
+	}
+	for _, r := range roles {
+		if r.queued = false; s.deliverable(r) {
+			r.pending, r.delivered = false, true
+			changes = append(changes, &Change{Role: s.roleOf(r), dispatcher: d, replica: r, generation: r.generation})
+		}
+	}
+	return changes
+}
+
+// handle turns a panic of the handler into an error.
+func (d *dispatcher) handle(u Update) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			m.log.Error("the handler panicked; the changes of that call fail", "panic", cause, "stack", string(debug.Stack()))
+			d.replicas.log.Error("the handler panicked; the changes of that call fail", "panic", cause, "stack", string(debug.Stack()))
 			err = fmt.Errorf("the handler panicked: %v", cause)
 		}
 	}()
-	m.cfg.Handler.Handle(m.ctx, u)
+	d.handler.Handle(d.replicas.ctx, u)
 	return nil
+}
+
+// finish ends the changes of a call, except those that a handler which returned has left open.
+func (d *dispatcher) finish(changes []*Change, err error) {
+	s := d.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range changes {
+		if err != nil || !c.later {
+			c.finish(err)
+		}
+	}
+	s.outbox.busySince = time.Time{}
+	s.changed.broadcast()
 }

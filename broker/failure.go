@@ -5,8 +5,7 @@ import (
 	"errors"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // ReportFailed says that a replica can no longer be served, as after a disk
@@ -14,10 +13,11 @@ import (
 // Until [Member.ReportHealthy] or a restart, the handler is only told to stop or
 // delete it. A partition that the broker does not hold is ignored.
 func (m *Member) ReportFailed(tp cluster.TopicPartition, cause error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if r := m.replica(tp); r != nil {
-		m.failReplica(r, cause)
+	s := m.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.replica(tp); r != nil {
+		s.failReplica(r, cause)
 	}
 }
 
@@ -25,18 +25,19 @@ func (m *Member) ReportFailed(tp cluster.TopicPartition, cause error) {
 // role, and the controller brings it back online. The replica must still have all
 // the data that it acknowledged: as the last of an ISR it leads again.
 func (m *Member) ReportHealthy(tp cluster.TopicPartition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r := m.replica(tp)
+	s := m.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.replica(tp)
 	if r == nil || r.failure == nil {
 		return
 	}
-	m.log.Info("a replica is healthy again", "partition", tp)
+	s.log.Info("a replica is healthy again", "partition", tp)
 	r.failure = nil
 	if r.active() {
-		m.supersede(r)
+		s.supersede(r)
 	}
-	m.wake.failures.ring()
+	s.healthChanged.send()
 }
 
 func orUnnamed(cause error) error {
@@ -46,36 +47,36 @@ func orUnnamed(cause error) error {
 	return cause
 }
 
-func (m *Member) failReplica(r *replica, cause error) {
+func (s *replicaSet) failReplica(r *replica, cause error) {
 	if r.failure != nil {
 		return
 	}
 	r.failure = orUnnamed(cause)
-	m.log.Error("a replica has failed", "partition", r.name(), "error", r.failure)
+	s.log.Error("a replica has failed", "partition", r.name(), "error", r.failure)
 	if r.active() {
-		r.retire(cluster.ErrStorage.Errorf("%v has failed: %v", r.name(), r.failure))
+		r.retire(s.storageError(r))
 	}
-	m.wake.failures.ring()
+	s.healthChanged.send()
 }
 
-// failure also counts a role as failed while the deletion before it fails.
-func (m *Member) failure(r *replica) error {
-	if d := m.deletions[r.name()]; d != nil && r.failure == nil {
+// failure returns why a replica counts as failed, which it also does while the
+// deletion before its role fails.
+func (s *replicaSet) failure(r *replica) error {
+	if d := s.deletions.of(r.name()); d != nil && r.failure == nil {
 		return d.err
 	}
 	return r.failure
 }
 
-// announceFailures makes the controller send all roles again, and so learn from
-// the answers which replicas have failed. A repeat does no harm.
-func announceFailures(id cluster.BrokerID) func(context.Context, *coord.Session) error {
-	return func(ctx context.Context, s *coord.Session) error {
-		_, err := s.Commit(ctx, layout.LogDirEventOp(id))
-		if errors.Is(err, coord.ErrNoNode) { // someone has removed the folder
-			if err = s.EnsurePath(ctx, layout.LogDirEvents); err == nil {
-				_, err = s.Commit(ctx, layout.LogDirEventOp(id))
-			}
-		}
-		return err
+// storageError is how the controller is told of a failure. It is nil for a healthy replica.
+func (s *replicaSet) storageError(r *replica) error {
+	if err := s.failure(r); err != nil {
+		return cluster.ErrStorage.Errorf("%v has failed: %v", r.name(), err)
 	}
+	return nil
+}
+
+// announceHealth has the controller ask which of the replicas have failed.
+func (p *process) announceHealth(ctx context.Context, s *metastore.Session) error {
+	return s.AnnounceReplicaHealth(ctx, p.self.ID)
 }

@@ -8,18 +8,18 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/backoff"
 )
 
 const (
-	// catchUpPatience is how long a handover waits for a live follower to join an
+	// catchUpTimeout is how long a handover waits for a live follower to join an
 	// ISR, where that would give a partition somewhere to go.
-	catchUpPatience = 2 * time.Second
-	// vacancyPatience is how long a cluster may lack a controller before a handover
+	catchUpTimeout = 2 * time.Second
+	// vacancyTimeout is how long a cluster may lack a controller before a handover
 	// concludes that it has no candidate. An election takes milliseconds.
-	vacancyPatience = 5 * time.Second
-	// newsPatience bounds the wait for the moves to reach the handler.
-	newsPatience = 10 * time.Second
+	vacancyTimeout = 5 * time.Second
+	// movesTimeout bounds the wait for the moves to reach the handler.
+	movesTimeout = 10 * time.Second
 )
 
 var errAlone = errors.New("no other node is registered")
@@ -29,80 +29,74 @@ var errAlone = errors.New("no other node is registered")
 // still leads, with an error too. It gives up when ctx ends, or after 30 s if ctx
 // has no deadline.
 func (b *Broker) HandOver(ctx context.Context) ([]cluster.TopicPartition, error) {
-	m := b.Member
-	ctx, release := m.patience(ctx)
+	ctx, release := b.withDeadline(ctx)
 	defer release()
-	err := m.handOver(ctx)
+	h := handover{process: b.process, replicas: b.replicas, link: b.newLink()}
+	err := h.run(ctx)
 	if errors.Is(err, errAlone) {
 		err = nil
 	} else if err != nil {
 		err = fmt.Errorf("hand over the partitions: %w", err)
 	}
-
-	var led []cluster.TopicPartition
-	m.mu.Lock()
-	for r := range m.replicas() {
-		if r.kind == Lead {
-			led = append(led, r.name())
-		}
-	}
-	m.mu.Unlock()
-	slices.SortFunc(led, cluster.TopicPartition.Compare)
-	return led, err
+	return h.led(), err
 }
 
-func (m *Member) handOver(ctx context.Context) error {
-	if m.ctx.Err() != nil {
+// handover is one controlled shutdown.
+type handover struct {
+	*process
+	replicas *replicaSet
+	link     *link
+}
+
+func (h handover) run(ctx context.Context) error {
+	if h.ctx.Err() != nil {
 		return ErrStopped
 	}
-	if m.self.ControllerOnly {
+	if h.self.ControllerOnly {
 		return nil
 	}
-	for began, pause := time.Now(), new(backoff); ; {
-		resp, err := insist(ctx, m, func(from cluster.Sender) cluster.RequestFor[*cluster.ControlledShutdownResponse] {
+	for began, pause := time.Now(), new(backoff.Backoff); ; {
+		resp, err := callUntilAnswered(ctx, h.link, func(from cluster.Sender) cluster.RequestFor[*cluster.ControlledShutdownResponse] {
 			return &cluster.ControlledShutdownRequest{Sender: from}
-		}, func() error { return m.withoutController(ctx) })
+		}, func() error { return h.checkVacancy(ctx) })
 		if err != nil {
 			return err
 		}
-		if time.Since(began) >= catchUpPatience || !m.mayCatchUp(resp.Remaining) || !sleep(ctx, pause.next()) {
-			return m.awaitMoves(ctx, resp.Remaining)
+		if time.Since(began) >= catchUpTimeout || !h.mayCatchUp(resp.Remaining) || !pause.Wait(ctx) {
+			return h.awaitMoves(ctx, resp.Remaining)
 		}
 	}
 }
 
-// withoutController returns an error if there is no point in waiting for one.
-func (m *Member) withoutController(ctx context.Context) error {
-	m.mu.Lock()
-	s, inDoubt, vacant := m.session, m.inDoubt(), m.claim.vacant
-	m.mu.Unlock()
-	switch {
-	case inDoubt || vacant.IsZero():
+// checkVacancy returns an error if there is no controller, and no point in waiting for one.
+func (h handover) checkVacancy(ctx context.Context) error {
+	registered, vacantSince := h.link.registrar.current.load(), h.link.locator.claim.load().vacantSince
+	if registered.inDoubt() || vacantSince.IsZero() {
 		return nil
-	case m.alone(ctx, s):
+	}
+	if ids, err := registered.session.RegisteredIDs(ctx); err == nil && slices.Equal(ids, []cluster.BrokerID{h.self.ID}) {
 		return errAlone
-	case time.Since(later(vacant, m.cfg.Sessions.LastGap())) >= vacancyPatience:
-		return cluster.ErrNotController.Errorf("the cluster has had no controller for %v", vacancyPatience)
+	}
+	if time.Since(later(vacantSince, h.store.LastGap())) >= vacancyTimeout {
+		return cluster.ErrNotController.Errorf("the cluster has had no controller for %v", vacancyTimeout)
 	}
 	return nil
 }
 
-func (m *Member) alone(ctx context.Context, s *coord.Session) bool {
-	_, ids, err := listRegistrations(ctx, s)
-	return err == nil && slices.Equal(ids, []cluster.BrokerID{m.self.ID})
-}
-
 // mayCatchUp reports whether any of the partitions has a follower that is up.
-func (m *Member) mayCatchUp(partitions []cluster.TopicPartition) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (h handover) mayCatchUp(partitions []cluster.TopicPartition) bool {
+	s := h.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snap, step := s.metadata.load(), s.stepper()
 	for _, tp := range partitions {
-		r := m.replica(tp)
+		step.next()
+		r := s.replica(tp)
 		if r == nil {
 			continue
 		}
 		for _, id := range r.state.list(replicaList) {
-			if _, ok := m.joinable(r, id); ok && id != m.self.ID {
+			if _, ok := snap.joinable(tp, id); ok && id != h.self.ID {
 				return true
 			}
 		}
@@ -110,30 +104,46 @@ func (m *Member) mayCatchUp(partitions []cluster.TopicPartition) bool {
 	return false
 }
 
-func (m *Member) awaitMoves(ctx context.Context, remaining []cluster.TopicPartition) error {
+// awaitMoves waits until the handler has been told of every leadership that has moved.
+func (h handover) awaitMoves(ctx context.Context, remaining []cluster.TopicPartition) error {
 	stays := make(map[cluster.TopicPartition]bool, len(remaining))
 	for _, tp := range remaining {
 		stays[tp] = true
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	heard := func() bool {
-		if m.view.source.BrokerEpoch != m.epoch {
+	s := h.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	moved := func() bool {
+		if s.metadata.load().source.BrokerEpoch != h.link.registrar.current.load().epoch {
 			return false // it may lead partitions that it knows nothing of
 		}
-		for r := range m.replicas() {
-			// One that the controller has omitted is out of play, and will not move.
-			if r.kind == Lead && !r.omitted && !r.quarantined && !stays[r.name()] && len(r.state.list(replicaList)) > 1 {
+		for r := range s.all() {
+			if r.kind == Lead && !r.unmanaged && !stays[r.name()] && len(r.state.list(replicaList)) > 1 {
 				return false
 			}
 		}
 		return true
 	}
+	// moved lets go of the lock, so more roles may be waiting when it returns.
 	switch {
-	case m.await(ctx, newsPatience, func() bool { return m.outbox.drained() && heard() }):
+	case s.await(ctx, movesTimeout, func() bool { return s.outbox.drained() && moved() && s.outbox.drained() }):
 		return nil
-	case heard():
+	case moved():
 		return cluster.ErrTimedOut.Errorf("the leaders have moved, but the handler is still busy")
 	}
 	return cluster.ErrTimedOut.Errorf("the leaders have moved, but this broker has not heard of it")
+}
+
+// led returns the partitions that the broker leads, sorted.
+func (h handover) led() (partitions []cluster.TopicPartition) {
+	s := h.replicas
+	s.mu.Lock()
+	for r := range s.all() {
+		if r.kind == Lead {
+			partitions = append(partitions, r.name())
+		}
+	}
+	s.mu.Unlock()
+	slices.SortFunc(partitions, cluster.TopicPartition.Compare)
+	return slices.Compact(partitions)
 }

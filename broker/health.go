@@ -2,18 +2,11 @@ package broker
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/regent/regent/coord"
 )
-
-// ErrStoreWentBack is the [Health.Problem] of a store that holds lower
-// epochs than this broker has seen. The broker refuses them and deletes no stray
-// replica. It clears when a controller with a higher epoch takes over.
-var ErrStoreWentBack = errors.New("the store's epochs went back, as after a restore from a backup")
 
 // Health is how a broker is doing.
 type Health struct {
@@ -43,49 +36,55 @@ type Health struct {
 	Problem error
 }
 
-// Health takes time in proportion to the cluster's partitions.
+// Health takes time in proportion to the cluster's partitions, but stalls no write.
 func (m *Member) Health() Health {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	registered, snap := m.registrar.current.load(), m.metadata.load()
 	h := Health{
 		Alive:   m.ctx.Err() == nil,
-		Waiting: len(m.outbox.roles) + len(m.outbox.deletes),
-		Problem: cmp.Or(m.fatal(), m.wentBack, m.cfg.Sessions.Refusal(), m.trouble),
+		Problem: cmp.Or(m.fatal(), m.epochs.wentBack(), m.store.Refusal(), registered.problem),
 	}
-	h.Session, _ = m.session.State()
-	h.Registered = h.Alive && m.registered && h.Session == coord.Live
-	if !m.outbox.busySince.IsZero() {
-		h.HandlerBusy = time.Since(m.outbox.busySince)
-	}
-	for name, t := range m.view.topics {
-		held := m.held[name]
-		for i := range t.partitions {
-			if p := &t.partitions[i]; p.hasState() && slices.Contains(p.list(replicaList), m.self.ID) {
-				m.count(&h, p, held.replica(p.id))
-			}
+	h.Session, _ = registered.session.State()
+	h.Registered = h.Alive && registered.held && h.Session == coord.Live
+	h.countWaiting(m.replicas)
+	for _, t := range snap.topics.Scan {
+		for _, pg := range t.pages {
+			h.countReplicas(m.replicas, t.name, pg)
 		}
 	}
-	h.InSync = h.Registered && m.view.source.BrokerEpoch == m.epoch && h.OutOfSync == 0
+	h.InSync = h.Registered && snap.source.BrokerEpoch == registered.epoch && h.OutOfSync == 0
 	return h
 }
 
-func (m *Member) count(h *Health, p *packed, r *replica) {
-	h.Replicas++
-	if r == nil || !r.active() || !r.ready || !slices.Contains(p.list(isrList), m.self.ID) {
-		h.OutOfSync++
-	}
-	if r != nil && r.kind == Lead {
-		h.Leaders++
-	}
-	if r != nil && m.failure(r) != nil {
-		h.Failed++
+func (h *Health) countWaiting(s *replicaSet) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h.Waiting = s.outbox.waiting()
+	if since := s.outbox.busySince; !since.IsZero() {
+		h.HandlerBusy = time.Since(since)
 	}
 }
 
-// noteWentBack needs m.mu held.
-func (m *Member) noteWentBack(what string, now, before int64) {
-	if m.wentBack == nil {
-		m.wentBack = fmt.Errorf("%w: %s is %d, and was %d", ErrStoreWentBack, what, now, before)
-		m.log.Error("the store's epochs went back; was it restored from a backup?", "epoch", what, "now", now, "before", before)
+// countReplicas holds the replica set's lock for only one page of partitions.
+func (h *Health) countReplicas(s *replicaSet, topic string, pg page) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held := s.held[topic]
+	for i := range pg {
+		p := &pg[i]
+		// No replica of a partition without a state could be in sync.
+		if !p.hasState() || !slices.Contains(p.list(replicaList), s.self.ID) {
+			continue
+		}
+		r := held.replica(p.id)
+		h.Replicas++
+		if r == nil || !r.active() || !r.ready || !slices.Contains(p.list(isrList), s.self.ID) {
+			h.OutOfSync++
+		}
+		if r != nil && r.kind == Lead {
+			h.Leaders++
+		}
+		if r != nil && s.failure(r) != nil {
+			h.Failed++
+		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/regent/regent/cluster"
 )
 
@@ -15,23 +17,25 @@ import (
 // yet be stored. The broker keeps at it, and [Role.Proposed] shows it meanwhile.
 var ErrPending = errors.New("the ISR change is still under way")
 
-// maxProposals bounds one request, so that it never holds up the controller for long.
-const maxProposals = 10_000
+// refusalPause is how long an ISR policy must wait after a refused change.
+const refusalPause = 500 * time.Millisecond
 
-// proposal is a wish for an ISR, from the moment that it is made until it is
-// known to be stored or never to be. It is always based on the replica's present
+// proposal is a leader's request for an ISR, from the moment that it is made until it
+// is known to be stored or never to be. It is always based on the replica's present
 // epochs: when those move, it is resolved.
 type proposal struct {
 	replica *replica
-	isr     []cluster.ISRMember
-	// doubt is set once an attempt has ended without a definite answer.
-	doubt bool
+	isr     []cluster.ISRMember // never changed
+	// inDoubt is set once an attempt has ended without a definite answer.
+	inDoubt bool
 	// refusal is an answer that may not be passed on until the attempts in doubt
 	// have been voided.
 	refusal error
 	done    chan struct{} // nil if nobody waits
 	err     error
 }
+
+func (p *proposal) resolved() bool { return p.replica.proposal != p }
 
 func (p *proposal) ids() []cluster.BrokerID {
 	ids := make([]cluster.BrokerID, len(p.isr))
@@ -51,6 +55,7 @@ func (p *proposal) outcome(stored *packed) error {
 	return cmp.Or[error](p.refusal, cluster.ErrStalePartitionEpoch)
 }
 
+// members returns an ISR whose members are in it already, and so need no epoch.
 func members(ids []cluster.BrokerID) []cluster.ISRMember {
 	isr := make([]cluster.ISRMember, len(ids), len(ids)+1)
 	for i, id := range ids {
@@ -68,36 +73,37 @@ func members(ids []cluster.BrokerID) []cluster.ISRMember {
 // call's change is not stored and never will be. (Kafka's controller offers no way
 // to void a request that was sent and not answered, so there one may still land.)
 func (m *Member) ChangeISR(ctx context.Context, role Role, isr []cluster.ISRMember) (Role, error) {
-	m.mu.Lock()
-	r := m.replica(role.TopicPartition)
-	if err := m.checkProposal(r, role, isr); err != nil {
-		m.mu.Unlock()
+	s := m.replicas
+	s.mu.Lock()
+	r := s.replica(role.TopicPartition)
+	if err := checkProposal(s.self.ID, r, role, isr); err != nil {
+		s.mu.Unlock()
 		return Role{}, err
 	}
-	p := m.propose(r, slices.Clone(isr))
+	p := s.proposals.propose(r, slices.Clone(isr))
 	p.done = make(chan struct{})
-	m.mu.Unlock()
-	m.wake.proposals.ring()
+	s.proposals.flush()
+	s.mu.Unlock()
 
 	select {
 	case <-p.done:
 	case <-ctx.Done():
 		return Role{}, fmt.Errorf("%w: %w", ErrPending, ctx.Err())
-	case <-m.ctx.Done():
+	case <-s.ctx.Done():
 		return Role{}, ErrStopped
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if p.err != nil {
 		return Role{}, p.err
 	}
-	return m.roleOf(r), nil
+	return s.roleOf(r), nil
 }
 
-func (m *Member) checkProposal(r *replica, role Role, isr []cluster.ISRMember) error {
+func checkProposal(self cluster.BrokerID, r *replica, role Role, isr []cluster.ISRMember) error {
 	switch {
 	case r == nil || r.kind != Lead || r.id != role.TopicID:
-		return cluster.ErrNotLeader.Errorf("broker %d does not lead %v", m.self.ID, role.TopicPartition)
+		return cluster.ErrNotLeader.Errorf("broker %d does not lead %v", self, role.TopicPartition)
 	case role.LeaderEpoch != r.state.leaderEpoch:
 		return cluster.ErrFencedLeaderEpoch.Errorf("%v is at leader epoch %d, not %d", r.name(), r.state.leaderEpoch, role.LeaderEpoch)
 	case role.PartitionEpoch != r.state.partitionEpoch:
@@ -112,22 +118,41 @@ func (m *Member) checkProposal(r *replica, role Role, isr []cluster.ISRMember) e
 		}
 		ids = append(ids, member.ID)
 	}
-	if !slices.Contains(ids, m.self.ID) {
-		return cluster.ErrInvalidRequest.Errorf("the ISR of %v must include its leader, %d", r.name(), m.self.ID)
+	if !slices.Contains(ids, self) {
+		return cluster.ErrInvalidRequest.Errorf("the ISR of %v must include its leader, %d", r.name(), self)
 	}
 	return nil
 }
 
-// propose needs m.mu held. The caller rings wake.proposals, once it has made all
+// proposalQueue follows each proposal from when it is made until it is resolved. The
+// replica set's lock guards it.
+type proposalQueue struct {
+	log  hclog.Logger
+	wake signal
+	// A proposal is in queued until the next flush, and then in flushed until the sender takes it.
+	queued, flushed []*proposal
+}
+
+// propose queues a proposal. The replica's policy is told before it can be sent, so
+// that a watermark covers it. The caller calls flush once it has made all the proposals
 // that can share a request.
-func (m *Member) propose(r *replica, isr []cluster.ISRMember) *proposal {
+func (q *proposalQueue) propose(r *replica, isr []cluster.ISRMember) *proposal {
 	r.proposal = &proposal{replica: r, isr: isr}
-	m.proposals = append(m.proposals, r.proposal)
+	r.notify()
+	q.queued = append(q.queued, r.proposal)
 	return r.proposal
 }
 
-// resolve ends the replica's proposal, if it has one. It needs m.mu held.
-func (m *Member) resolve(r *replica, err error) {
+// flush has the queued proposals sent.
+func (q *proposalQueue) flush() {
+	if len(q.queued) > 0 {
+		q.flushed, q.queued = append(q.flushed, q.queued...), nil
+		q.wake.send()
+	}
+}
+
+// resolve ends the replica's proposal, if it has one.
+func (q *proposalQueue) resolve(r *replica, err error) {
 	p := r.proposal
 	if p == nil {
 		return
@@ -136,141 +161,64 @@ func (m *Member) resolve(r *replica, err error) {
 	if p.done != nil {
 		close(p.done)
 	}
+	// The proposal of a role that is ending may yet be stored, so its policy is not told.
 	if errors.Is(err, ErrReplaced) {
 		return
 	}
 	if err != nil && !errors.Is(err, cluster.ErrStalePartitionEpoch) {
-		m.log.Debug("an ISR change was refused", "partition", r.name(), "error", err)
+		q.log.Debug("an ISR change was refused", "partition", r.name(), "error", err)
 		r.restUntil = time.Now().Add(refusalPause)
 	}
 	r.notify()
 }
 
-// sendProposals is the one goroutine that sends ISR changes. Those that wait
-// for another try do not delay new ones.
-func (m *Member) sendProposals() {
-	l := link{m: m}
-	defer l.close()
-	var (
-		again    []*proposal
-		pause    backoff
-		retry    <-chan time.Time
-		rerouted <-chan struct{}
-	)
-	for {
-		var due []*proposal
-		select {
-		case <-m.ctx.Done():
-		case <-m.wake.proposals:
-		case <-retry:
-			due, again, retry = again, nil, nil
-		case <-rerouted:
-			due, again, retry, pause = again, nil, nil, 0
-		}
-		if m.ctx.Err() != nil {
-			return
-		}
-		m.mu.Lock()
-		due, m.proposals = append(due, m.proposals...), nil
-		rerouted = m.route.ctx.Done()
-		m.mu.Unlock()
-
-		for batch := range slices.Chunk(due, maxProposals) {
-			again = append(again, m.send(&l, batch)...)
-		}
-		if len(again) == 0 {
-			pause = 0
-		} else if retry == nil {
-			retry = time.After(pause.next())
-		}
+// adopt takes a newer state of the replica's present leadership, from any source,
+// and reports whether s was one.
+func (q *proposalQueue) adopt(r *replica, s cluster.PartitionState) bool {
+	now := &r.state
+	if !r.active() || s.Leader != now.leader || s.LeaderEpoch != now.leaderEpoch || s.PartitionEpoch <= now.partitionEpoch {
+		return false
 	}
+	if len(s.ISR) == 0 && s.Leader != cluster.NoBroker {
+		return false // a leader that took this would wait for no follower
+	}
+	now.setLists(now.list(replicaList), s.ISR)
+	now.partitionEpoch, now.recovering = s.PartitionEpoch, s.Recovering
+	if p := r.proposal; p != nil {
+		// No attempt at the old partition epoch can land any more.
+		q.resolve(r, p.outcome(now))
+	} else {
+		r.notify()
+	}
+	return true
 }
 
-// send makes one attempt, and returns the proposals that need another.
-func (m *Member) send(l *link, batch []*proposal) []*proposal {
-	resolved := func(p *proposal) bool { return p.replica.proposal != p }
-	err := l.connect(m.ctx)
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if batch = slices.DeleteFunc(batch, resolved); err != nil || len(batch) == 0 {
-		return batch
-	}
-	req := &cluster.AlterPartitionRequest{
-		Sender:  cluster.Sender{Broker: m.self.ID, BrokerEpoch: m.epoch},
-		Changes: make([]cluster.ISRChange, len(batch)),
-	}
-	for i, p := range batch {
-		req.Changes[i] = p.change(req.Sender)
-	}
-
-	m.mu.Unlock()
-	resp, err := call(m.ctx, l, req)
-	m.mu.Lock()
-
-	if err == nil && len(resp.Results) != len(batch) {
-		err = fmt.Errorf("%d changes got %d answers", len(batch), len(resp.Results))
-	}
-	if cluster.CodeOf(err) == cluster.ErrNotAuthorized {
-		m.log.Warn("the controller does not let this node change an ISR", "error", err)
-	} else if err != nil {
-		m.log.Debug("ISR changes got no answer; trying again", "changes", len(batch), "error", err)
-	}
-	for i, p := range batch {
-		switch {
-		case resolved(p):
-		case err != nil:
-			p.doubt = true
-		default:
-			m.answered(p, &resp.Results[i])
-		}
-	}
-	return slices.DeleteFunc(batch, resolved)
-}
-
-func (p *proposal) change(from cluster.Sender) cluster.ISRChange {
+// answered takes the controller's answer to an attempt. It leaves the proposal
+// unresolved unless the answer is final.
+func (q *proposalQueue) answered(p *proposal, result *cluster.ISRResult) {
 	r := p.replica
-	c := cluster.ISRChange{
-		TopicID: r.id, Topic: r.topic.name, Partition: r.state.id,
-		LeaderEpoch: r.state.leaderEpoch, PartitionEpoch: r.state.partitionEpoch,
-		ISR: slices.Clone(p.isr),
-	}
-	if p.refusal != nil {
-		c.ISR, c.Recovering, c.Rewrite = members(r.state.list(isrList)), r.state.recovering, true
-	}
-	for i := range c.ISR {
-		if c.ISR[i].ID == from.Broker {
-			c.ISR[i].Epoch = from.BrokerEpoch
-		}
-	}
-	return c
-}
-
-// answered leaves p unresolved unless the answer settles it.
-func (m *Member) answered(p *proposal, result *cluster.ISRResult) {
-	r := p.replica
-	if m.adopt(r, &result.State) {
+	if q.adopt(r, result.State) {
 		return
 	}
 	switch cluster.CodeOf(result.Err) {
 	case 0:
 		if result.State.LeaderEpoch == r.state.leaderEpoch && result.State.PartitionEpoch == r.state.partitionEpoch {
-			m.resolve(r, p.outcome(&r.state)) // nothing needed writing
+			q.resolve(r, p.outcome(&r.state)) // nothing needed writing
 		} else {
-			p.doubt = true
+			p.inDoubt = true
 		}
 	case cluster.ErrStalePartitionEpoch:
-		// The store holds an ISR that this leader does not know. Metadata will tell.
+		// The store holds an ISR that this leader does not know. Metadata will bring it.
 	case cluster.ErrIneligibleReplica, cluster.ErrNotAttempted, cluster.ErrInvalidRequest:
-		if p.doubt {
+		if p.inDoubt {
 			p.refusal = cmp.Or(p.refusal, result.Err)
 		} else {
-			m.resolve(r, result.Err)
+			q.resolve(r, result.Err)
 		}
 	default:
 		// That includes the end of the leadership or the topic. An earlier attempt, or
 		// a copy of this one, may have been stored before that, and the follower that
-		// it added may lead now. Only a new role can settle it.
-		p.doubt = true
+		// it added may lead now. Only a new role can resolve the proposal.
+		p.inDoubt = true
 	}
 }

@@ -6,56 +6,23 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/backoff"
 )
 
 const (
 	dialTimeout = 5 * time.Second
 	callTimeout = 30 * time.Second
-	// defaultPatience bounds a call to the controller whose context has no deadline.
-	defaultPatience = 30 * time.Second
+	// defaultTimeout bounds a call to the controller whose context has no deadline.
+	defaultTimeout = 30 * time.Second
 )
-
-// route is where requests for the controller go.
-type route struct {
-	address string // empty if there is nowhere
-	// ctx ends when the address changes, so that no call waits on a frozen
-	// controller once another has taken over.
-	ctx    context.Context
-	cancel context.CancelFunc
-}
-
-// controller returns the active controller by the store's word, or by the
-// metadata where that is newer. It needs m.mu held.
-func (m *Member) controller() cluster.Broker {
-	if m.view.source.ControllerEpoch > m.claim.epoch && m.wentBack == nil {
-		return m.view.sender()
-	}
-	return m.claim.holder
-}
-
-// reroute needs m.mu held.
-func (m *Member) reroute() {
-	listener := m.self.Endpoints[0].Listener
-	e, found := m.controller().Endpoint(listener)
-	if !found {
-		e, found = m.view.sender().Endpoint(listener)
-	}
-	address := ""
-	if found {
-		address = e.Address()
-	}
-	if address != m.route.address {
-		m.route.cancel()
-		m.route.address = address
-		m.route.ctx, m.route.cancel = context.WithCancel(m.ctx)
-	}
-}
 
 // link is one goroutine's connection to the controller.
 type link struct {
-	m     *Member
-	route route
-	conn  cluster.Conn
+	transport cluster.Transport
+	locator   *locator
+	registrar *registrar
+	route     route
+	conn      cluster.Conn
 }
 
 // connect makes sure that the link leads to the current controller.
@@ -64,15 +31,12 @@ func (l *link) connect(ctx context.Context) error {
 		return nil
 	}
 	l.close()
-	l.m.mu.Lock()
-	l.route = l.m.route
-	l.m.mu.Unlock()
-	if l.route.address == "" {
+	if l.route = l.locator.route.load(); l.route.address == "" {
 		return cluster.ErrNotController.Errorf("no controller is active")
 	}
 	ctx, release := bound(ctx, l.route.ctx, dialTimeout)
 	defer release()
-	conn, err := l.m.cfg.Transport.Dial(ctx, l.route.address)
+	conn, err := l.transport.Dial(ctx, l.route.address)
 	if err != nil {
 		return fmt.Errorf("reach the controller: %w", err)
 	}
@@ -98,15 +62,14 @@ func call[R cluster.Response](ctx context.Context, l *link, req cluster.RequestF
 	return resp, err
 }
 
-// insist repeats a request, across failovers, until it is answered, ctx ends, or
-// giveUp, which may be nil, returns an error.
-func insist[R cluster.Response](ctx context.Context, m *Member, build func(cluster.Sender) cluster.RequestFor[R], giveUp func() error) (resp R, err error) {
-	l := link{m: m}
+// callUntilAnswered repeats a request, across failovers, until it is answered, ctx
+// ends, or giveUp, which may be nil, returns an error. It then closes the link.
+func callUntilAnswered[R cluster.Response](ctx context.Context, l *link, build func(cluster.Sender) cluster.RequestFor[R], giveUp func() error) (resp R, err error) {
 	defer l.close()
 	var last error
-	for pause := new(backoff); ; {
+	for pause := new(backoff.Backoff); ; {
 		if err = l.connect(ctx); err == nil {
-			resp, err = call(ctx, &l, build(cluster.Sender{Broker: m.self.ID, BrokerEpoch: m.Epoch()}))
+			resp, err = call(ctx, l, build(l.registrar.sender()))
 		}
 		if code := cluster.CodeOf(err); code == 0 || code == cluster.ErrNotAuthorized || code == cluster.ErrInvalidRequest {
 			return resp, err
@@ -119,23 +82,15 @@ func insist[R cluster.Response](ctx context.Context, m *Member, build func(clust
 				return resp, err
 			}
 		}
-		paused, release := bound(ctx, l.route.ctx, pause.next())
+		// A new controller ends the pause at once.
+		paused, release := bound(ctx, l.route.ctx, pause.Next())
 		<-paused.Done()
 		release()
-		if m.ctx.Err() != nil {
+		if l.locator.ctx.Err() != nil {
 			return resp, ErrStopped
 		}
 		if ctx.Err() != nil {
 			return resp, fmt.Errorf("no controller has answered (%w): %w", ctx.Err(), last)
 		}
 	}
-}
-
-// patience gives ctx a deadline if it has none, and ends it with the broker.
-func (m *Member) patience(ctx context.Context) (context.Context, func()) {
-	limit := defaultPatience
-	if deadline, ok := ctx.Deadline(); ok {
-		limit = time.Until(deadline)
-	}
-	return bound(ctx, m.ctx, limit)
 }

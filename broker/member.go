@@ -2,105 +2,45 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
-	"time"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
 )
 
 // Member is a broker as its service sees it. It is safe for concurrent use, in
 // a handler too. Calls without a context answer from memory, and what they
-// return is the caller's own.
+// return is the caller's own. Those that give metadata, settings or the epoch
+// take no lock, so a service may make them for each request that it serves.
 type Member struct {
-	// These are fixed once the broker has started.
-	cfg        Config
-	log        hclog.Logger
-	self       cluster.Broker
-	clusterID  string
-	ctx        context.Context
-	stop       context.CancelCauseFunc
+	*process
+	transport cluster.Transport
+	registrar *registrar
+	epochs    *epochGuard
+	locator   *locator
+	metadata  *metadataCache
+	settings  *settingsCache
+	replicas  *replicaSet
+
+	// Only [Broker] uses the rest.
+	control    *controlServer
+	admin      settingsServer
+	dispatcher *dispatcher
 	workers    sync.WaitGroup
-	roleWork   sync.WaitGroup // begun with Change.Go
-	dispatched chan struct{}  // closed after the handler's last call, and roleWork
-	wake       struct {
-		registration, claim, settings, strays, failures, deletions, proposals, reviews, handler bell
-	}
-
-	// mu guards all below, and all that it points to.
-	mu      sync.Mutex
-	changed condition
-
-	session    *coord.Session // of the latest registration
-	epoch      cluster.BrokerEpoch
-	registered bool
-	trouble    error // what keeps the broker from registering
-	wentBack   error
-
-	controllerEpoch cluster.ControllerEpoch // the highest accepted
-	controlConn     uint64
-	chunks          chunks
-	claim           claim
-	route           route
-
-	view      view
-	settings  settingsCache
-	held      map[string]*heldTopic
-	deletions map[cluster.TopicPartition]*deletion
-	strays    map[*replica]*suspicion
-	working   map[cluster.TopicPartition]chan struct{} // closed when the latest roleWork returns
-	outbox    outbox
-	proposals []*proposal // not sent yet
-	reviews   reviewQueue
-	round     uint64 // the latest that any tracker has begun
 }
 
-func newMember(cfg Config) *Member {
-	m := &Member{
-		cfg: cfg, log: cfg.Logger, self: cfg.Self,
-		dispatched: make(chan struct{}),
-		epoch:      cluster.UnknownBrokerEpoch,
-		claim:      claim{holder: cluster.Broker{ID: cluster.NoBroker}},
-		view:       newView(),
-		settings:   newSettingsCache(),
-		held:       map[string]*heldTopic{},
-		deletions:  map[cluster.TopicPartition]*deletion{},
-		strays:     map[*replica]*suspicion{},
-		working:    map[cluster.TopicPartition]chan struct{}{},
-		// An echo meant for an earlier process must not pass for a recent one.
-		round: uint64(time.Now().UnixMicro()),
-	}
-	m.ctx, m.stop = context.WithCancelCause(context.Background())
-	m.route.ctx, m.route.cancel = context.WithCancel(m.ctx)
-	w := &m.wake
-	for _, b := range []*bell{&w.registration, &w.claim, &w.settings, &w.strays, &w.failures, &w.deletions, &w.proposals, &w.reviews, &w.handler} {
-		*b = newBell()
-	}
-	for _, r := range cfg.Replicas {
-		m.hold(r)
-	}
-	m.cfg.Replicas = nil
+func newMember(p *process, transport cluster.Transport, declared []Replica) *Member {
+	m := &Member{process: p, transport: transport, epochs: newEpochGuard(p.log), metadata: newMetadataCache(), settings: newSettingsCache()}
+	m.locator = newLocator(p, m.epochs, m.metadata)
+	m.replicas = newReplicaSet(p, m.epochs, m.metadata, m.settings, declared)
+	// The handler is told when the broker is no longer in doubt.
+	m.registrar = newRegistrar(p, m.epochs, m.replicas.outbox.wake.send)
 	return m
 }
 
-// fail stops the broker for good.
-func (m *Member) fail(err error) {
-	if m.ctx.Err() == nil {
-		m.log.Error("the broker cannot go on", "error", err)
-		m.stop(err)
-	}
-}
-
-func (m *Member) fatal() error {
-	if err := context.Cause(m.ctx); !errors.Is(err, ErrStopped) {
-		return err
-	}
-	return nil
+func (m *Member) newLink() *link {
+	return &link{transport: m.transport, locator: m.locator, registrar: m.registrar}
 }
 
 // ID returns the broker's id.
@@ -111,55 +51,49 @@ func (m *Member) ID() cluster.BrokerID { return m.self.ID }
 func (m *Member) ClusterID() string { return m.clusterID }
 
 // Epoch returns the broker epoch, which rises with each registration.
-func (m *Member) Epoch() cluster.BrokerEpoch {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.epoch
-}
+func (m *Member) Epoch() cluster.BrokerEpoch { return m.registrar.current.load().epoch }
 
 // ControllerID returns the active controller's id, or [cluster.NoBroker].
-func (m *Member) ControllerID() cluster.BrokerID {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.controller().ID
-}
+func (m *Member) ControllerID() cluster.BrokerID { return m.locator.controller(m.metadata.load()).ID }
 
 // Role returns the newest role in a partition, which the handler may not have
 // been told yet. It reports false if there is none.
 func (m *Member) Role(tp cluster.TopicPartition) (Role, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r := m.replica(tp)
+	s := m.replicas
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.replica(tp)
 	if r == nil || r.kind == 0 {
 		return Role{}, false
 	}
-	return m.roleOf(r), true
+	return s.roleOf(r), true
 }
 
-// Roles returns every role, sorted by partition.
+// Roles returns every role, sorted by partition. Many roles need not all be from one moment.
 func (m *Member) Roles() []Role {
 	var roles []Role
-	m.mu.Lock()
-	for r := range m.replicas() {
+	s := m.replicas
+	s.mu.Lock()
+	for r := range s.all() {
 		if r.kind != 0 {
-			roles = append(roles, m.roleOf(r))
+			roles = append(roles, s.roleOf(r))
 		}
 	}
-	m.mu.Unlock()
+	s.mu.Unlock()
 	slices.SortFunc(roles, func(a, b Role) int { return a.Compare(b.TopicPartition) })
-	return roles
+	// A replica that was deleted and assigned again meanwhile may have been met twice.
+	return slices.CompactFunc(roles, func(a, b Role) bool { return a.TopicPartition == b.TopicPartition })
 }
 
 // Leader returns the broker that leads a partition, with its addresses. It fails
 // with [cluster.ErrUnknownTopicOrPartition] or [cluster.ErrLeaderNotAvailable].
 func (m *Member) Leader(tp cluster.TopicPartition) (cluster.Broker, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.view.partition(tp)
+	snap := m.metadata.load()
+	p := snap.partition(tp)
 	if p == nil {
-		return cluster.Broker{}, m.view.unknown(tp.String())
+		return cluster.Broker{}, snap.unknown(tp.String())
 	}
-	leader, live := m.view.brokers[p.leader]
+	leader, live := snap.brokers[p.leader]
 	if !live {
 		return cluster.Broker{}, cluster.ErrLeaderNotAvailable.Errorf("%v has no leader", tp)
 	}
@@ -168,19 +102,16 @@ func (m *Member) Leader(tp cluster.TopicPartition) (cluster.Broker, error) {
 
 // Broker returns a live broker, and reports false if there is none of that id.
 func (m *Member) Broker(id cluster.BrokerID) (cluster.Broker, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	b, live := m.view.brokers[id]
+	b, live := m.metadata.load().brokers[id]
 	return cloneBroker(b.Broker), live
 }
 
 // Partition returns the metadata of any partition of the cluster.
 func (m *Member) Partition(tp cluster.TopicPartition) (cluster.Partition, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.view.partition(tp)
+	snap := m.metadata.load()
+	p := snap.partition(tp)
 	if p == nil {
-		return cluster.Partition{}, m.view.unknown(tp.String())
+		return cluster.Partition{}, snap.unknown(tp.String())
 	}
 	return p.unpack(), nil
 }
@@ -195,19 +126,33 @@ func (m *Member) Metadata(topics ...string) cluster.Metadata {
 	return m.describe(refs).Metadata
 }
 
-// Settings returns what is stored for the entity itself, as last read.
-func (m *Member) Settings(e cluster.Entity) cluster.Settings {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return maps.Clone(m.settings.stored[e])
+// describe answers a request for the metadata of the given topics, or of all if refs is nil.
+func (m *Member) describe(refs []cluster.TopicRef) *cluster.MetadataResponse {
+	snap := m.metadata.load()
+	controller := m.locator.controller(snap)
+	resp := &cluster.MetadataResponse{Listener: m.self.Endpoints[0].Listener}
+	resp.ClusterID, resp.Controller, resp.ControllerEpoch = m.clusterID, controller.ID, snap.source.ControllerEpoch
+	// Clients must be able to reach the controller, and before the first update this node.
+	if len(snap.brokers) > 0 {
+		resp.Brokers = snap.listBrokers(controller)
+	} else {
+		self := m.self
+		self.Epoch = m.Epoch()
+		resp.Brokers = snap.listBrokers(self, controller)
+	}
+	resp.Topics, resp.Missing = snap.describeTopics(refs)
+	return resp
 }
+
+// Settings returns what is stored for the entity itself, as last read.
+func (m *Member) Settings(e cluster.Entity) cluster.Settings { return maps.Clone(m.settings.get(e)) }
 
 // ProducerIDs reserves count ids, from first, that nobody else is ever given. It
 // waits for a controller until ctx ends, or 30 s if ctx has no deadline.
 func (m *Member) ProducerIDs(ctx context.Context) (first int64, count int32, err error) {
-	ctx, release := m.patience(ctx)
+	ctx, release := m.withDeadline(ctx)
 	defer release()
-	resp, err := insist(ctx, m, func(from cluster.Sender) cluster.RequestFor[*cluster.AllocateProducerIDsResponse] {
+	resp, err := callUntilAnswered(ctx, m.newLink(), func(from cluster.Sender) cluster.RequestFor[*cluster.AllocateProducerIDsResponse] {
 		return &cluster.AllocateProducerIDsRequest{Sender: from}
 	}, nil)
 	if err != nil {

@@ -17,9 +17,9 @@ const (
 )
 
 // packed is a partition in a third of the space of a [cluster.Partition], with
-// one allocation for all of its lists.
+// one slice for all of its lists.
 type packed struct {
-	ids             []cluster.BrokerID // never changed, so copies may share it
+	ids             []cluster.BrokerID // never changed, so that partitions may share it
 	starts          [lists - 1]uint32  // of each list but the first
 	id              cluster.PartitionID
 	leader          cluster.BrokerID
@@ -28,30 +28,51 @@ type packed struct {
 	controllerEpoch cluster.ControllerEpoch
 	recovering      bool
 	annotated       bool
-	// quarantined says that the controller last listed the partition without a state.
+	// quarantined says that the controller last listed the partition, or its topic,
+	// without a state. Any state here is an earlier one.
 	quarantined bool
 }
 
-func pack(p *cluster.Partition) packed {
+// packer packs partitions. A cluster has far fewer sets of replicas than it has
+// partitions, so it lets those with equal lists share them. That spares both memory
+// and the collector's time.
+type packer struct {
+	scratch []cluster.BrokerID
+	// recent holds the latest lists for each value of a small hash.
+	recent [1 << 10][]cluster.BrokerID
+}
+
+func (pk *packer) pack(p *cluster.Partition) packed {
 	k := packed{
 		id: p.ID, leader: p.Leader, leaderEpoch: p.LeaderEpoch, partitionEpoch: p.PartitionEpoch,
 		controllerEpoch: p.ControllerEpoch, recovering: p.Recovering,
 		annotated: p.Annotated || p.LostStorage != "" || len(p.Queued) > 0,
 	}
-	k.setLists([lists][]cluster.BrokerID{p.Replicas, p.ISR, p.Adding, p.Removing, p.Offline})
+	ids, hash := pk.scratch[:0], uint32(0)
+	for i, list := range [lists][]cluster.BrokerID{p.Replicas, p.ISR, p.Adding, p.Removing, p.Offline} {
+		for _, id := range list {
+			ids, hash = append(ids, id), (hash+uint32(id)+1)*0x9e3779b1
+		}
+		if i < len(k.starts) {
+			k.starts[i] = uint32(len(ids))
+		}
+	}
+	shared := &pk.recent[hash>>22]
+	if !slices.Equal(*shared, ids) {
+		*shared = slices.Clone(ids)
+	}
+	k.ids, pk.scratch = *shared, ids
 	return k
 }
 
-func (k *packed) setLists(all [lists][]cluster.BrokerID) {
-	k.ids = slices.Concat(all[:]...)
-	start := 0
-	for i := range k.starts {
-		start += len(all[i])
-		k.starts[i] = uint32(start)
-	}
+// setLists replaces the replicas and the ISR, and empties the other lists, which a role does not need.
+func (k *packed) setLists(replicas, isr []cluster.BrokerID) {
+	k.ids = slices.Concat(replicas, isr)
+	end := uint32(len(k.ids))
+	k.starts = [lists - 1]uint32{uint32(len(replicas)), end, end, end}
 }
 
-// list returns one list, not to be changed; nil if it is empty.
+// list returns one list, which must not be changed. An empty one is nil.
 func (k *packed) list(which int) []cluster.BrokerID {
 	start, end := 0, len(k.ids)
 	if which > 0 {
@@ -66,21 +87,60 @@ func (k *packed) list(which int) []cluster.BrokerID {
 	return k.ids[start:end:end]
 }
 
+// hasState is [cluster.Partition.HasState].
+func (k *packed) hasState() bool {
+	return k.starts[isrList] > k.starts[replicaList] || k.leaderEpoch > 0 || k.controllerEpoch > 0
+}
+
+// deleted reports whether this is an update that removes the partition.
+func (k *packed) deleted() bool { return k.leader == cluster.LeaderDeleted }
+
+// state returns the partition's state, whose ISR must not be changed.
+func (k *packed) state() cluster.PartitionState {
+	return cluster.PartitionState{
+		Leader: k.leader, LeaderEpoch: k.leaderEpoch, PartitionEpoch: k.partitionEpoch,
+		ControllerEpoch: k.controllerEpoch, ISR: k.list(isrList), Recovering: k.recovering,
+	}
+}
+
 // unpack returns a copy that shares nothing.
 func (k packed) unpack() cluster.Partition {
 	k.ids = slices.Clone(k.ids)
 	return cluster.Partition{
-		ID:         k.id,
-		Assignment: cluster.Assignment{Replicas: k.list(replicaList), Adding: k.list(addingList), Removing: k.list(removingList)},
-		PartitionState: cluster.PartitionState{
-			Leader: k.leader, LeaderEpoch: k.leaderEpoch, PartitionEpoch: k.partitionEpoch,
-			ControllerEpoch: k.controllerEpoch, ISR: k.list(isrList), Recovering: k.recovering,
-		},
-		Offline:   k.list(offlineList),
-		Annotated: k.annotated,
+		ID:             k.id,
+		Assignment:     cluster.Assignment{Replicas: k.list(replicaList), Adding: k.list(addingList), Removing: k.list(removingList)},
+		PartitionState: k.state(),
+		Offline:        k.list(offlineList),
+		Annotated:      k.annotated,
 	}
 }
 
-func (k *packed) hasState() bool {
-	return len(k.list(isrList)) > 0 || k.leaderEpoch > 0 || k.controllerEpoch > 0
+// packedTopic is a topic's partitions, all of them or those that a request lists.
+// In a snapshot of the metadata it is never changed.
+type packedTopic struct {
+	name string
+	id   cluster.TopicID
+	// In a request, pages are in the sender's order, and several may have one number.
+	pages pages
+}
+
+// packTopics packs the topics of a request. It cuts their partitions into pages, so
+// that the metadata can take those of a new topic without copying them.
+func (pk *packer) packTopics(topics []cluster.Topic) []packedTopic {
+	all := make([]packedTopic, len(topics))
+	for i, t := range topics {
+		all[i] = packedTopic{name: t.Name, id: t.ID, pages: make(pages, 0, (len(t.Partitions)+pageSize-1)/pageSize)}
+		for rest := t.Partitions; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].ID > rest[n-1].ID && pageNumber(rest[n].ID) == pageNumber(rest[0].ID) {
+				n++
+			}
+			next := make(page, n)
+			for j := range next {
+				next[j] = pk.pack(&rest[j])
+			}
+			all[i].pages, rest = append(all[i].pages, next), rest[n:]
+		}
+	}
+	return all
 }

@@ -6,22 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"slices"
 	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/metastore"
 )
 
 const (
-	// storePatience bounds the store's work for one step of a start, or one request.
-	storePatience = 10 * time.Second
-	// assumedTimeout is taken for a registration that states none: Kafka's default.
+	// assumedTimeout is Kafka's default, for a registration that states no session timeout.
 	assumedTimeout = 18 * time.Second
-	emptyingPause  = 2 * time.Second
+	// emptyingPause is how long it may take to show that the whole store is being emptied.
+	emptyingPause = 2 * time.Second
+	// rivalPause is the time between two looks at a registration that is in the way.
+	rivalPause = 100 * time.Millisecond
 )
 
 // conflict is a reason not to register that trying again does not remove.
@@ -29,78 +28,120 @@ type conflict struct{ error }
 
 func conflictf(format string, args ...any) error { return conflict{fmt.Errorf(format, args...)} }
 
-// join makes the first registration. It writes nothing until every check has passed.
-func (m *Member) join(ctx context.Context) error {
-	var process [12]byte
-	if _, err := io.ReadFull(m.cfg.Random, process[:]); err != nil {
-		return fmt.Errorf("draw a process id: %w", err)
-	}
-	m.self.Process = cluster.ProcessID(hex.EncodeToString(process[:]))
+// registration is the broker's entry in the store, at one moment.
+type registration struct {
+	// session and epoch are those of the latest registration, even if it is gone.
+	session *metastore.Session
+	epoch   cluster.BrokerEpoch
+	// held is false from when the registration is found gone until the next is made.
+	held bool
+	// problem is what keeps the broker from registering.
+	problem error
+}
 
-	err := m.attempt(ctx, func(ctx context.Context, s *coord.Session) error {
-		return checkCluster(ctx, s, m.cfg.ClusterID)
-	})
-	if err != nil {
-		return err
+// inDoubt reports whether the broker may have lost its registration.
+func (r registration) inDoubt() bool {
+	state, _ := r.session.State()
+	return state != coord.Live || !r.held
+}
+
+// registrar keeps the broker registered. One goroutine at a time runs its methods,
+// and any may load current.
+type registrar struct {
+	*process
+	epochs *epochGuard
+	wake   signal
+	// registered is called after each registration.
+	registered func()
+	current    published[registration]
+}
+
+func newRegistrar(p *process, epochs *epochGuard, registered func()) *registrar {
+	r := &registrar{process: p, epochs: epochs, wake: newSignal(), registered: registered}
+	r.current.store(registration{epoch: cluster.UnknownBrokerEpoch})
+	return r
+}
+
+// sender returns how the broker names itself to the controller.
+func (r *registrar) sender() cluster.Sender {
+	return cluster.Sender{Broker: r.self.ID, BrokerEpoch: r.current.load().epoch}
+}
+
+// awaitEpoch waits, for a bounded time, while a registration with the given epoch
+// may be under way. The controller can see it before the broker has read it back.
+func (r *registrar) awaitEpoch(ctx context.Context, epoch cluster.BrokerEpoch) {
+	now, changed := r.current.watch()
+	if now.held || epoch <= now.epoch {
+		return
 	}
-	for {
-		var other *rival
-		err := m.attempt(ctx, func(ctx context.Context, s *coord.Session) (err error) {
-			other, err = m.enter(ctx, s)
-			return err
-		})
-		if other == nil || err != nil {
-			return err
-		}
-		if err := m.outwait(ctx, other); err != nil {
-			return err
+	ctx, release := bound(ctx, r.ctx, storeTimeout)
+	defer release()
+	for ; !now.held && epoch > now.epoch; now, changed = r.current.watch() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-// attempt runs step, again after an outage, for a bounded time.
-func (m *Member) attempt(ctx context.Context, step func(context.Context, *coord.Session) error) error {
-	ctx, release := bound(ctx, m.ctx, storePatience)
-	defer release()
-	for pause := new(backoff); ; {
-		s, err := m.cfg.Sessions.Session(ctx)
-		if err == nil {
-			err = step(ctx, s)
+// join makes the first registration, in the given cluster if one is given. It
+// writes nothing until every check has passed.
+func (r *registrar) join(ctx context.Context, clusterID string, random io.Reader) error {
+	var id [12]byte
+	if _, err := io.ReadFull(random, id[:]); err != nil {
+		return fmt.Errorf("draw a process id: %w", err)
+	}
+	r.self.Process = cluster.ProcessID(hex.EncodeToString(id[:]))
+
+	err := r.attempt(ctx, func(ctx context.Context, s *metastore.Session) error { return checkCluster(ctx, s, clusterID) })
+	if err != nil {
+		return err
+	}
+	for {
+		var rival *metastore.Rival
+		err := r.attempt(ctx, func(ctx context.Context, s *metastore.Session) (err error) {
+			rival, err = r.enter(ctx, s, random)
+			return err
+		})
+		if rival == nil || err != nil {
+			return err
 		}
-		if !isOutage(err) || errors.Is(err, coord.ErrClosed) || !sleep(ctx, pause.next()) {
+		if err := r.awaitExpiry(ctx, rival); err != nil {
 			return err
 		}
 	}
 }
 
 // enter prepares the store and registers, unless a rival is in the way.
-func (m *Member) enter(ctx context.Context, s *coord.Session) (*rival, error) {
-	if other, err := m.findRival(ctx, s); other != nil || err != nil {
-		return other, err
+func (r *registrar) enter(ctx context.Context, s *metastore.Session, random io.Reader) (*metastore.Rival, error) {
+	rival, err := s.FindRival(ctx, r.self)
+	if rival != nil || err != nil {
+		return rival, err
 	}
-	var err error
-	if m.clusterID, err = metastore.On(s).Ensure(ctx, m.cfg.Random); err != nil {
+	if r.clusterID, err = s.Ensure(ctx, random); err != nil {
 		return nil, fmt.Errorf("prepare the store: %w", err)
 	}
-	if m.self.ID == cluster.NoBroker {
-		id, err := metastore.On(s).NextBrokerID(ctx)
+	if r.self.ID == cluster.NoBroker {
+		id, err := s.NextBrokerID(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("get a broker id: %w", err)
 		}
-		m.self.ID = id
+		r.self.ID = id
 	}
-	return m.register(ctx, s)
+	return r.register(ctx, s)
 }
 
-// checkCluster refuses a store of another cluster than want, if that is given.
-func checkCluster(ctx context.Context, s *coord.Session, want string) error {
+// checkCluster refuses a store that holds another cluster than want, if that is
+// given. The session's next reads then see every write made so far.
+func checkCluster(ctx context.Context, s *metastore.Session, want string) error {
 	if want == "" {
 		return nil
 	}
-	if err := refresh(ctx, s); err != nil {
+	if err := s.Refresh(ctx); err != nil {
 		return fmt.Errorf("read the cluster id: %w", err)
 	}
-	switch got, err := metastore.On(s).ClusterID(ctx); {
+	switch got, err := s.ClusterID(ctx); {
 	case err != nil:
 		return fmt.Errorf("read the cluster id: %w", err)
 	case got == "":
@@ -111,195 +152,106 @@ func checkCluster(ctx context.Context, s *coord.Session, want string) error {
 	return nil
 }
 
-// paths returns where the broker registers, and where a node of the other role
-// with the same id would.
-func (m *Member) paths() (own, twin string) {
-	own, twin = layout.BrokerPath(m.self.ID), layout.CandidatePath(m.self.ID)
-	if m.self.ControllerOnly {
-		return twin, own
-	}
-	return own, twin
-}
-
 // register returns once s holds the registration, or with the rival that does.
-func (m *Member) register(ctx context.Context, s *coord.Session) (*rival, error) {
-	own, twin := m.paths()
-	for {
-		nodes, err := s.GetMany(ctx, []string{own, twin})
-		if err != nil {
-			return nil, err
-		}
-		node, other := nodes[0], nodes[1]
-		mine := node.Exists && node.Owner == s.ID()
-		// No transaction can check that a node is absent, so two nodes of different
-		// roles may both get in. The later one sees the earlier, and withdraws.
-		if mine && (!other.Exists || other.Created > node.Created) {
-			m.registeredAs(s, cluster.BrokerEpoch(node.Created))
-			return nil, nil
-		}
-		m.mu.Lock()
-		m.registered = false
-		m.mu.Unlock()
-		switch {
-		case mine:
-			_, err = s.Commit(ctx, coord.Delete(own, node.Version))
-		case node.Exists:
-			return m.rivalForID(own, node), nil
-		case other.Exists:
-			return m.rivalForID(twin, other), nil
-		default:
-			data := layout.WithSessionTimeout(layout.EncodeBroker(m.self, time.Now()), s.Timeout())
-			_, err = s.Commit(ctx, coord.CreateEphemeral(own, data))
-		}
-		if err != nil && !errors.Is(err, coord.ErrExists) {
-			return nil, fmt.Errorf("register broker %d: %w", m.self.ID, err)
-		}
+func (r *registrar) register(ctx context.Context, s *metastore.Session) (*metastore.Rival, error) {
+	r.update(func(now *registration) { now.held = false })
+	epoch, rival, err := s.Register(ctx, r.self)
+	if rival == nil && err == nil {
+		r.registeredAs(s, epoch)
 	}
+	return rival, err
 }
 
-func (m *Member) registeredAs(s *coord.Session, epoch cluster.BrokerEpoch) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if epoch < m.epoch {
-		m.noteWentBack("the broker epoch", int64(epoch), int64(m.epoch))
+func (r *registrar) registeredAs(s *metastore.Session, epoch cluster.BrokerEpoch) {
+	before := r.current.load().epoch
+	if epoch < before {
+		r.epochs.noteWentBack("the broker epoch", int64(epoch), int64(before))
 	}
-	if epoch != m.epoch {
-		m.log.Info("registered", "broker", m.self.ID, "broker_epoch", epoch, "address", m.self.Endpoints[0].Address())
+	if epoch != before {
+		r.log.Info("registered", "broker", r.self.ID, "broker_epoch", epoch, "address", r.self.Endpoints[0].Address())
 	}
-	m.session, m.epoch, m.registered = s, epoch, true
-	m.changed.broadcast()
-	m.wake.handler.ring()
+	r.update(func(now *registration) { now.session, now.epoch, now.held = s, epoch, true })
+	r.registered()
 }
 
-// keepRegistered registers again after an expiry, or a deletion by hand.
-func (m *Member) keepRegistered(ctx context.Context, s *coord.Session) error {
-	err := m.reregister(ctx, s)
+func (r *registrar) update(change func(*registration)) {
+	now := r.current.load()
+	change(&now)
+	r.current.store(now)
+}
+
+// keepRegistered registers again after an expiry, or after a deletion by hand.
+func (r *registrar) keepRegistered(ctx context.Context, s *metastore.Session) error {
+	err := r.reregister(ctx, s)
 	if errors.As(err, new(conflict)) {
-		m.fail(err)
+		r.fail(err)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !isOutage(err) {
-		m.trouble = err
+	if !metastore.IsOutage(err) {
+		r.update(func(now *registration) { now.problem = err })
 	}
 	return err
 }
 
-func (m *Member) reregister(ctx context.Context, s *coord.Session) error {
-	own, _ := m.paths()
-	if node, err := s.Get(ctx, own); err != nil || node.Owner != s.ID() {
-		if err := checkCluster(ctx, s, m.clusterID); err != nil {
-			return err
-		}
+func (r *registrar) reregister(ctx context.Context, s *metastore.Session) error {
+	switch epoch, held, err := s.OwnRegistration(ctx, r.self); {
+	case err != nil:
+		return err
+	case held:
+		r.registeredAs(s, epoch)
+		return nil
+	}
+	if err := checkCluster(ctx, s, r.clusterID); err != nil {
+		return err
 	}
 	for {
-		other, err := m.register(ctx, s)
-		// Someone has removed the folder. If the whole store is being emptied, that
-		// shows after a pause.
-		if errors.Is(err, coord.ErrNoNode) && sleep(ctx, emptyingPause) {
-			if err = checkCluster(ctx, s, m.clusterID); err == nil {
-				err = s.EnsurePath(ctx, path.Dir(own))
+		rival, err := r.register(ctx, s)
+		switch {
+		case errors.Is(err, metastore.ErrNoRegistry) && backoff.Sleep(ctx, emptyingPause):
+			if err = checkCluster(ctx, s, r.clusterID); err == nil {
+				err = s.RestoreRegistry(ctx, r.self)
 			}
-			if err == nil {
-				continue
-			}
-		}
-		if other == nil || err != nil {
+		case rival != nil:
+			err = r.awaitExpiry(ctx, rival)
+		default:
 			return err
 		}
-		if err := m.outwait(ctx, other); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 }
 
-// rival is a registration that has this broker's id or address.
-type rival struct {
-	path string
-	node coord.Node
-	what string
-}
-
-func (m *Member) rivalForID(path string, node coord.Node) *rival {
-	return &rival{path, node, fmt.Sprintf("broker id %d is already registered", m.self.ID)}
-}
-
-func (m *Member) findRival(ctx context.Context, s *coord.Session) (*rival, error) {
-	paths, ids, err := listRegistrations(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := s.GetMany(ctx, paths)
-	if err != nil {
-		return nil, fmt.Errorf("read the registrations: %w", err)
-	}
-	for i, node := range nodes {
-		if !node.Exists || node.Owner == s.ID() {
-			continue
-		}
-		if ids[i] == m.self.ID {
-			return m.rivalForID(paths[i], node), nil
-		}
-		other, err := layout.DecodeBroker(ids[i], node)
-		if err != nil {
-			continue // out of play, and the controller reports it
-		}
-		for _, e := range other.Endpoints {
-			if slices.ContainsFunc(m.self.Endpoints, func(own cluster.Endpoint) bool { return own.Address() == e.Address() }) {
-				return &rival{paths[i], node, fmt.Sprintf("address %s is already registered by broker %d", e.Address(), ids[i])}, nil
-			}
-		}
-	}
-	return nil, nil
-}
-
-// listRegistrations returns the path and id of every node, of either role.
-func listRegistrations(ctx context.Context, s *coord.Session) (paths []string, ids []cluster.BrokerID, err error) {
-	for _, folder := range []string{layout.BrokerIDs, layout.Candidates} {
-		names, err := children(ctx, s, folder)
-		if err != nil {
-			return nil, nil, fmt.Errorf("list the registrations: %w", err)
-		}
-		for _, name := range names {
-			if id, err := layout.ParseBrokerID(name); err == nil {
-				paths, ids = append(paths, folder+"/"+name), append(ids, id)
-			}
-		}
-	}
-	return paths, ids, nil
-}
-
-// outwait returns nil once the rival is gone, and a conflict if it outlives its
+// awaitExpiry returns nil once the rival is gone, and a conflict if it outlives its
 // session's timeout, which shows that its process is alive.
-func (m *Member) outwait(ctx context.Context, r *rival) error {
-	if r.node.Owner == 0 {
-		return conflictf("%s, by a node that belongs to no session: remove %s", r.what, r.path)
+func (r *registrar) awaitExpiry(ctx context.Context, rival *metastore.Rival) error {
+	if rival.Permanent {
+		return conflictf("%s, by a node that belongs to no session: remove %s", rival.Conflict, rival.Location)
 	}
-	timeout, stated := layout.SessionTimeout(r.node.Data)
-	if !stated {
+	timeout := rival.SessionTimeout
+	if timeout == 0 {
 		timeout = assumedTimeout
 	}
 	limit := timeout + timeout/4 + 3*time.Second // stores expire sessions late, by a tick or so
-	m.log.Warn("the id or address is still registered; waiting for that session to expire", "conflict", r.what, "at_most", limit)
+	r.log.Warn("the id or address is still registered; waiting for that session to expire", "conflict", rival.Conflict, "at_most", limit)
 
 	for began := time.Now(); ; {
-		var node coord.Node
+		var remains bool
 		asked := time.Now()
-		err := m.attempt(ctx, func(ctx context.Context, s *coord.Session) (err error) {
-			node, err = s.Get(ctx, r.path)
+		err := r.attempt(ctx, func(ctx context.Context, s *metastore.Session) (err error) {
+			remains, err = s.RivalRemains(ctx, rival)
 			return err
 		})
 		switch {
-		case errors.Is(err, coord.ErrNoNode), err == nil && node.Created != r.node.Created:
-			return nil
 		case err != nil:
-			return fmt.Errorf("%s: %w", r.what, err)
+			return fmt.Errorf("%s: %w", rival.Conflict, err)
+		case !remains:
+			return nil
 		// A store that was away gives every session its whole timeout again.
-		case asked.Sub(began) > limit && asked.Sub(m.cfg.Sessions.LastGap()) > limit:
-			return conflictf("%s, and that process is alive: its session outlasted its timeout of %v", r.what, timeout)
+		case asked.Sub(began) > limit && asked.Sub(r.store.LastGap()) > limit:
+			return conflictf("%s, and that process is alive: its session outlasted its timeout of %v", rival.Conflict, timeout)
 		}
-		if !sleep(ctx, 100*time.Millisecond) {
-			return fmt.Errorf("%s: %w", r.what, context.Cause(ctx))
+		if !backoff.Sleep(ctx, rivalPause) {
+			return fmt.Errorf("%s: %w", rival.Conflict, context.Cause(ctx))
 		}
 	}
 }

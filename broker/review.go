@@ -2,22 +2,122 @@ package broker
 
 import (
 	"container/heap"
-	"slices"
+	"sync/atomic"
 	"time"
-
-	"github.com/regent/regent/cluster"
 )
 
-// refusalPause is how long a keeper lets pass after a refused ISR change.
-const refusalPause = 500 * time.Millisecond
-
-// keeper decides the ISR of a replica that leads. Its methods are called with
-// Member.mu held.
-type keeper interface {
-	// changed says that the stored ISR, the proposal or the metadata has moved.
+// isrPolicy decides the ISR of a replica that leads. Its methods are called with the
+// replica set's lock held.
+type isrPolicy interface {
+	// changed says that the stored ISR, the proposal or the metadata has changed.
 	changed(r *replica)
-	// review is called at the time given to Member.schedule.
+	// review may propose an ISR. It is called at the time that was scheduled, unless
+	// a proposal is under way.
 	review(r *replica, now time.Time)
+}
+
+// reviewQueue says when each replica's ISR is to be reviewed, so that one timer serves
+// all partitions. The replica set's lock guards it, except for request.
+type reviewQueue struct {
+	wake signal
+	due  reviewHeap
+	// batching is set while scheduling a review does not wake the reviewer.
+	batching bool
+	// requests is a stack of the trackers that have asked for a review.
+	requests atomic.Pointer[reviewRequest]
+}
+
+type reviewRequest struct {
+	tracker *Tracker
+	next    *reviewRequest
+}
+
+// schedule has r reviewed no later than at. A replica with a proposal under way needs
+// no review, since its policy is told when that is resolved.
+func (q *reviewQueue) schedule(r *replica, at time.Time) {
+	if r.proposal != nil || !r.reviewAt.IsZero() && !at.Before(r.reviewAt) {
+		return
+	}
+	r.reviewAt = at
+	heap.Push(&q.due, review{at, r})
+	if q.due[0].replica == r && !q.batching {
+		q.wake.send()
+	}
+}
+
+// batch wakes the reviewer only after a job that lets go of the lock between its steps,
+// so that the proposals which the job causes can share a request.
+func (q *reviewQueue) batch(job func()) {
+	q.batching = true
+	job()
+	q.batching = false
+	q.wake.send()
+}
+
+// request has a tracker's replica reviewed soon. It takes no lock.
+func (q *reviewQueue) request(t *Tracker) {
+	if !t.requested.CompareAndSwap(false, true) {
+		return
+	}
+	top := &reviewRequest{t, q.requests.Load()}
+	for !q.requests.CompareAndSwap(top.next, top) {
+		top.next = q.requests.Load()
+	}
+	q.wake.send()
+}
+
+// reviewer owns the one goroutine that calls the ISR policies when their reviews are due.
+type reviewer struct{ replicas *replicaSet }
+
+func (w reviewer) run() {
+	s := w.replicas
+	for s.ctx.Err() == nil {
+		var next <-chan time.Time
+		if at, more := w.reviewDue(); more {
+			next = time.After(time.Until(at))
+		}
+		select {
+		case <-next:
+		case <-s.reviews.wake:
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+// reviewDue does as many of the reviews that are due as can share a request, and
+// returns when to go on.
+func (w reviewer) reviewDue() (next time.Time, more bool) {
+	s, q := w.replicas, &w.replicas.reviews
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, step := time.Now(), s.stepper()
+	for asked := q.requests.Swap(nil); asked != nil; asked = asked.next {
+		asked.tracker.requested.Store(false)
+		q.schedule(asked.tracker.replica, now)
+		step.next()
+	}
+	for n := 0; n < maxProposals && len(q.due) > 0 && !q.due[0].at.After(now); n++ {
+		// An entry whose time is not the replica's has been replaced by an earlier one.
+		if due := heap.Pop(&q.due).(review); due.replica.reviewAt.Equal(due.at) {
+			w.review(due.replica, now)
+		}
+		step.next()
+	}
+	s.proposals.flush()
+	if len(q.due) == 0 {
+		return time.Time{}, false
+	}
+	return q.due[0].at, true
+}
+
+func (w reviewer) review(r *replica, now time.Time) {
+	switch r.reviewAt = (time.Time{}); {
+	case r.policy == nil || r.proposal != nil:
+	case now.Before(r.restUntil):
+		w.replicas.reviews.schedule(r, r.restUntil)
+	default:
+		r.policy.review(r, now)
+	}
 }
 
 type review struct {
@@ -25,84 +125,19 @@ type review struct {
 	replica *replica
 }
 
-// reviewQueue is a heap, which lets one timer serve all partitions.
-type reviewQueue []review
+// reviewHeap has the earliest review first.
+type reviewHeap []review
 
-func (q reviewQueue) Len() int           { return len(q) }
-func (q reviewQueue) Less(i, j int) bool { return q[i].at.Before(q[j].at) }
-func (q reviewQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *reviewQueue) Push(x any)        { *q = append(*q, x.(review)) }
+func (h reviewHeap) Len() int           { return len(h) }
+func (h reviewHeap) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
+func (h reviewHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *reviewHeap) Push(x any)        { *h = append(*h, x.(review)) }
 
-func (q *reviewQueue) Pop() any {
-	rest, last := (*q)[:len(*q)-1], (*q)[len(*q)-1]
-	clear((*q)[len(rest):])
-	if *q = rest; len(rest) == 0 {
-		*q = nil
+func (h *reviewHeap) Pop() any {
+	rest, last := (*h)[:len(*h)-1], (*h)[len(*h)-1]
+	clear((*h)[len(rest):])
+	if *h = rest; len(rest) == 0 {
+		*h = nil
 	}
 	return last
-}
-
-// schedule has r reviewed no later than at. It needs m.mu held.
-func (m *Member) schedule(r *replica, at time.Time) {
-	if !r.due.IsZero() && !at.Before(r.due) {
-		return
-	}
-	r.due = at
-	heap.Push(&m.reviews, review{at, r})
-	if m.reviews[0].replica == r {
-		m.wake.reviews.ring()
-	}
-}
-
-func (m *Member) runReviews() {
-	for m.ctx.Err() == nil {
-		var next <-chan time.Time
-		if at, more := m.reviewDue(); more {
-			next = time.After(time.Until(at))
-		}
-		select {
-		case <-next:
-		case <-m.wake.reviews:
-		case <-m.ctx.Done():
-		}
-	}
-}
-
-// reviewDue does a bounded part of what is due, and returns when to go on.
-func (m *Member) reviewDue() (next time.Time, more bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	now := time.Now()
-	for n := 0; n < maxProposals && len(m.reviews) > 0 && !m.reviews[0].at.After(now); n++ {
-		due := heap.Pop(&m.reviews).(review)
-		r := due.replica
-		if !r.due.Equal(due.at) {
-			continue // an earlier review has taken its place
-		}
-		switch r.due = (time.Time{}); {
-		case r.keeper == nil || r.proposal != nil:
-		case now.Before(r.restUntil):
-			m.schedule(r, r.restUntil)
-		default:
-			r.keeper.review(r, now)
-		}
-	}
-	if len(m.proposals) > 0 {
-		m.wake.proposals.ring()
-	}
-	if len(m.reviews) == 0 {
-		return time.Time{}, false
-	}
-	return m.reviews[0].at, true
-}
-
-// joinable returns a follower that the metadata gives no reason to keep out of
-// r's ISR. It needs m.mu held.
-func (m *Member) joinable(r *replica, id cluster.BrokerID) (peer, bool) {
-	follower, live := m.view.brokers[id]
-	if !live || follower.Leaving || follower.ControllerOnly {
-		return peer{}, false
-	}
-	p := m.view.partition(r.name())
-	return follower, p == nil || !slices.Contains(p.list(offlineList), id)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
@@ -154,4 +155,32 @@ func TestAFailedReplicaIsReportedUntilItIsHealthy(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFailoverOvertakesBulkWorkOnItsWayToTheHandler(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start()
+		w.tell(topic(idA, part(0, 2, 0, 1, 2)))
+		calls := make(chan []*broker.Change)
+		w.service.on(func(u broker.Update) {
+			if len(u.Changes) > 0 {
+				calls <- u.Changes
+			}
+		})
+		created, deleted := rolesOf(spread(1, 5000)), []cluster.Topic{named("gone", manyPartitions(3000, 1).Partitions...)}
+		w.tell(created...)
+		w.stop(deletionsOf(deleted)...)
+		w.tell(topic(idA, part(0, 1, 1, 1)))
+
+		running := <-calls
+		assert.LessOrEqual(t, len(running), 512, "this is all that the failover waits for")
+		next := <-calls
+		require.Len(t, next, 1)
+		assert.Equal(t, w.role(t0), next[0].Role)
+		for rest := 6000 - len(running); rest > 0; {
+			rest -= len(<-calls)
+		}
+		synctest.Wait()
+		assert.Zero(t, w.Health().Waiting)
+	})
 }

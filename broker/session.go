@@ -6,67 +6,61 @@ import (
 	"fmt"
 
 	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/metastore"
 )
 
-// followSessions puts the broker's watches on each session in turn, and passes
-// on the changes of its state.
-func (m *Member) followSessions() {
-	for pause := new(backoff); m.ctx.Err() == nil; {
-		s, err := m.cfg.Sessions.Session(m.ctx)
+// sessionWatcher puts the broker's watches on each session of the store in turn.
+type sessionWatcher struct {
+	*process
+	watch metastore.NodeWatch
+	// stateChanged is called whenever the session may have become live or doubtful.
+	stateChanged func()
+}
+
+func (w sessionWatcher) run() {
+	for pause, failing := new(backoff.Backoff), false; w.ctx.Err() == nil; {
+		s, err := w.store.Session(w.ctx)
 		if err == nil {
-			err = m.follow(s)
+			err = w.follow(s)
 		}
 		switch {
 		case err == nil:
-			*pause = 0
+			pause.Reset()
 		case s == nil && errors.Is(err, coord.ErrClosed):
-			m.fail(fmt.Errorf("the store was closed under the running node: %w", err))
+			w.fail(fmt.Errorf("the store was closed under the running node: %w", err))
 		default:
-			if !isOutage(err) && *pause == 0 && m.ctx.Err() == nil {
-				m.log.Warn("cannot watch the store; trying again", "error", err)
+			if !metastore.IsOutage(err) && !failing && w.ctx.Err() == nil {
+				w.log.Warn("cannot watch the store; trying again", "error", err)
 			}
-			sleep(m.ctx, pause.next())
+			pause.Wait(w.ctx)
 		}
+		failing = err != nil
 	}
 }
 
-// follow returns nil when s or the broker ends.
-func (m *Member) follow(s *coord.Session) error {
-	ctx, cancel := context.WithCancel(m.ctx)
+// follow returns nil when the session or the broker ends.
+func (w sessionWatcher) follow(s *metastore.Session) error {
+	ctx, cancel := context.WithCancel(w.ctx)
 	defer cancel()
-	own, _ := m.paths()
-	err := errors.Join(
-		s.Watch(ctx, own, coord.WatchNode, m.wake.registration.ring),
-		s.Watch(ctx, layout.Controller, coord.WatchNode, m.wake.claim.ring),
-		s.Watch(ctx, layout.ConfigChanges, coord.WatchChildren, m.wake.settings.ring),
-	)
-	if err != nil {
+	if err := s.WatchNode(ctx, w.self, w.watch); err != nil {
 		return err
 	}
-	m.mu.Lock()
-	m.settings.reload = true // notices may have come and gone between sessions
-	m.mu.Unlock()
-	m.wake.registration.ring()
-	m.wake.claim.ring()
-	m.wake.settings.ring()
+	// Anything may have changed before the watches were armed.
+	w.watch.Registration()
+	w.watch.Controller()
+	w.watch.Settings()
 
 	for {
-		state, next := s.State()
-		m.wake.handler.ring()
+		state, changed := s.State()
+		w.stateChanged()
 		if state == coord.Expired {
 			return nil
 		}
 		select {
-		case <-next:
+		case <-changed:
 		case <-ctx.Done():
 			return nil
 		}
 	}
-}
-
-// inDoubt needs m.mu held.
-func (m *Member) inDoubt() bool {
-	state, _ := m.session.State()
-	return state != coord.Live || !m.registered
 }

@@ -3,37 +3,15 @@ package broker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
-	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/metastore"
 )
-
-// settingsStage says how far a held topic's first settings have come.
-type settingsStage uint8
-
-const (
-	settingsUnwanted settingsStage = iota
-	settingsWanted
-	settingsReading
-	settingsRead
-)
-
-type settingsCache struct {
-	stored map[cluster.Entity]cluster.Settings // without the empty ones
-	wanted map[cluster.Entity]bool
-	reload bool
-	// notices holds those that have been acted on. Only readSettings uses it.
-	notices map[string]bool
-}
-
-func newSettingsCache() settingsCache {
-	return settingsCache{stored: map[cluster.Entity]cluster.Settings{}, wanted: map[cluster.Entity]bool{}, reload: true}
-}
 
 func topicEntity(name string) cluster.Entity {
 	return cluster.Entity{Type: cluster.TopicEntity, Name: name}
@@ -43,188 +21,189 @@ func defaultEntity(t cluster.EntityType) cluster.Entity {
 	return cluster.Entity{Type: t, Name: cluster.DefaultEntity}
 }
 
-// wantSettings needs m.mu held.
-func (m *Member) wantSettings(e cluster.Entity) {
-	m.settings.wanted[e] = true
-	m.wake.settings.ring()
-}
-
-// forgetSettings drops those of a topic that is gone. It needs m.mu held.
-func (m *Member) forgetSettings(topic string) {
-	if m.view.topics[topic] == nil && m.held[topic] == nil {
-		delete(m.settings.stored, topicEntity(topic))
-	}
-}
-
-// readSettings reads, in one batch, all that is wanted or has been announced.
-func (m *Member) readSettings(ctx context.Context, s *coord.Session) error {
-	m.mu.Lock()
-	c := &m.settings
-	wanted, reload := c.wanted, c.reload
-	c.wanted, c.reload = map[cluster.Entity]bool{}, false
-	for e := range wanted {
-		if t := m.heldTopicOf(e); t != nil && t.settings == settingsWanted {
-			t.settings = settingsReading
-		}
-	}
-	m.mu.Unlock()
-
-	results, err := m.fetchChanged(ctx, s, wanted, reload)
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err != nil {
-		maps.Copy(c.wanted, wanted)
-		c.reload = c.reload || reload
-		return err
-	}
-	for _, result := range results {
-		m.takeSettings(result)
-	}
-	return nil
-}
-
-func (m *Member) heldTopicOf(e cluster.Entity) *heldTopic {
-	if e.Type != cluster.TopicEntity {
-		return nil
-	}
-	return m.held[e.Name]
-}
-
-// fetchChanged adds to wanted what the notices name, and reads it all.
-func (m *Member) fetchChanged(ctx context.Context, s *coord.Session, wanted map[cluster.Entity]bool, reload bool) ([]EntitySettings, error) {
-	// The controller may know of a topic that this session's server does not yet.
-	if len(wanted) > 0 {
-		if err := refresh(ctx, s); err != nil {
-			return nil, err
-		}
-	}
-	names, err := children(ctx, s, layout.ConfigChanges)
-	if err != nil {
-		return nil, err
-	}
-	if !reload {
-		if reload, err = m.readNotices(ctx, s, names, wanted); err != nil {
-			return nil, err
-		}
-	}
-	if reload {
-		if err := m.listEntities(ctx, s, wanted); err != nil {
-			return nil, err
-		}
-	}
-	results, err := fetchSettings(ctx, s, slices.SortedFunc(maps.Keys(wanted), compareEntities))
-	if err != nil {
-		return nil, err
-	}
-	m.settings.notices = make(map[string]bool, len(names))
-	for _, name := range names {
-		m.settings.notices[name] = true
-	}
-	return results, nil
-}
-
 func compareEntities(a, b cluster.Entity) int {
 	return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
 }
 
-// readNotices reports whether a new notice does not say what has changed.
-func (m *Member) readNotices(ctx context.Context, s *coord.Session, names []string, wanted map[cluster.Entity]bool) (unclear bool, err error) {
-	var paths []string
-	for _, name := range names {
-		if !m.settings.notices[name] {
-			paths = append(paths, layout.ConfigChanges+"/"+name)
-		}
-	}
-	nodes, err := s.GetMany(ctx, paths)
-	for i, node := range nodes {
-		if entities, err := layout.DecodeSettingsNotice(node.Data); err == nil {
-			for _, e := range entities {
-				wanted[e] = true
-			}
-		} else {
-			m.log.Warn("cannot read a notice of changed settings; reading all settings", "path", paths[i], "error", err)
-			unclear = true
-		}
-	}
-	return unclear, err
+// readNumber counts the broker's reads of settings, from 1.
+type readNumber uint64
+
+// settingsCache holds the settings as they were last read, and the topics whose
+// settings are to be read. Looking settings up takes no lock.
+type settingsCache struct {
+	// values maps each entity that has any to its settings, which are never changed.
+	values sync.Map
+	// version rises after each change of values.
+	version atomic.Uint64
+	wake    signal
+
+	mu     sync.Mutex
+	wanted map[cluster.Entity]bool
+	begun  readNumber // the latest read that has begun
 }
 
-// listEntities adds every entity that has settings, or had.
-func (m *Member) listEntities(ctx context.Context, s *coord.Session, wanted map[cluster.Entity]bool) error {
-	for _, t := range []cluster.EntityType{cluster.TopicEntity, cluster.BrokerEntity, cluster.ClientEntity, cluster.UserEntity} {
-		entities, err := metastore.On(s).Entities(ctx, t)
-		if err != nil {
-			return err
-		}
-		for _, e := range entities {
-			wanted[e] = true
-		}
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for e := range m.settings.stored {
-		wanted[e] = true
-	}
-	return nil
+func newSettingsCache() *settingsCache {
+	return &settingsCache{wake: newSignal(), wanted: map[cluster.Entity]bool{}}
 }
 
-func fetchSettings(ctx context.Context, s *coord.Session, entities []cluster.Entity) ([]EntitySettings, error) {
-	paths := make([]string, len(entities))
-	for i, e := range entities {
-		paths[i] = layout.SettingsPath(e)
-	}
-	nodes, err := s.GetMany(ctx, paths)
-	if err != nil {
-		return nil, err
-	}
-	results := make([]EntitySettings, len(entities))
-	for i, node := range nodes {
-		results[i].Entity = entities[i]
-		if results[i].Settings, _, err = layout.DecodeSettings(node.Data); err != nil {
-			results[i].Err = fmt.Errorf("%s: %w", paths[i], err)
-		}
-	}
-	return results, nil
+// get returns settings that must not be changed.
+func (c *settingsCache) get(e cluster.Entity) cluster.Settings {
+	value, _ := c.values.Load(e)
+	settings, _ := value.(cluster.Settings)
+	return settings
 }
 
-// takeSettings needs m.mu held.
-func (m *Member) takeSettings(read EntitySettings) {
-	e, stored := read.Entity, m.settings.stored
-	if read.Err != nil {
-		m.log.Warn("cannot read settings; keeping the last that could be read", "entity", e, "error", read.Err)
-		read.Settings = stored[e]
+func (c *settingsCache) set(e cluster.Entity, settings cluster.Settings) {
+	if len(settings) == 0 {
+		c.values.Delete(e)
+	} else {
+		c.values.Store(e, settings)
 	}
-	t := m.heldTopicOf(e)
-	first := t != nil && t.settings == settingsReading
-	if !first && read.Err == nil && maps.Equal(read.Settings, stored[e]) {
-		return
-	}
-	if stored[e] = read.Settings; len(read.Settings) == 0 {
-		delete(stored, e)
-	}
-	if m.outbox.settings == nil {
-		m.outbox.settings = map[cluster.Entity]EntitySettings{}
-	}
-	read.Settings = maps.Clone(read.Settings)
-	m.outbox.settings[e] = read
-	m.wake.handler.ring()
-	if first {
-		t.settings = settingsRead
-		for _, id := range slices.Sorted(maps.Keys(t.replicas)) {
-			m.offer(t.replicas[id])
-		}
-	}
+	c.version.Add(1)
 }
 
-// minISR needs m.mu held.
-func (m *Member) minISR(topic string, builtIn int) int {
+// minISR returns the least ISR size at which a topic takes writes.
+func (c *settingsCache) minISR(topic string, builtIn int) int {
 	for _, e := range []cluster.Entity{topicEntity(topic), defaultEntity(cluster.BrokerEntity)} {
-		if stored := m.settings.stored[e]; stored[cluster.SettingMinISR] != "" {
+		if stored := c.get(e); stored[cluster.SettingMinISR] != "" {
 			if n, ok := stored.Int(cluster.SettingMinISR); ok {
 				return n
 			}
 		}
 	}
 	return builtIn
+}
+
+// want has a topic's settings read, and returns the number of the first read that can do so.
+func (c *settingsCache) want(topic string) readNumber {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wanted[topicEntity(topic)] = true
+	c.wake.send()
+	return c.begun + 1
+}
+
+// beginRead takes what has been wanted since the last read began.
+func (c *settingsCache) beginRead() (wanted map[cluster.Entity]bool, number readNumber) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.begun++
+	wanted, c.wanted = c.wanted, map[cluster.Entity]bool{}
+	return wanted, c.begun
+}
+
+// settingsReader keeps the cache up to date, and passes changes on to the handler.
+// One goroutine runs it.
+type settingsReader struct {
+	replicas *replicaSet
+	// announced is set when the store may hold notices that have not been read.
+	announced atomic.Bool
+	cursor    metastore.SettingsCursor
+	// pausedUntil is when the notices may be listed again. New topics do not wait for that.
+	pausedUntil time.Time
+	// unread holds what was wanted and has not been read yet, as after a failed read.
+	unread map[cluster.Entity]bool
+}
+
+func newSettingsReader(replicas *replicaSet) *settingsReader {
+	r := &settingsReader{replicas: replicas, unread: map[cluster.Entity]bool{}}
+	r.announced.Store(true) // so that no role is handed over before all settings have been read once
+	return r
+}
+
+// noticed is called when the store has new notices. It does not block.
+func (r *settingsReader) noticed() {
+	r.announced.Store(true)
+	r.replicas.settings.wake.send()
+}
+
+// read reads, in one batch, all that is wanted or has been announced.
+func (r *settingsReader) read(ctx context.Context, session *metastore.Session) error {
+	s := r.replicas
+	wanted, number := s.settings.beginRead()
+	maps.Copy(r.unread, wanted)
+	if len(r.unread) > 0 {
+		// The controller may know of a topic that this session's server does not yet.
+		if err := session.Refresh(ctx); err != nil {
+			return err
+		}
+	}
+	if !time.Now().Before(r.pausedUntil) && r.announced.Swap(false) {
+		if err := r.readNotices(ctx, session); err != nil {
+			r.announced.Store(true)
+			return err
+		}
+	}
+	if len(r.unread) == 0 {
+		return nil
+	}
+	// The defaults come along, so that a new topic's first role never precedes their notice.
+	entities, defaults := slices.SortedFunc(maps.Keys(r.unread), compareEntities), defaultEntity(cluster.BrokerEntity)
+	if !r.unread[defaults] {
+		entities = slices.Insert(entities, 0, defaults)
+	}
+	results, err := session.Settings(ctx, entities...)
+	if err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step := s.stepper()
+	for _, result := range results {
+		if step.next(); result.Err == nil || r.unread[result.Entity] {
+			r.take(EntitySettings(result), number)
+		}
+	}
+	r.unread = map[cluster.Entity]bool{}
+	return nil
+}
+
+// readNotices adds the entities whose settings have changed to those that are unread.
+func (r *settingsReader) readNotices(ctx context.Context, session *metastore.Session) error {
+	cache := r.replicas.settings
+	changes, err := session.ChangedSettings(ctx, r.cursor)
+	if err != nil {
+		return err
+	}
+	if changes.Unreadable != nil {
+		r.replicas.log.Warn("cannot read a notice of changed settings; reading all settings", "error", changes.Unreadable)
+	}
+	for _, e := range changes.Changed {
+		r.unread[e] = true
+	}
+	if changes.All {
+		for e := range cache.values.Range {
+			r.unread[e.(cluster.Entity)] = true
+		}
+	}
+	if r.cursor = changes.Next; changes.Pause > 0 {
+		r.pausedUntil = time.Now().Add(changes.Pause)
+		time.AfterFunc(changes.Pause, cache.wake.send)
+	}
+	return nil
+}
+
+// take needs the replica set's lock held.
+func (r *settingsReader) take(read EntitySettings, number readNumber) {
+	s, e := r.replicas, read.Entity
+	cached := s.settings.get(e)
+	if read.Err != nil {
+		s.log.Warn("cannot read settings; keeping the last that could be read", "entity", e, "error", read.Err)
+		read.Settings = cached
+	}
+	t := s.held[e.Name]
+	first := e.Type == cluster.TopicEntity && t != nil && !t.hasSettings && t.settingsRead != 0 && t.settingsRead <= number
+	if !first && read.Err == nil && maps.Equal(read.Settings, cached) {
+		return
+	}
+	s.settings.set(e, read.Settings)
+	read.Settings = maps.Clone(read.Settings)
+	s.outbox.addSettings(read)
+	if first {
+		t.hasSettings = true
+		for _, id := range slices.Sorted(maps.Keys(t.replicas)) {
+			s.offer(t.replicas[id])
+		}
+	}
 }

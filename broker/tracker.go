@@ -3,7 +3,8 @@ package broker
 import (
 	"cmp"
 	"context"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/regent/regent/cluster"
@@ -60,18 +61,31 @@ type Position struct {
 // the follower's log is a part of the leader's, [Tracker.Fetched], and send the
 // entries up to the Position's End.
 //
-// A Tracker is safe for concurrent use. Once its role's context has ended, its
-// calls fail with the cause, such as [ErrReplaced].
+// A Tracker is safe for concurrent use, and waits for no lock that control traffic
+// or another partition holds. Once its role's context has ended, its calls fail with
+// the cause, such as [ErrReplaced].
 type Tracker struct {
-	m       *Member
-	replica *replica
-	ctx     context.Context
-	cfg     TrackerConfig
+	// These are fixed. Only the methods of [isrPolicy] may look into replica, or take
+	// anything but immutable values from replicas.
+	replicas    *replicaSet
+	replica     *replica
+	name        Replica
+	leaderEpoch cluster.LeaderEpoch
+	ctx         context.Context
+	cfg         TrackerConfig
 
-	// Member.mu guards the rest.
+	// isr is how the rest of the broker tells the tracker of changes without its lock.
+	isr published[trackedISR]
+	// requested is set while the tracker's request for a review has not been taken.
+	requested atomic.Bool
+
+	mu        sync.Mutex
 	position  Position
 	followers map[cluster.BrokerID]*follower
 	moved     condition
+	// minISR holds for as long as the settings are at settingsVersion.
+	minISR          int
+	settingsVersion uint64
 }
 
 // follower is what the leader knows of one other replica.
@@ -87,41 +101,40 @@ type follower struct {
 // Track starts a [Tracker] for a change that says to lead, once the log is loaded
 // and recovered: it clears Recovering. It can be called once.
 func (c *Change) Track(cfg TrackerConfig) (*Tracker, error) {
-	m := c.m
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer c.lock().Unlock()
 	ctx := c.context()
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case c.replica == nil || c.replica.kind != Lead:
 		return nil, cluster.ErrNotLeader.Errorf("the role in %v is to %v", c.TopicPartition, c.Kind)
-	case c.replica.keeper != nil:
+	case c.replica.policy != nil:
 		return nil, cluster.ErrInvalidRequest.Errorf("the ISR of %v is tracked already", c.TopicPartition)
 	case cfg.Watermark < 0 || cfg.Watermark > cfg.End || cfg.MaxLag < 0 || cfg.MinISR < 0:
 		return nil, cluster.ErrInvalidRequest.Errorf("tracker config %+v has a negative value, or a Watermark beyond End", cfg)
 	}
 	cfg.MaxLag, cfg.MinISR = cmp.Or(cfg.MaxLag, 30*time.Second), max(cfg.MinISR, 1)
-	m.round++
+	s, r := c.dispatcher.replicas, c.replica
 	t := &Tracker{
-		m: m, replica: c.replica, ctx: ctx, cfg: cfg,
-		position:  Position{End: cfg.End, Watermark: cfg.Watermark, Round: m.round},
+		replicas: s, replica: r, name: Replica{r.name(), r.id}, leaderEpoch: r.state.leaderEpoch, ctx: ctx, cfg: cfg,
+		position:  Position{End: cfg.End, Watermark: cfg.Watermark, Round: s.rounds.Add(1)},
 		followers: map[cluster.BrokerID]*follower{},
 	}
-	for _, id := range c.replica.state.list(replicaList) {
-		if id != m.self.ID {
+	for _, id := range r.state.list(replicaList) {
+		if id != s.self.ID {
 			t.followers[id] = &follower{epoch: cluster.UnknownBrokerEpoch, end: -1, caughtUp: time.Now()}
 		}
 	}
-	c.replica.keeper = t
-	t.changed(c.replica)
+	r.policy = t
+	t.changed(r)
 	return t, nil
 }
 
 // Position returns the log's end and watermark.
 func (t *Tracker) Position() Position {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.advance(t.isr.load())
 	return t.position
 }
 
@@ -133,31 +146,36 @@ func (t *Tracker) Writable(ctx context.Context) error {
 
 // Appended says that the leader's log is durable up to end.
 func (t *Tracker) Appended(end int64) {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.ctx.Err() != nil || end <= t.position.End {
 		return
 	}
 	t.position.End = end
-	t.advance()
+	t.moved.broadcast()
 }
 
 // WaitAcknowledged returns nil once every member of the stored ISR, and of any
 // proposed one, has the log up to end, and the ISR has its minimum size. After an
 // error the write is not acknowledged, though it may still be kept.
 func (t *Tracker) WaitAcknowledged(ctx context.Context, end int64) error {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
-	if err := t.await(ctx, func() bool { return t.position.Watermark >= end || t.tooFew() != nil }); err != nil {
-		return err
-	}
-	return t.tooFew()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var refusal error
+	err := t.await(ctx, func(isr trackedISR) bool {
+		refusal = t.tooFew(isr)
+		return t.position.Watermark >= end || refusal != nil
+	})
+	return cmp.Or(err, refusal)
 }
 
-func (t *Tracker) tooFew() error {
-	have, need := len(t.replica.state.list(isrList)), t.m.minISR(t.replica.topic.name, t.cfg.MinISR)
-	if have < need {
-		return cluster.ErrNotEnoughReplicas.Errorf("the ISR of %v has %d of the %d replicas that a write needs", t.replica.name(), have, need)
+func (t *Tracker) tooFew(isr trackedISR) error {
+	settings := t.replicas.settings
+	if version := settings.version.Load(); t.minISR == 0 || version != t.settingsVersion {
+		t.minISR, t.settingsVersion = settings.minISR(t.name.Topic, t.cfg.MinISR), version
+	}
+	if len(isr.stored) < t.minISR {
+		return cluster.ErrNotEnoughReplicas.Errorf("the ISR of %v has %d of the %d replicas that a write needs", t.name.TopicPartition, len(isr.stored), t.minISR)
 	}
 	return nil
 }
@@ -167,15 +185,14 @@ func (t *Tracker) tooFew() error {
 // watermark that it returns holds every write acknowledged before the call, by
 // any leader. Concurrent calls share a round trip.
 func (t *Tracker) ConfirmRead(ctx context.Context) (watermark int64, err error) {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
-	t.m.round++
-	round := t.m.round
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	round := t.replicas.rounds.Add(1)
 	t.position.Round = round
 	t.moved.broadcast()
-	err = t.await(ctx, func() bool {
+	err = t.await(ctx, func(isr trackedISR) bool {
 		for id, f := range t.followers {
-			if f.round < round && t.counts(id) {
+			if f.round < round && isr.counts(id) {
 				return false
 			}
 		}
@@ -191,8 +208,8 @@ func (t *Tracker) ConfirmRead(ctx context.Context) (watermark int64, err error) 
 // registration, and records nothing. Call it before comparing logs: a follower
 // that truncates on the word of a deposed leader loses acknowledged writes.
 func (t *Tracker) Check(p Progress) error {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	return t.check(p)
 }
 
@@ -201,31 +218,37 @@ func (t *Tracker) Check(p Progress) error {
 // fetches again at once. It refuses what [Tracker.Check] does, and a follower
 // whose log is longer than the leader's.
 func (t *Tracker) Fetched(ctx context.Context, p Progress) (Position, error) {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if err := t.record(p); err != nil {
 		return Position{}, err
 	}
-	poll, cancel := context.WithTimeout(ctx, t.cfg.MaxLag/4)
-	defer cancel()
-	_ = t.await(poll, func() bool { return t.position.End > p.End || t.position.Round != p.Round })
+	if !t.isAheadOf(p) {
+		poll, cancel := context.WithTimeout(ctx, t.cfg.MaxLag/4)
+		defer cancel()
+		_ = t.await(poll, func(trackedISR) bool { return t.isAheadOf(p) }) // the end of a poll is no error
+	}
 	if err := cmp.Or(context.Cause(t.ctx), ctx.Err()); err != nil {
 		return Position{}, err
 	}
 	return t.position, nil
 }
 
+func (t *Tracker) isAheadOf(p Progress) bool {
+	return t.position.End > p.End || t.position.Round != p.Round
+}
+
 func (t *Tracker) check(p Progress) error {
-	r, f := t.replica, t.followers[p.Follower]
+	tp, f := t.name.TopicPartition, t.followers[p.Follower]
 	switch {
 	case t.ctx.Err() != nil:
 		return context.Cause(t.ctx)
-	case p.TopicID != r.id:
-		return cluster.ErrInconsistentTopicID.Errorf("%v has topic id %v, not %v", r.name(), r.id, p.TopicID)
-	case p.LeaderEpoch != r.state.leaderEpoch:
-		return cluster.ErrFencedLeaderEpoch.Errorf("this leader of %v is at leader epoch %d, not %d", r.name(), r.state.leaderEpoch, p.LeaderEpoch)
+	case p.TopicID != t.name.TopicID:
+		return cluster.ErrInconsistentTopicID.Errorf("%v has topic id %v, not %v", tp, t.name.TopicID, p.TopicID)
+	case p.LeaderEpoch != t.leaderEpoch:
+		return cluster.ErrFencedLeaderEpoch.Errorf("this leader of %v is at leader epoch %d, not %d", tp, t.leaderEpoch, p.LeaderEpoch)
 	case f == nil:
-		return cluster.ErrInvalidRequest.Errorf("broker %d is no follower of %v", p.Follower, r.name())
+		return cluster.ErrInvalidRequest.Errorf("broker %d is no follower of %v", p.Follower, tp)
 	case p.BrokerEpoch < f.epoch:
 		return cluster.ErrStaleBrokerEpoch.Errorf("broker %d has fetched with epoch %d, which is above %d", p.Follower, f.epoch, p.BrokerEpoch)
 	}
@@ -236,9 +259,9 @@ func (t *Tracker) record(p Progress) error {
 	if err := t.check(p); err != nil {
 		return err
 	}
-	r, f := t.replica, t.followers[p.Follower]
+	tp, f := t.name.TopicPartition, t.followers[p.Follower]
 	if p.End < 0 || p.End > t.position.End {
-		return cluster.ErrInvalidRequest.Errorf("position %d is outside the log of %v, which ends at %d", p.End, r.name(), t.position.End)
+		return cluster.ErrInvalidRequest.Errorf("position %d is outside the log of %v, which ends at %d", p.End, tp, t.position.End)
 	}
 	now := time.Now()
 	if p.End == t.position.End {
@@ -250,80 +273,50 @@ func (t *Tracker) record(p Progress) error {
 	if p.Round <= t.position.Round {
 		f.round = max(f.round, p.Round)
 	}
-	t.advance()
-	if t.mayJoin(p.Follower, now) {
-		t.m.schedule(r, now)
+	isr := t.isr.load()
+	t.advance(isr)
+	t.moved.broadcast()
+	if t.mayJoin(isr, p.Follower, now) {
+		t.replicas.reviews.request(t)
 	}
 	return nil
 }
 
-// await needs Member.mu held. holds is only asked while the role lasts.
-func (t *Tracker) await(ctx context.Context, holds func() bool) error {
-	held := t.moved.await(ctx, &t.m.mu, t.ctx.Done(), func() bool { return t.ctx.Err() != nil || holds() })
-	if t.ctx.Err() != nil || held {
-		return context.Cause(t.ctx)
+// await waits until holds is true of the ISR and the watermark that goes with it. It
+// needs t.mu held, and fails once ctx or the role has ended.
+func (t *Tracker) await(ctx context.Context, holds func(trackedISR) bool) error {
+	for {
+		isr, replaced := t.isr.watch()
+		t.advance(isr)
+		held := holds(isr)
+		switch {
+		case t.ctx.Err() != nil:
+			return context.Cause(t.ctx)
+		case held:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		}
+		moved := t.moved.changed()
+		t.mu.Unlock()
+		select {
+		case <-moved:
+		case <-replaced:
+		case <-ctx.Done():
+		case <-t.ctx.Done():
+		}
+		t.mu.Lock()
 	}
-	return ctx.Err()
 }
 
-// counts reports whether the store may hold an ISR with this follower.
-func (t *Tracker) counts(id cluster.BrokerID) bool {
-	r := t.replica
-	return slices.Contains(r.state.list(isrList), id) ||
-		r.proposal != nil && slices.ContainsFunc(r.proposal.isr, func(m cluster.ISRMember) bool { return m.ID == id })
-}
-
-// advance raises the watermark as far as it can go, and wakes all who wait.
-func (t *Tracker) advance() {
+// advance raises the watermark as far as the ISR lets it go. It needs t.mu held, and
+// an ISR that was loaded under it, because a follower joins under that lock.
+func (t *Tracker) advance(isr trackedISR) {
 	least := t.position.End
 	for id, f := range t.followers {
-		if t.counts(id) {
+		if isr.counts(id) {
 			least = min(least, f.end)
 		}
 	}
 	t.position.Watermark = max(t.position.Watermark, least)
-	t.moved.broadcast()
-}
-
-// mayJoin demands the start of the epoch as well as the watermark, because a new
-// leader's watermark can be below what its predecessor acknowledged.
-func (t *Tracker) mayJoin(id cluster.BrokerID, now time.Time) bool {
-	f := t.followers[id]
-	if t.counts(id) || f.end < max(t.position.Watermark, t.cfg.End) || now.Sub(f.caughtUp) >= t.cfg.MaxLag {
-		return false
-	}
-	b, ok := t.m.joinable(t.replica, id)
-	return ok && (b.Epoch == f.epoch || b.Epoch == cluster.UnknownBrokerEpoch)
-}
-
-func (t *Tracker) changed(r *replica) {
-	t.advance()
-	t.m.schedule(r, time.Now())
-}
-
-func (t *Tracker) review(r *replica, now time.Time) {
-	stored := r.state.list(isrList)
-	isr := slices.DeleteFunc(members(stored), func(member cluster.ISRMember) bool {
-		f := t.followers[member.ID]
-		if f == nil {
-			return false
-		}
-		lagging := f.caughtUp.Add(t.cfg.MaxLag)
-		if now.Before(lagging) {
-			t.m.schedule(r, lagging)
-		}
-		return !now.Before(lagging)
-	})
-	if len(isr) < len(stored) || r.state.recovering {
-		t.m.propose(r, isr)
-		return
-	}
-	for _, id := range r.state.list(replicaList) {
-		if id != t.m.self.ID && t.mayJoin(id, now) {
-			isr = append(isr, cluster.ISRMember{ID: id, Epoch: t.followers[id].epoch})
-		}
-	}
-	if len(isr) > len(stored) {
-		t.m.propose(r, isr)
-	}
 }

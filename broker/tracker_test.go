@@ -247,3 +247,20 @@ func TestTrackingClearsRecovering(t *testing.T) {
 		assert.False(t, w.role(t0).Recovering)
 	})
 }
+
+func TestAWriteNeedsAnISRThatTheServiceHasProposedItself(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		l := track(w, 10, 1)
+		w.controller.answers(nil)
+		// A handler that calls Dataless as well must not cut the tracker off.
+		broker.Dataless{CatchUp: time.Hour}.Handle(w.ctx, broker.Update{Member: w.Member, Changes: []*broker.Change{w.service.last()}})
+		begin(func() error {
+			_, err := w.ChangeISR(w.ctx, w.role(t0), []cluster.ISRMember{{ID: 1}, {ID: 2}})
+			return err
+		})
+		write := l.write(11)
+		require.True(t, write.waiting())
+		l.fetch(2, 11)
+		require.NoError(t, <-write)
+	})
+}

@@ -18,25 +18,25 @@ var errGoexit = errors.New("the handler ended the goroutine that calls it")
 // ready and goes on, to lead or follow until ctx ends. An error or a panic is
 // passed to [Change.Fail]. The node's Close waits for work as for the handler.
 func (c *Change) Go(work func(ctx context.Context, ready func()) error) {
-	m, finish, ctx := c.m, c.Later(), c.Context()
+	d, finish, ctx := c.dispatcher, c.Later(), c.Context()
 	returned := make(chan struct{})
-	m.mu.Lock()
-	earlier := m.working[c.TopicPartition]
-	m.working[c.TopicPartition] = returned
-	m.mu.Unlock()
+	d.mu.Lock()
+	earlier := d.working[c.TopicPartition]
+	d.working[c.TopicPartition] = returned
+	d.mu.Unlock()
 
-	m.roleWork.Go(func() {
+	d.work.Go(func() {
 		err := errGoexit
 		defer func() {
 			if cause := recover(); cause != nil {
-				m.log.Error("a change's work panicked", "partition", c.TopicPartition, "panic", cause, "stack", string(debug.Stack()))
+				d.replicas.log.Error("a change's work panicked", "partition", c.TopicPartition, "panic", cause, "stack", string(debug.Stack()))
 				err = fmt.Errorf("the handler panicked: %v", cause)
 			}
 			finish(err)
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			if m.working[c.TopicPartition] == returned {
-				delete(m.working, c.TopicPartition)
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			if d.working[c.TopicPartition] == returned {
+				delete(d.working, c.TopicPartition)
 			}
 			close(returned)
 		}()

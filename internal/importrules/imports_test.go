@@ -32,7 +32,7 @@ var allowed = map[string][]string{
 	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout"},
 	"internal/kafkawire": {"cluster"},
 	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout"},
-	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore", "internal/layout"},
+	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore"},
 	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
 	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire"},
 	"observe":            node,

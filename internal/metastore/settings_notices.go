@@ -36,8 +36,8 @@ func (c SettingsCursor) has(notice string) bool {
 	return found
 }
 
-// SettingsNews says whose settings have changed since a cursor.
-type SettingsNews struct {
+// SettingsChanges says whose settings have changed since a cursor.
+type SettingsChanges struct {
 	// Changed may name an entity more than once.
 	Changed []cluster.Entity
 	// All says that changes may have been missed. Changed then lists every entity
@@ -52,43 +52,43 @@ type SettingsNews struct {
 }
 
 // ChangedSettings returns the entities whose settings have changed since the cursor.
-func (s *Session) ChangedSettings(ctx context.Context, since SettingsCursor) (SettingsNews, error) {
+func (s *Session) ChangedSettings(ctx context.Context, since SettingsCursor) (SettingsChanges, error) {
 	listed, err := s.children(ctx, layout.ConfigChanges)
 	if err != nil {
-		return SettingsNews{}, err
+		return SettingsChanges{}, err
 	}
-	news := SettingsNews{All: since.conn != s.conn, Pause: time.Duration(max(len(listed)-unpacedNotices, 0)) * pausePerNotice}
+	changes := SettingsChanges{All: since.conn != s.conn, Pause: time.Duration(max(len(listed)-unpacedNotices, 0)) * pausePerNotice}
 	paths := []string{layout.ConfigChanges}
 	for _, name := range listed {
-		if !news.All && !since.has(name) {
+		if !changes.All && !since.has(name) {
 			paths = append(paths, layout.ConfigChanges+"/"+name)
 		}
 	}
 	nodes, err := s.conn.GetMany(ctx, paths)
 	if err != nil {
-		return SettingsNews{}, err
+		return SettingsChanges{}, err
 	}
-	news.Next = SettingsCursor{conn: s.conn, folder: nodes[0].Created, listed: listed, purged: layout.DecodePurged(nodes[0].Data)}
+	changes.Next = SettingsCursor{conn: s.conn, folder: nodes[0].Created, listed: listed, purged: layout.DecodePurged(nodes[0].Data)}
 	// Notices are removed oldest first, so none was missed if the newest that has
 	// gone was in the previous listing. Being in this one is not enough: earlier
 	// ones may have been removed just before it was made.
-	if purged := news.Next.purged; purged != since.purged && !since.has(purged) {
-		news.All = true
+	if purged := changes.Next.purged; purged != since.purged && !since.has(purged) {
+		changes.All = true
 	}
-	if since.conn == s.conn && news.Next.folder != since.folder {
-		news.All, news.Next.listed = true, nil // the listing may be of either folder
+	if since.conn == s.conn && changes.Next.folder != since.folder {
+		changes.All, changes.Next.listed = true, nil // the listing may be of either folder
 	}
-	for i := 1; i < len(nodes) && !news.All; i++ {
+	for i := 1; i < len(nodes) && !changes.All; i++ {
 		entities, err := layout.DecodeSettingsNotice(nodes[i].Data)
 		if err != nil && nodes[i].Exists {
-			news.Unreadable = fmt.Errorf("%s: %w", paths[i], err)
+			changes.Unreadable = fmt.Errorf("%s: %w", paths[i], err)
 		}
-		news.Changed, news.All = append(news.Changed, entities...), err != nil
+		changes.Changed, changes.All = append(changes.Changed, entities...), err != nil
 	}
-	if news.All {
-		news.Changed, err = s.allEntities(ctx)
+	if changes.All {
+		changes.Changed, err = s.allEntities(ctx)
 	}
-	return news, err
+	return changes, err
 }
 
 func (s *Session) allEntities(ctx context.Context) (all []cluster.Entity, err error) {

@@ -16,19 +16,19 @@ type noticeReader struct {
 	cursor SettingsCursor
 }
 
-func (r *noticeReader) read() SettingsNews {
+func (r *noticeReader) read() SettingsChanges {
 	require.NoError(r, r.meta().Refresh(r.Context()))
-	news, err := r.meta().ChangedSettings(r.Context(), r.cursor)
+	changes, err := r.meta().ChangedSettings(r.Context(), r.cursor)
 	require.NoError(r, err)
-	r.cursor = news.Next
-	return news
+	r.cursor = changes.Next
+	return changes
 }
 
 func (r *noticeReader) requireChanged(want ...cluster.Entity) {
 	r.Helper()
-	news := r.read()
-	require.False(r, news.All)
-	require.Equal(r, want, news.Changed)
+	changes := r.read()
+	require.False(r, changes.All)
+	require.Equal(r, want, changes.Changed)
 }
 
 // purge removes the oldest n notices, as the controller does.
@@ -44,12 +44,12 @@ func TestAReaderReadsAllOnlyIfItMayHaveMissedANotice(t *testing.T) {
 		r := &noticeReader{rig: base}
 		r.ensure()
 		require.NoError(r, r.change(userCN, set("a", "1")))
-		requireAll := func(why string) SettingsNews {
-			news := r.read()
-			require.True(r, news.All, why)
-			require.Equal(r, []cluster.Entity{userCN}, news.Changed)
+		requireAll := func(why string) SettingsChanges {
+			changes := r.read()
+			require.True(r, changes.All, why)
+			require.Equal(r, []cluster.Entity{userCN}, changes.Changed)
 			require.False(r, r.read().All, "once is enough")
-			return news
+			return changes
 		}
 		requireAll("it has never read")
 
@@ -73,8 +73,8 @@ func TestAReaderReadsAllOnlyIfItMayHaveMissedANotice(t *testing.T) {
 			requireAll("a folder that is made again uses the same names")
 		}
 
-		news, err := On(r.other).ChangedSettings(r.Context(), r.cursor)
+		changes, err := On(r.other).ChangedSettings(r.Context(), r.cursor)
 		require.NoError(r, err)
-		require.True(r, news.All, "the cursor is another session's")
+		require.True(r, changes.All, "the cursor is another session's")
 	})
 }

@@ -27,7 +27,7 @@ var mutants = []mutant{
 	},
 	{
 		"no-broker-epoch-check", "broker/fence.go",
-		"case c.BrokerEpoch != m.epoch:", "case false:",
+		"case c.BrokerEpoch != brokerEpoch:", "case false:",
 	},
 	{
 		"unknown-outcome-as-refusal", "internal/metastore/term_commit.go",
@@ -35,7 +35,7 @@ var mutants = []mutant{
 	},
 	{
 		"no-controller-epoch-check", "broker/fence.go",
-		"case c.ControllerEpoch < max(m.controllerEpoch, 1):", "case false:",
+		"case c.ControllerEpoch < max(controllerEpoch, 1):", "case false:",
 	},
 	{
 		"leader-epoch-not-raised", "fsm/situation.go",
@@ -55,7 +55,7 @@ var mutants = []mutant{
 	},
 	{
 		"stray-deleted-unconfirmed", "broker/strays.go",
-		"case gone || released[suspect]:", "case gone || released[suspect] || readable:",
+		"case suspect.topicGone(stored) || stored.Released:", "case true:",
 	},
 	{
 		"failed-delivery-forgotten", "internal/publish/channel.go",

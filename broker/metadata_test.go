@@ -78,27 +78,21 @@ func manyPartitions(n int, isr ...cluster.BrokerID) cluster.Topic {
 // and what it adds for each that it holds.
 func BenchmarkMemory(b *testing.B) {
 	const n = 200_000
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	topics := []cluster.Topic{manyPartitions(n, 1, 2, 3)}
 	for b.Loop() {
 		w := newWorld(b)
 		var err error
 		w.Broker, err = w.launch(handledBy(nil))
 		require.NoError(b, err)
-		empty := heap()
+		empty := liveHeap()
 		_, err = w.Serve(w.ctx, cluster.Peer{}, &cluster.UpdateMetadataRequest{Control: w.control(), Brokers: w.peers, Topics: topics})
 		require.NoError(b, err)
-		known := heap()
+		known := liveHeap()
 		_, err = w.Serve(w.ctx, cluster.Peer{}, &cluster.LeaderAndISRRequest{Control: w.control(), Topics: topics})
 		require.NoError(b, err)
 		require.Eventually(b, func() bool { return w.Health().InSync }, time.Minute, time.Second)
 		b.ReportMetric((known-empty)/n, "B/partition")
-		b.ReportMetric((heap()-known)/n, "B/replica")
+		b.ReportMetric((liveHeap()-known)/n, "B/replica")
 	}
 	runtime.KeepAlive(topics)
 }

@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/regent/regent/cluster"
+)
+
+// metadataCache holds the latest snapshot. Only control requests replace it, one at a time.
+type metadataCache struct{ current atomic.Pointer[snapshot] }
+
+func newMetadataCache() *metadataCache {
+	c := &metadataCache{}
+	c.current.Store(emptySnapshot())
+	return c
+}
+
+func (c *metadataCache) load() *snapshot { return c.current.Load() }
+
+// metadataUpdate is the step from one snapshot to the next.
+type metadataUpdate struct {
+	before, next *snapshot
+	request      controlRequest
+	// brokerArrived says that some broker can join an ISR that could not before.
+	brokerArrived bool
+	// added names the topics that are new, or have a new id, and removed those that are gone.
+	added, removed []string
+}
+
+// update works out the snapshot that follows a request. It takes over the request's pages.
+func (s *snapshot) update(req controlRequest, brokers []cluster.Broker) *metadataUpdate {
+	u := &metadataUpdate{before: s, request: req}
+	if req.complete {
+		u.next = emptySnapshot()
+	} else {
+		u.next = &snapshot{topics: s.topics.Copy(), names: s.names.Copy()}
+	}
+	u.next.source, u.next.complete = req.Control, req.complete || s.complete && s.source == req.Control
+	u.setBrokers(brokers)
+	for i := range req.topics {
+		if t := &req.topics[i]; cluster.ValidateTopicName(t.name) == nil {
+			u.mergeTopic(t)
+		}
+	}
+	if req.complete {
+		for name := range s.topics.Scan {
+			if u.next.topic(name) == nil {
+				u.removed = append(u.removed, name)
+			}
+		}
+	}
+	return u
+}
+
+func (u *metadataUpdate) setBrokers(brokers []cluster.Broker) {
+	u.next.brokers = make(map[cluster.BrokerID]peer, len(brokers))
+	for _, b := range brokers {
+		old, known := u.before.brokers[b.ID]
+		if !known || old.Epoch != b.Epoch || old.Leaving && !b.Leaving {
+			old.since, u.brokerArrived = time.Now(), true
+		}
+		u.next.brokers[b.ID] = peer{cloneBroker(b), old.since}
+	}
+}
+
+func (u *metadataUpdate) mergeTopic(update *packedTopic) {
+	present := u.next.topic(update.name)
+	// base is what the update is laid over, and known is what the node has heard of the
+	// topic. They differ in a complete state, which starts from nothing.
+	base := present.ifSame(update.id)
+	known := base
+	if u.request.complete {
+		known = u.before.topic(update.name).ifSame(update.id)
+	}
+	changes := withoutStateless(update.pages)
+	if u.request.keepsQuarantined {
+		changes = keepQuarantined(update.pages, known.pages)
+	}
+	t := &packedTopic{name: update.name, id: cmp.Or(update.id, base.id, known.id), pages: base.pages.with(changes)}
+	switch {
+	case len(t.pages) > 0:
+		u.next.topics.Set(t.name, t)
+		u.reindex(present, t)
+		if known.name == "" || known.id != t.id {
+			u.added = append(u.added, t.name)
+		}
+	case base.name != "": // the removal of an earlier topic leaves the present one alone
+		u.next.topics.Delete(t.name)
+		u.reindex(present, nil)
+		u.removed = append(u.removed, t.name)
+	}
+}
+
+// ifSame returns the zero topic if t is nil or is not the one with the given id.
+func (t *packedTopic) ifSame(id cluster.TopicID) packedTopic {
+	if t == nil || !sameTopic(t.id, id) {
+		return packedTopic{}
+	}
+	return *t
+}
+
+// reindex keeps the index by id right when one topic replaces another of its name. Either may be nil.
+func (u *metadataUpdate) reindex(old, t *packedTopic) {
+	if old != nil && t != nil && old.id == t.id {
+		return
+	}
+	if old != nil {
+		u.next.names.Delete(&cluster.TopicRef{ID: old.id})
+	}
+	if t != nil && !t.id.IsZero() {
+		u.next.names.Set(&cluster.TopicRef{Name: t.name, ID: t.id})
+	}
+}
+
+func stateless(p packed) bool { return !p.hasState() && !p.deleted() }
+
+// withoutStateless drops the partitions that have never had a leader.
+func withoutStateless(updates pages) pages {
+	if !slices.ContainsFunc(updates, func(pg page) bool { return slices.ContainsFunc(pg, stateless) }) {
+		return updates
+	}
+	var rest pages
+	for _, pg := range updates {
+		if pg = slices.DeleteFunc(slices.Clone(pg), stateless); len(pg) > 0 {
+			rest = append(rest, pg)
+		}
+	}
+	return rest
+}
+
+// keepQuarantined puts what is known of each quarantined partition in place of its
+// entry. No entries at all mean that the whole topic is quarantined.
+func keepQuarantined(updates, known pages) pages {
+	if len(updates) == 0 {
+		for _, pg := range known {
+			updates = append(updates, slices.Clone(pg))
+		}
+		for p := range updates.all() {
+			p.quarantined = true
+		}
+		return updates
+	}
+	for p := range updates.all() {
+		if !stateless(*p) {
+			continue
+		}
+		if kept := known.find(p.id); kept != nil && kept.hasState() {
+			*p = *kept
+		} else {
+			*p = packed{id: p.id, ids: p.ids, starts: p.starts, leader: cluster.NoBroker}
+		}
+		p.quarantined = true
+	}
+	return updates
+}
