@@ -24,7 +24,7 @@ type NodeWatch struct {
 	Registration func()
 	// Controller is called when another controller, or none, is active.
 	Controller func()
-	// Settings is called when [Session.ChangedSettings] has news.
+	// Settings is called when [Session.ChangedSettings] has something to report.
 	Settings func()
 }
 
