@@ -31,6 +31,11 @@ linters:
         - name: package-comments
         - name: receiver-naming
         - name: var-naming
+  exclusions:
+    rules:
+      # The wiring is deprecated for other programs. This project's own packages are what it is for.
+      - linters: [staticcheck]
+        text: '^SA1019: \(?\*?(github\.com/[^/]+/regent/)?(broker|controller|fsm)\.'
 formatters:
   enable: [gofmt]
 issues:
