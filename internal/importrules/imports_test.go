@@ -3,7 +3,11 @@
 package importrules
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +17,7 @@ import (
 
 const module = "github.com/regent/regent"
 
-var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/meta", "internal/metastore", "internal/layout", "internal/kafkawire"}
+var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "internal/meta", "internal/metastore", "internal/kafkawire"}
 
 // allowed lists what each package may import, besides the helpers under
 // internal/ that are not listed here themselves.
@@ -31,12 +35,14 @@ var allowed = map[string][]string{
 	"internal/layout":    {"cluster", "coord", "internal/meta"},
 	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout"},
 	"internal/kafkawire": {"cluster"},
-	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/layout"},
+	"internal/core":      {"cluster", "fsm", "internal/meta"},
+	"internal/publish":   {"cluster", "internal/meta", "internal/core"},
+	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish"},
 	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore"},
 	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
 	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire"},
 	"observe":            node,
-	"regenttest":         slices.Concat(node, []string{"client", "coord/memory"}),
+	"regenttest":         slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
 	"compare":            slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
 }
 
@@ -96,9 +102,28 @@ func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
 }
 
 func TestDecisionsArePure(t *testing.T) {
-	for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./fsm")[0]) {
-		top, _, _ := strings.Cut(imported, "/")
-		require.NotContains(t, []string{"context", "crypto", "io", "net", "os", "sync", "time"}, top, "fsm imports %s", imported)
-		require.NotContains(t, imported, "rand")
+	impure := regexp.MustCompile(`^(context|crypto|net|os|sync|math/rand)(/|$)`)
+	for _, pkg := range []string{"fsm", "internal/core"} {
+		for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./"+pkg)[0]) {
+			require.NotRegexp(t, impure, imported, pkg)
+		}
+		for _, path := range list(t, "-f", `{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}`, "./"+pkg) {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+			require.NoError(t, err)
+			for node := range ast.Preorder(file) {
+				require.False(t, startsWorkOrReadsTheClock(node), "%s has a goroutine, a channel or a clock", path)
+			}
+		}
 	}
+}
+
+func startsWorkOrReadsTheClock(node ast.Node) bool {
+	switch node := node.(type) {
+	case *ast.GoStmt, *ast.ChanType:
+		return true
+	case *ast.SelectorExpr:
+		pkg, _ := node.X.(*ast.Ident)
+		return pkg != nil && pkg.Name == "time" && slices.Contains([]string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "NewTimer", "Tick"}, node.Sel.Name)
+	}
+	return false
 }
