@@ -13,13 +13,12 @@ import (
 	"github.com/regent/regent/regenttest"
 )
 
-func TestConformance(t *testing.T) {
-	conformance.Run(t, newHarness(t, testserver.Start(t, testserver.Postgres, testserver.Options{})))
-}
+func TestConformance(t *testing.T) { runConformance(t, testserver.Options{}) }
 
 func TestCluster(t *testing.T) { regenttest.Run(t, realcluster.Backend(testserver.Postgres)) }
 
-func newHarness(t *testing.T, server *testserver.Server) conformance.Harness {
+func runConformance(t *testing.T, opts testserver.Options) {
+	server := testserver.Start(t, testserver.Postgres, opts)
 	h := harness.Real(server)
 	h.Quick = harness.Quick()
 	h.Expire = func(ctx context.Context, id coord.SessionID) error {
@@ -30,5 +29,12 @@ func newHarness(t *testing.T, server *testserver.Server) conformance.Harness {
 		allow := func() error { return server.SQL(t.Context(), "GRANT ALL ON regent_nodes TO regent") }
 		return allow, server.SQL(ctx, "REVOKE ALL ON regent_nodes FROM regent")
 	}
-	return h
+	if opts.Partitionable {
+		h.Partition = harness.Partition(server)
+		h.Partition.Recover = func(context.Context) error {
+			_, err := server.Leader() // promotes the standby, or stops the primary from waiting for it
+			return err
+		}
+	}
+	conformance.Run(t, h)
 }

@@ -7,7 +7,7 @@
 // The server must be a primary that syncs its commits, reached directly or
 // through a pooler in session mode. Anything else is refused with
 // [coord.ErrInvalid]. Only a synchronous standby may be promoted. The page
-// docs/postgres.md has the set-up and its limits, and docs/format.md the tables.
+// docs/postgres.md has the set-up, its limits and the tables.
 package postgres
 
 import (

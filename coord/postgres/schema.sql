@@ -1,4 +1,4 @@
--- Version 1 of the tables and routines; docs/format.md describes them.
+-- Version 1 of the tables and routines; docs/postgres.md describes them.
 --
 -- Every write is one CALL of a procedure that commits before it returns. The
 -- server therefore never waits for a client while it holds a lock.
