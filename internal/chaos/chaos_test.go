@@ -91,7 +91,7 @@ func newRun(t *testing.T, kind testserver.Kind, seed uint64) *run {
 	r.tail.from = bufio.NewReader(reader)
 	t.Cleanup(func() { _ = errors.Join(reader.Close(), r.journal.file.Close()) })
 
-	options := testserver.Options{Members: 3}
+	options := testserver.Options{Members: 3, Partitionable: true}
 	if kind == testserver.Postgres {
 		options.Members = 2 // a primary and a synchronous standby
 	}
@@ -131,6 +131,7 @@ func (r *run) play(length time.Duration, seed uint64) {
 		slowest = max(slowest, time.Since(calm))
 		r.note("converged in %v", time.Since(calm).Round(time.Millisecond))
 		r.await("the deletion of the round's topics", o.tidy)
+		r.electWhileIsolated(len(r.samples[0]) % 2)
 		r.measure()
 	}
 

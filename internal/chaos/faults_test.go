@@ -41,11 +41,11 @@ var faults = []fault{
 	{name: "replies to other nodes lost", strike: func(_ *run, n *node) { n.inbound.DropReplies() }},
 	{name: "store leader killed", onStore: true, strike: func(r *run, _ *node) {
 		r.server.Crash(r.storeLeader())
-		if r.server.Kind() == testserver.Postgres {
-			r.storeLeader() // it elects nobody, so this promotes the standby
-		}
+		r.manageFailover()
 	}},
 	{name: "store leader frozen", onStore: true, strike: func(r *run, _ *node) { r.server.Freeze(r.storeLeader()) }},
+	{name: "store leader isolated", onStore: true, strike: func(r *run, _ *node) { r.isolate(0) }},
+	{name: "store follower isolated", onStore: true, strike: func(r *run, n *node) { r.isolate(1 + int(n.id)%(len(r.server.Addrs())-1)) }},
 	{name: "store quorum lost", onStore: true, strike: func(r *run, n *node) { r.server.Crash(int(n.id)%3, int(n.id+1)%3) }},
 	{name: "whole store frozen", onStore: true, strike: func(r *run, _ *node) { r.server.Freeze() }},
 	{name: "whole store restarted", onStore: true, strike: func(r *run, _ *node) { r.server.Crash() }},
@@ -101,7 +101,34 @@ func (r *run) heal() {
 		r.start(n)
 	}
 	r.server.Thaw()
+	r.server.Rejoin()
 	require.NoError(r.t, r.server.Restart())
+}
+
+// isolate cuts the store's leader, or a member so many places after it, off from its peers.
+func (r *run) isolate(afterLeader int) {
+	require.NoError(r.t, r.server.Isolate((r.storeLeader()+afterLeader)%len(r.server.Addrs())))
+	r.manageFailover()
+}
+
+// manageFailover has PostgreSQL, which elects nobody, go on without the server that is out.
+func (r *run) manageFailover() {
+	if r.server.Kind() == testserver.Postgres {
+		r.storeLeader()
+	}
+}
+
+// electWhileIsolated requires a new controller, and a cluster that converges under it, while one of
+// the store's members stays cut off. A storm shows only that the cluster recovers afterwards.
+func (r *run) electWhileIsolated(afterLeader int) {
+	r.note("an election, with the member %d after the store's leader isolated", afterLeader)
+	r.isolate(afterLeader)
+	defer r.heal()
+	r.await("an election beside an isolated member", func(ctx context.Context) error {
+		_, _, err := r.client.ElectController(ctx)
+		return err
+	})
+	r.await("convergence beside an isolated member", r.converged())
 }
 
 // controller is the last winner that the journal knows of.

@@ -131,10 +131,6 @@ func (r *run) requireFlat() {
 			flat("open files"+of, nodeCount, func(s sample) int { return s.nodes[i].Files })
 			flat("heap KB"+of, 512, func(s sample) int { return s.nodes[i].HeapKB })
 		}
-		stale := 0
-		if r.server.Kind() == testserver.ZooKeeper { // it keeps a former controller's until they fire
-			stale = (nodeCount - 1) * samples[0].nodes[controller].Watches
-		}
-		flat("watches in the store", stale, func(s sample) int { return s.storeWatches })
+		flat("watches in the store", 0, func(s sample) int { return s.storeWatches })
 	}
 }
