@@ -60,10 +60,13 @@ conformance: servers
 mutants:
 	REGENT_FULL_SUITE=1 go test -count=10 -timeout 60m -run 'MutantIsCaught' ./conformance
 
-# The full conformance suite on three-server ensembles, and on the installed etcd.
+# The full conformance suite on replicated stores whose servers are parted, and on the installed etcd.
+# Also etcd 3.5.4, PgBouncer, and a PostgreSQL whose clock steps.
 ensemble: servers
 	@scripts/require.sh "$${REGENT_ETCD:-etcd}" etcd-server
-	REGENT_FULL_SUITE=1 go test -race -tags ensemble -count=1 -p 1 -timeout 30m -run '(Ensemble|InstalledEtcd)Conformance' ./coord/zookeeper ./coord/etcd
+	@PATH="$$PATH:/usr/sbin" scripts/require.sh pgbouncer pgbouncer
+	@scripts/require.sh faketime faketime
+	REGENT_FULL_SUITE=1 go test -race -tags ensemble -count=1 -p 1 -v -timeout 60m -run 'EnsembleConformance|Installed|OldEtcd' ./coord/...
 
 # Drains the largest topic that can be created.
 long:
