@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance mutants ensemble long prometheus adoption bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance mutants ensemble long prometheus adoption upgrade bench
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -80,6 +80,10 @@ prometheus: servers
 # The last commit as a release, used from outside the checkout; see docs/compatibility.md.
 adoption: servers
 	go test -tags long -count=1 -v -timeout 30m ./internal/adoption
+
+# A cluster rolled from the last release to this tree and back; see docs/compatibility.md.
+upgrade: servers
+	go test -race -tags interop -count=1 -v -timeout 15m ./interop/upgrade
 
 # See docs/performance.md.
 bench: java
