@@ -8,7 +8,8 @@ import (
 	"os"
 
 	"github.com/regent/regent/client"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/jsondoc"
+	"github.com/regent/regent/internal/planfile"
 )
 
 func inputName(path string) string {
@@ -37,22 +38,22 @@ func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
 			defer func() { _ = f.Close() }()
 			from = f
 		}
-		data, err = io.ReadAll(io.LimitReader(from, layout.MaxDocumentBytes+1))
+		data, err = io.ReadAll(io.LimitReader(from, jsondoc.MaxBytes+1))
 	}()
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-done:
 	}
-	if len(data) > layout.MaxDocumentBytes {
-		return nil, fmt.Errorf("%s is larger than %d MB", inputName(path), layout.MaxDocumentBytes>>20)
+	if len(data) > jsondoc.MaxBytes {
+		return nil, fmt.Errorf("%s is larger than %d MB", inputName(path), jsondoc.MaxBytes>>20)
 	}
 	return data, err
 }
 
 // planFile is a plan with where it came from.
 type planFile struct {
-	layout.Plan
+	planfile.Plan
 	name string
 }
 
@@ -61,7 +62,7 @@ func (a *app) readPlan(ctx context.Context, path string) (planFile, error) {
 	if err != nil {
 		return planFile{}, err
 	}
-	plan, err := layout.ParsePlan(data)
+	plan, err := planfile.ParsePlan(data)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", inputName(path), err)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/planfile"
 )
 
 func (a *app) reassignCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) reassignCommand() *cobra.Command {
 }
 
 func (p *printer) printPlan(moves []cluster.Move) {
-	p.raw(escape(strings.TrimSpace(string(layout.EncodePlan(moves))), "\n\t") + "\n")
+	p.raw(escape(strings.TrimSpace(string(planfile.EncodePlan(moves))), "\n\t") + "\n")
 }
 
 func (a *app) generateCommand() *cobra.Command {
@@ -93,7 +93,7 @@ func (a *app) readTopicsFile(ctx context.Context, path string) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	names, err := layout.ParseTopicsFile(data)
+	names, err := planfile.ParseTopicsFile(data)
 	if err == nil && len(names) == 0 {
 		err = errors.New("it names no topic")
 	}
@@ -179,7 +179,7 @@ func (a *app) execute(ctx context.Context, c *client.Client, plan planFile, chan
 	err := a.announce(struct {
 		Moves []client.Change `json:"moves"`
 		Undo  json.RawMessage `json:"undo"`
-	}{changes, layout.EncodePlan(undo)}, func() { a.out.printPlan(undo) })
+	}{changes, planfile.EncodePlan(undo)}, func() { a.out.printPlan(undo) })
 	if err != nil || len(changes) == 0 {
 		return err
 	}

@@ -52,7 +52,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 }
 
 func TestPlansAsPeopleSaveThem(t *testing.T) {
-	const samples = "../../internal/layout/testdata/plans"
+	const samples = "../../internal/planfile/testdata/plans"
 	causes := map[string][]string{
 		"refuse-bad-entries.json":    {"line 2: t-0: broker 2 is listed twice", "line 3: t-9:", "line 4: t-1: broker 99"},
 		"refuse-topics-file.json":    {"reassign generate"},

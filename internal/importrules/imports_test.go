@@ -32,7 +32,9 @@ var allowed = map[string][]string{
 	"cluster":            {},
 	"fsm":                {"cluster"},
 	"internal/meta":      {"cluster"},
-	"internal/layout":    {"cluster", "coord", "internal/meta"},
+	"internal/jsondoc":   {},
+	"internal/planfile":  {"cluster", "internal/jsondoc"},
+	"internal/layout":    {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
 	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout"},
 	"internal/kafkawire": {"cluster"},
 	"internal/core":      {"cluster", "fsm", "internal/meta"},
@@ -81,6 +83,10 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 			require.Contains(t, may, own, "%s may not import %s", pkg, own)
 		}
 	}
+}
+
+func TestCommandsKnowNoLayout(t *testing.T) {
+	require.NotContains(t, list(t, "-f", `{{join .Imports "\n"}}`, "./cli", "./cmd/..."), "./internal/layout")
 }
 
 func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 const plaintext = "PLAINTEXT"
@@ -46,30 +48,34 @@ func withDefaults(e cluster.Endpoint) cluster.Endpoint {
 	return e
 }
 
-// endpoints reads an object's addresses, and leaves out any that cannot be dialled.
-func (o object) endpoints() []cluster.Endpoint {
-	r := o.r
-	protocols := map[string]string{}
-	for name, protocol := range r.entries(o.get("listener_security_protocol_map")) {
-		protocols[name] = r.text(protocol)
-	}
-	var all []cluster.Endpoint
-	for item := range r.items(o.get("endpoints")) {
-		e, ok := parseEndpoint(r.text(item))
+// addresses is every way in which a registration or a claim may give addresses.
+type addresses struct {
+	Endpoints []string          `json:"endpoints"`
+	Protocols map[string]string `json:"listener_security_protocol_map"`
+	Host      *string           `json:"host"`
+	Port      *portOrNone       `json:"port"`
+}
+
+// endpoints leaves out any address that cannot be dialled.
+func (a addresses) endpoints() (all []cluster.Endpoint, err error) {
+	for _, text := range a.Endpoints {
+		e, ok := parseEndpoint(text)
 		if !ok {
-			r.fail(item.mustBe("like PLAINTEXT://host:9092"))
+			return nil, &jsondoc.KindError{Name: "an endpoint", Want: "like PLAINTEXT://host:9092", Found: jsondoc.Marshal(text)}
 		}
-		e.Protocol = cmp.Or(protocols[e.Listener], protocols[strings.ToUpper(e.Listener)])
+		e.Protocol = cmp.Or(a.Protocols[e.Listener], a.Protocols[strings.ToUpper(e.Listener)])
 		all = append(all, withDefaults(e))
 	}
-	if host := o.get("host"); len(all) == 0 && host.present() {
-		port := int32(r.integer(o.need("port"), -1, math.MaxUint16))
-		all = append(all, withDefaults(cluster.Endpoint{Host: strings.Trim(r.text(host), "[]"), Port: port}))
+	if len(all) == 0 && a.Host != nil {
+		if a.Port == nil {
+			return nil, errors.New(`"port" is missing`)
+		}
+		all = append(all, withDefaults(cluster.Endpoint{Host: strings.Trim(*a.Host, "[]"), Port: int32(*a.Port)}))
 	}
 	if all = slices.DeleteFunc(all, func(e cluster.Endpoint) bool { return e.Host == "" || e.Port < 0 }); len(all) == 0 {
-		return nil
+		return nil, nil
 	}
-	return all
+	return all, nil
 }
 
 // parseEndpoint does not use net/url, which refuses "_" in a scheme and IPv6
@@ -112,29 +118,30 @@ func EncodeBroker(b cluster.Broker, now time.Time) []byte {
 			break
 		}
 	}
-	return marshal(node)
+	return jsondoc.Marshal(node)
 }
 
 // DecodeBroker reads a registration of any version. One without an address
 // that can be dialled is an error.
 func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
-	var r reader
-	o := r.node(n.Data, "host", "port", "endpoints")
-	b := cluster.Broker{
-		ID:             id,
-		Epoch:          cluster.BrokerEpoch(n.Created),
-		Endpoints:      o.endpoints(),
-		Rack:           r.text(o.get("rack")),
-		Process:        cluster.ProcessID(r.text(o.get("regent_process"))),
-		Storage:        cluster.StorageID(r.text(o.get("regent_storage"))),
-		ServiceAddress: r.text(o.get("regent_service_address")),
-		ControllerOnly: r.boolean(o.get("regent_controller_only")),
+	var node struct {
+		addresses
+		Rack           string            `json:"rack"`
+		Process        cluster.ProcessID `json:"regent_process"`
+		Storage        cluster.StorageID `json:"regent_storage"`
+		ServiceAddress string            `json:"regent_service_address"`
+		ControllerOnly flag              `json:"regent_controller_only"`
+		Features       []cluster.Feature `json:"regent_features"`
 	}
-	for item := range r.items(o.get("regent_features")) {
-		b.Features = append(b.Features, cluster.Feature(r.text(item)))
+	if _, err := jsondoc.Unmarshal(n.Data, jsondoc.AnyVersion, &node); err != nil {
+		return cluster.Broker{}, err
 	}
-	if len(b.Endpoints) == 0 {
-		r.fail(fmt.Errorf("broker %d gives no endpoint with a host and a port", id))
+	endpoints, err := node.endpoints()
+	if err == nil && len(endpoints) == 0 {
+		err = fmt.Errorf("broker %d gives no endpoint with a host and a port", id)
 	}
-	return result(&r, b)
+	return result(cluster.Broker{
+		ID: id, Epoch: cluster.BrokerEpoch(n.Created), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
+		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
+	}, err)
 }

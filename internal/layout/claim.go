@@ -1,11 +1,11 @@
 package layout
 
 import (
-	"math"
 	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 // Claim is what the winner of the election writes.
@@ -23,7 +23,7 @@ func EncodeClaim(c Claim, now time.Time) []byte {
 	if c.KRaft {
 		kraftEpoch = 1
 	}
-	return marshal(struct {
+	return jsondoc.Marshal(struct {
 		Version    int              `json:"version"`
 		Broker     cluster.BrokerID `json:"brokerid"`
 		Timestamp  int64            `json:"timestamp,string"`
@@ -34,24 +34,22 @@ func EncodeClaim(c Claim, now time.Time) []byte {
 
 // DecodeClaim reads a claim of any version, or a bare id. A negative id is an error.
 func DecodeClaim(data []byte) (Claim, error) {
-	v, err := parseNode(data)
+	var node struct {
+		addresses
+		Broker     natural  `json:"brokerid"`
+		KRaftEpoch *integer `json:"kraftControllerEpoch"`
+	}
+	v, err := jsondoc.ParseNode(data)
+	if v.Present() && !v.Opens('{') {
+		err = v.Decode(&node.Broker)
+	} else if err == nil {
+		_, err = jsondoc.Unmarshal(data, jsondoc.AnyVersion, &node, "brokerid")
+	}
 	if err != nil {
 		return Claim{}, err
 	}
-	var r reader
-	v.name = "the claim"
-	if v.present() && !v.opens('{') {
-		id := cluster.BrokerID(r.int32(v, 0))
-		return result(&r, Claim{Broker: id})
-	}
-	o := r.object(v, "brokerid")
-	kraft := o.get("kraftControllerEpoch")
-	c := Claim{
-		Broker:    cluster.BrokerID(r.int32(o.need("brokerid"), 0)),
-		Endpoints: o.endpoints(),
-		KRaft:     kraft.present() && r.int32(kraft, math.MinInt32) >= 0,
-	}
-	return result(&r, c)
+	endpoints, err := node.endpoints()
+	return result(Claim{Broker: cluster.BrokerID(node.Broker), Endpoints: endpoints, KRaft: node.KRaftEpoch != nil && *node.KRaftEpoch >= 0}, err)
 }
 
 // JudgeClaim tells an election what to make of a claim's data.

@@ -2,25 +2,30 @@ package layout
 
 import (
 	"errors"
-	"math"
+	"fmt"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 // LogDirEventOp announces that a broker has failed replicas.
 func LogDirEventOp(id cluster.BrokerID) coord.Op {
-	data := append(appendInt(nil, `{"version":1,"broker":`, id), `,"event":1}`...)
+	data := jsondoc.Marshal(struct {
+		Version int              `json:"version"`
+		Broker  cluster.BrokerID `json:"broker"`
+		Event   int              `json:"event"`
+	}{1, id, 1})
 	return coord.CreateSequential(LogDirEvents+"/log_dir_event_", data)
 }
 
 // DecodeLogDirEvent returns the broker that a node under [LogDirEvents] names.
 func DecodeLogDirEvent(data []byte) (cluster.BrokerID, error) {
-	var r reader
-	o := r.node(data, "broker")
-	o.version(1)
-	id := cluster.BrokerID(r.int32(o.need("broker"), 0))
-	return result(&r, id)
+	var node struct {
+		Broker natural `json:"broker"`
+	}
+	_, err := jsondoc.Unmarshal(data, 1, &node, "broker")
+	return result(cluster.BrokerID(node.Broker), err)
 }
 
 // ProducerIDs is the last block of ids that was given out, bounds included.
@@ -32,7 +37,7 @@ type ProducerIDs struct {
 
 // EncodeProducerIDs returns the data of [ProducerIDBlock].
 func EncodeProducerIDs(block ProducerIDs) []byte {
-	return marshal(struct {
+	return jsondoc.Marshal(struct {
 		Version int `json:"version"`
 		ProducerIDs
 	}{1, block})
@@ -41,15 +46,20 @@ func EncodeProducerIDs(block ProducerIDs) []byte {
 // DecodeProducerIDs reads [ProducerIDBlock]. Before the first block the node is
 // empty, and Last is -1.
 func DecodeProducerIDs(data []byte) (ProducerIDs, error) {
-	var r reader
-	o := r.node(data, "broker", "block_start", "block_end")
-	if errors.Is(r.err, errNoData) {
-		return ProducerIDs{Broker: cluster.NoBroker, Last: -1}, nil
+	var node struct {
+		Broker brokerOrNone `json:"broker"`
+		First  long         `json:"block_start"`
+		Last   long         `json:"block_end"`
 	}
-	o.version(1)
-	var block ProducerIDs
-	block.Broker = cluster.BrokerID(r.int32(o.need("broker"), -1))
-	block.First = r.integer(o.need("block_start"), 0, math.MaxInt64)
-	block.Last = r.integer(o.need("block_end"), block.First, math.MaxInt64)
-	return result(&r, block)
+	_, err := jsondoc.Unmarshal(data, 1, &node, "broker", "block_start", "block_end")
+	switch {
+	case errors.Is(err, jsondoc.ErrEmpty):
+		return ProducerIDs{Broker: cluster.NoBroker, Last: -1}, nil
+	case err != nil:
+	case node.First < 0:
+		err = fmt.Errorf(`"block_start" must be from 0, not %d`, node.First)
+	case node.Last < node.First:
+		err = fmt.Errorf(`"block_end" must be from %d, not %d`, node.First, node.Last)
+	}
+	return result(ProducerIDs{Broker: cluster.BrokerID(node.Broker), First: int64(node.First), Last: int64(node.Last)}, err)
 }

@@ -3,6 +3,8 @@ package layout
 import (
 	"errors"
 	"fmt"
+
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 // FormatVersion is the version of the stored format that this package reads
@@ -25,30 +27,43 @@ func Skeleton() []string {
 	}
 }
 
+type formatNode struct {
+	Version natural `json:"version"`
+}
+
 // EncodeFormat returns the data of [Format].
-func EncodeFormat() []byte { return append(appendInt(nil, `{"version":`, FormatVersion), '}') }
+func EncodeFormat() []byte { return jsondoc.Marshal(formatNode{FormatVersion}) }
 
 // CheckFormat refuses the data of [Format] unless this release reads that version.
 func CheckFormat(data []byte) error {
-	var r reader
-	version := r.int32(r.node(data, "version").need("version"), 1)
-	if r.err == nil && version > FormatVersion {
-		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewerFormat, version, FormatVersion)
+	var node formatNode
+	switch _, err := jsondoc.Unmarshal(data, jsondoc.AnyVersion, &node, "version"); {
+	case err != nil:
+		return err
+	case node.Version == 0:
+		return errors.New(`"version" must be from 1, not 0`)
+	case node.Version > FormatVersion:
+		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewerFormat, node.Version, FormatVersion)
 	}
-	return r.err
+	return nil
 }
 
 // EncodeClusterID returns the data of [ClusterID].
 func EncodeClusterID(id string) []byte {
-	return append(appendString([]byte(`{"version":"1","id":`), id), '}')
+	return jsondoc.Marshal(struct {
+		Version int    `json:"version,string"`
+		ID      string `json:"id"`
+	}{1, id})
 }
 
 // DecodeClusterID reads the data of [ClusterID].
 func DecodeClusterID(data []byte) (string, error) {
-	var r reader
-	id := r.text(r.node(data, "id").need("id"))
-	if id == "" {
-		r.fail(errors.New("the id is empty"))
+	var node struct {
+		ID string `json:"id"`
 	}
-	return result(&r, id)
+	_, err := jsondoc.Unmarshal(data, jsondoc.AnyVersion, &node, "id")
+	if err == nil && node.ID == "" {
+		err = errors.New("the id is empty")
+	}
+	return result(node.ID, err)
 }

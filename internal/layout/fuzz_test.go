@@ -3,17 +3,14 @@ package layout
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"os"
 	"slices"
-	"strings"
 	"testing"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/text/texttest"
 )
 
 func seedNodes(f *testing.F, kind string) {
@@ -24,29 +21,13 @@ func seedNodes(f *testing.F, kind string) {
 	}
 }
 
-func seedPlans(f *testing.F) {
-	files, err := os.ReadDir("testdata/plans")
-	require.NoError(f, err)
-	for _, file := range files {
-		f.Add(sample(f, file.Name()))
-	}
-}
-
-// requirePrintable fails if a message could do more in a terminal than show.
-func requirePrintable(t *testing.T, err error) {
-	if err != nil {
-		require.True(t, utf8.ValidString(err.Error()), "%q", err)
-		require.False(t, strings.ContainsFunc(err.Error(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }), "%q", err)
-	}
-}
-
 // fuzzNode checks that whatever is read can be written, and then reads the same.
 func fuzzNode(f *testing.F, kind string) {
 	seedNodes(f, kind)
 	c := codecs[kind]
 	f.Fuzz(func(t *testing.T, data []byte) {
 		value, err := c.decode(data)
-		requirePrintable(t, err)
+		texttest.RequirePrintable(t, err)
 		if err != nil || value == (ProducerIDs{Broker: -1, Last: -1}) { // no block is ever written
 			return
 		}
@@ -97,28 +78,5 @@ func FuzzPlainTopicAgreesWithTheGeneralDecoder(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, general, fast)
 		}
-	})
-}
-
-func FuzzPlan(f *testing.F) {
-	seedPlans(f)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		plan, err := ParsePlan(data)
-		requirePrintable(t, errors.Join(append(plan.Bad, err, errors.New(strings.Join(plan.Warnings, "")))...))
-		require.Len(t, plan.Lines, len(plan.Moves))
-		if len(plan.Moves) > 0 {
-			again, err := ParsePlan(EncodePlan(plan.Moves))
-			require.NoError(t, err)
-			require.Equal(t, plan.Moves, again.Moves)
-		}
-	})
-}
-
-func FuzzTopicsFile(f *testing.F) {
-	seedPlans(f)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		names, err := ParseTopicsFile(data)
-		requirePrintable(t, err)
-		require.Equal(t, err == nil, len(names) > 0)
 	})
 }

@@ -21,6 +21,8 @@ var (
 	secure  = cluster.Endpoint{Listener: "inner_1", Protocol: "SSL", Host: "fe80::1%eth0", Port: 9093}
 )
 
+type ids = []cluster.BrokerID
+
 type withExtra[T any] struct {
 	Value T
 	Extra Extra
@@ -92,6 +94,7 @@ var written = []nodeCase{
 		`"regent_before":{"1":[1,2]},"owner":{"a b":[1.50,"}"]}}`, Topic{ID: topicID, Extra: `"owner":{"a b":[1.50,"}"]}`, Partitions: []cluster.Assignment{
 		{Replicas: ids{1}}, {Replicas: ids{3, 2, 1}, Adding: ids{3}, Removing: ids{1}, Before: ids{1, 2}}}}},
 	{"state", `{"version":1,"leader":2,"leader_epoch":3,"controller_epoch":4,"isr":[2,0,1]}`, stateOf(2, 2, 0, 1)},
+	{"state", `{"version":1,"leader":-1,"leader_epoch":3,"controller_epoch":4,"isr":[]}`, stateOf(-1)},
 	{"state", `{"version":1,"leader":-1,"leader_epoch":3,"controller_epoch":4,"isr":[2147483647]}`, stateOf(-1, math.MaxInt32)},
 	{"state", `{"version":1,"leader":0,"leader_epoch":0,"controller_epoch":0,"isr":[0],"leader_recovery_state":1,"regent_lost_storage":"d\n","regent_queued":[4,5],"x":null}`,
 		state{cluster.PartitionState{PartitionEpoch: 5, ISR: ids{0}, Recovering: true, LostStorage: "d\n", Queued: ids{4, 5}}, `"x":null`}},
@@ -131,6 +134,10 @@ var alsoRead = []nodeCase{
 		Topic{Partitions: []cluster.Assignment{{Replicas: ids{1}}}, Extra: `"x":[1]`}},
 	{"state", `{"controller_epoch":4,"leader":2,"version":1,"leader_epoch":3,"isr":[2]}`, stateOf(2, 2)},
 	{"state", `{"controller_epoch":"4", "leader":"-1", "leader_epoch":3, "isr":["2",1], "leader_recovery_state":0}`, stateOf(-1, 2, 1)},
+	{"state", `{"Leader":7,"leader":2.0,"leader_epoch":3,"controller_epoch":4,"isr":[2],"regent_queued":[],"x":{"a":1,"a":[null]}}`,
+		state{stateOf(2, 2).Value, `"Leader":7,"x":{"a":1,"a":[null]}`}},
+	{"record", `{"epoch":"-1","joined":"","leaving":"true","owed":{"t":{"partitions":["1"]}}}`,
+		meta.BrokerRecord{Epoch: -1, Leaving: true, Owed: map[string]meta.Owed{"t": {Partitions: []cluster.PartitionID{1}}}}},
 	{"settings", ``, settings{Value: cluster.Settings{}}},
 	{"settings", `{"config":{"n":2,"b":true,"gone":null}}`, settings{Value: cluster.Settings{"n": "2", "b": "true"}}},
 	{"notice", `{"version":2,"entity_path":"ips/10.0.0.1"}`, []cluster.Entity(nil)},
@@ -174,6 +181,12 @@ var refused = []nodeCase{
 	{"state", `{"version":1,"leader":1,"leader_epoch":4294967296,"controller_epoch":1,"isr":[1]}`, `"leader_epoch" must be from 0`},
 	{"state", `{"version":1,"leader":1,"leader":1,"controller_epoch":1,"isr":[1]}`, "given twice"},
 	{"state", `{"version":1,"leader":01,"leader_epoch":0,"controller_epoch":1,"isr":[1]}`, "start with a zero"},
+	{"state", `{"Leader":1,"leader_epoch":0,"controller_epoch":1,"isr":[1]}`, `"leader" is missing; is "Leader" a misspelling of it?`},
+	{"state", `{"leader":1,"leader_epoch":0,"controller_epoch":1,"isr":[1,null]}`, `an item of "isr" is null`},
+	{"state", "{\"leader\":1,\"leader_epoch\":0,\"controller_epoch\":1,\n\"isr\":1}", `line 2, column 7: "isr" must be a list in [ ], not 1`},
+	{"topic", `{"partitions":{"0":[1],"0":[2]}}`, `column 24: the key "0" is given twice`},
+	{"broker", `{"rack":1}`, `column 9: "rack" must be text in quotes, not 1`},
+	{"report", `{"waiting":[{"text":"a"},{"text":[]}]}`, `column 34: "text" must be text in quotes, not a list`},
 	{"settings", `{"version":1,"a":"b"}`, `"config" is missing`},
 	{"settings", `{"config":{"a":["b"]}}`, `"a" must be text in quotes, not a list`},
 	{"settings", `{"config":{"a":"1","a":"2"}}`, "given twice"},
@@ -204,7 +217,7 @@ func TestNodesReadAlikeHoweverSaved(t *testing.T) {
 	}
 }
 
-func TestUnsoundNodesNameTheCause(t *testing.T) {
+func TestInvalidNodesNameTheCause(t *testing.T) {
 	for _, c := range refused {
 		value, err := codecs[c.kind].decode([]byte(c.text))
 		require.ErrorContains(t, err, c.value.(string), c.text)
@@ -252,18 +265,4 @@ func TestAssignmentSizeBoundsTheNodeTightly(t *testing.T) {
 		require.LessOrEqual(t, size, bound)
 		require.Greater(t, size, bound-32)
 	})
-}
-
-func BenchmarkDecodeState(b *testing.B) {
-	data := EncodeState(stateOf(1, 1, 2, 3).Value, "")
-	for name, data := range map[string][]byte{"compact": data, "general": append(data, '\n')} {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, _, err := DecodeState(coord.Node{Data: data}); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 const settingsNoticePrefix = ConfigChanges + "/config_change_"
@@ -24,26 +25,33 @@ func SettingsNoticeOp(entities ...cluster.Entity) coord.Op {
 	if len(entities) == 1 {
 		notice.Entity, notice.Entities = notice.Entities[0], nil
 	}
-	return coord.CreateSequential(settingsNoticePrefix, marshal(notice))
+	return coord.CreateSequential(settingsNoticePrefix, jsondoc.Marshal(notice))
 }
 
 // DecodeSettingsNotice returns the entities that a node under [ConfigChanges]
 // names, leaving out those of a kind that only Kafka uses.
 func DecodeSettingsNotice(data []byte) ([]cluster.Entity, error) {
-	var (
-		r     reader
-		paths []string
-	)
-	o := r.node(data, "entity_path", "entity_type", "entity_name", "regent_entities")
-	switch version := o.version(2); {
-	case o.get("regent_entities").present():
-		for item := range r.items(o.get("regent_entities")) {
-			paths = append(paths, r.text(item))
-		}
-	case version == 2 || o.get("entity_path").present():
-		paths = []string{r.text(o.need("entity_path"))}
+	var node struct {
+		Version natural  `json:"version"`
+		Path    *string  `json:"entity_path"`
+		Type    *string  `json:"entity_type"`
+		Name    *string  `json:"entity_name"`
+		Paths   []string `json:"regent_entities"`
+	}
+	_, err := jsondoc.Unmarshal(data, 2, &node)
+	paths := node.Paths
+	switch {
+	case err != nil:
+		return nil, err
+	case paths != nil:
+	case node.Path != nil:
+		paths = []string{*node.Path}
+	case node.Version == 2:
+		return nil, errors.New(`"entity_path" is missing`)
+	case node.Type == nil || node.Name == nil:
+		return nil, errors.New(`"entity_type" or "entity_name" is missing`)
 	default:
-		paths = []string{r.text(o.need("entity_type")) + "/" + r.text(o.need("entity_name"))}
+		paths = []string{*node.Type + "/" + *node.Name}
 	}
 	var entities []cluster.Entity
 	for _, path := range paths {
@@ -51,20 +59,25 @@ func DecodeSettingsNotice(data []byte) ([]cluster.Entity, error) {
 		if e, err := parseEntity(folder, name); err == nil {
 			entities = append(entities, e)
 		} else if !errors.Is(err, errOtherEntity) {
-			r.fail(err)
+			return nil, err
 		}
 	}
-	return result(&r, entities)
+	return entities, nil
+}
+
+type purgedNode struct {
+	Notice string `json:"regent_purged"`
 }
 
 // EncodePurged returns the data of [ConfigChanges], which names the newest notice
 // that was removed early. A node that never listed that notice has missed some.
-func EncodePurged(notice string) []byte {
-	return marshal(map[string]string{"regent_purged": notice})
-}
+func EncodePurged(notice string) []byte { return jsondoc.Marshal(purgedNode{notice}) }
 
 // DecodePurged reads what [EncodePurged] wrote, and returns "" for anything else.
 func DecodePurged(data []byte) (notice string) {
-	var r reader
-	return r.text(r.node(data, "regent_purged").get("regent_purged"))
+	var node purgedNode
+	if _, err := jsondoc.Unmarshal(data, jsondoc.AnyVersion, &node); err != nil {
+		return ""
+	}
+	return node.Notice
 }

@@ -6,9 +6,12 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
-// scanPlainState reads the compact form, in any order of its five members, that
-// nearly every state has: a takeover reads one for each partition. It judges
-// nothing, and reports false for whatever else it meets.
+// A takeover reads a state and a list of replicas for each partition, and with
+// encoding/json that costs a large share of its time; see BenchmarkNodes. So the two
+// forms that nearly all of them have are read by hand.
+
+// scanPlainState reads a state without spaces, with its five members in any order.
+// It judges nothing, and reports false for whatever else it meets.
 func scanPlainState(data []byte) (s cluster.PartitionState, ok bool) {
 	c := scanner{rest: data}
 	seen, separator := 0, "{"

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"time"
+
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 // WithSessionTimeout adds its session's timeout to what [EncodeBroker] returned,
@@ -15,10 +17,11 @@ func WithSessionTimeout(registration []byte, timeout time.Duration) []byte {
 
 // SessionTimeout returns the timeout that a registration states, if it does.
 func SessionTimeout(registration []byte) (timeout time.Duration, stated bool) {
-	var r reader
-	millis := r.int32(r.node(registration).get("regent_session_timeout_ms"), 0)
-	if r.err != nil || millis == 0 {
+	var node struct {
+		Millis natural `json:"regent_session_timeout_ms"`
+	}
+	if _, err := jsondoc.Unmarshal(registration, jsondoc.AnyVersion, &node); err != nil {
 		return 0, false
 	}
-	return time.Duration(millis) * time.Millisecond, true
+	return time.Duration(node.Millis) * time.Millisecond, node.Millis > 0
 }

@@ -1,17 +1,21 @@
 package layout
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 const configRoot = "/config"
 
-// errOtherEntity marks a sound notice about settings that only Kafka uses:
+// errOtherEntity marks a valid notice about settings that only Kafka uses:
 // those of an IP address, or of one client of one user.
 var errOtherEntity = errors.New("the settings are of a kind that Regent does not use")
 
@@ -66,28 +70,29 @@ func EncodeSettings(s cluster.Settings, extra Extra) []byte {
 	if s == nil {
 		s = cluster.Settings{}
 	}
-	return closeObject(append([]byte(`{"version":1,"config":`), marshal(s)...), extra)
+	return withMembers(jsondoc.Marshal(struct {
+		Version int              `json:"version"`
+		Config  cluster.Settings `json:"config"`
+	}{1, s}), extra)
 }
 
 // DecodeSettings reads an entity's node. An empty node has no settings, and a
 // value written as a number or boolean is taken as its text.
 func DecodeSettings(data []byte) (cluster.Settings, Extra, error) {
-	var r reader
-	settings := cluster.Settings{}
-	o := r.node(data, "version", "config")
-	if errors.Is(r.err, errNoData) {
-		return settings, "", nil
+	var node struct {
+		Config map[string]json.RawMessage `json:"config"`
 	}
-	o.version(1)
-	for key, v := range r.entries(o.need("config")) {
-		if v.opens('{') || v.opens('[') {
-			r.fail(v.mustBe("text in quotes"))
-		} else if v.present() {
-			settings[key] = v.unquoted()
+	extra, err := jsondoc.Unmarshal(data, 1, &node, "config")
+	if err != nil && !errors.Is(err, jsondoc.ErrEmpty) {
+		return nil, "", err
+	}
+	settings := make(cluster.Settings, len(node.Config))
+	for _, key := range slices.Sorted(maps.Keys(node.Config)) {
+		if value := node.Config[key]; value[0] == '{' || value[0] == '[' {
+			return nil, "", &jsondoc.KindError{Name: jsondoc.Excerpt([]byte(key)), Want: "text in quotes", Found: value}
+		} else if !isNull(value) {
+			settings[key] = jsondoc.Unquote(value)
 		}
 	}
-	if r.err != nil {
-		return nil, "", r.err
-	}
-	return settings, o.extra(), nil
+	return settings, Extra(extra), nil
 }

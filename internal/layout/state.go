@@ -1,36 +1,38 @@
 package layout
 
 import (
+	"errors"
+
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
-// The text between the numbers of a plain state node.
-const (
-	beforeLeader          = `{"version":1,"leader":`
-	beforeLeaderEpoch     = `,"leader_epoch":`
-	beforeControllerEpoch = `,"controller_epoch":`
-	beforeISR             = `,"isr":`
-)
+type stateNode struct {
+	Version         natural           `json:"version"`
+	Leader          brokerOrNone      `json:"leader"`
+	LeaderEpoch     natural           `json:"leader_epoch"`
+	ControllerEpoch natural           `json:"controller_epoch"`
+	ISR             brokerList        `json:"isr"`
+	Recovering      bit               `json:"leader_recovery_state,omitempty"`
+	LostStorage     cluster.StorageID `json:"regent_lost_storage,omitempty"`
+	Queued          brokerList        `json:"regent_queued,omitempty"`
+}
 
 // EncodeState returns a partition's state node. The partition epoch is not in
 // the data: it is the node's version.
 func EncodeState(s cluster.PartitionState, extra Extra) []byte {
-	out := make([]byte, 0, 96+len(extra))
-	out = appendInt(out, beforeLeader, s.Leader)
-	out = appendInt(out, beforeLeaderEpoch, s.LeaderEpoch)
-	out = appendInt(out, beforeControllerEpoch, s.ControllerEpoch)
-	out = appendIDs(out, beforeISR, s.ISR)
+	node := stateNode{
+		Version: 1, Leader: brokerOrNone(s.Leader), LeaderEpoch: natural(s.LeaderEpoch), ControllerEpoch: natural(s.ControllerEpoch),
+		ISR: s.ISR, LostStorage: s.LostStorage, Queued: s.Queued,
+	}
+	if s.ISR == nil {
+		node.ISR = brokerList{}
+	}
 	if s.Recovering {
-		out = append(out, `,"leader_recovery_state":1`...)
+		node.Recovering = 1
 	}
-	if s.LostStorage != "" {
-		out = appendString(append(out, `,"regent_lost_storage":`...), string(s.LostStorage))
-	}
-	if len(s.Queued) > 0 {
-		out = appendIDs(out, `,"regent_queued":`, s.Queued)
-	}
-	return closeObject(out, extra)
+	return withMembers(jsondoc.Marshal(&node), extra)
 }
 
 // DecodeState reads a partition's state node.
@@ -46,22 +48,15 @@ func DecodeState(n coord.Node) (s cluster.PartitionState, extra Extra, err error
 }
 
 func decodeAnyState(data []byte) (cluster.PartitionState, Extra, error) {
-	var r reader
-	o := r.node(data, "version", "leader", "leader_epoch", "controller_epoch", "isr",
-		"leader_recovery_state", "regent_lost_storage", "regent_queued")
-	o.version(1)
+	var n stateNode
+	extra, err := jsondoc.Unmarshal(data, 1, &n, "leader", "leader_epoch", "controller_epoch", "isr")
 	s := cluster.PartitionState{
-		Leader:          cluster.BrokerID(r.int32(o.need("leader"), -1)),
-		LeaderEpoch:     cluster.LeaderEpoch(r.int32(o.need("leader_epoch"), 0)),
-		ControllerEpoch: cluster.ControllerEpoch(r.int32(o.need("controller_epoch"), 0)),
-		ISR:             r.replicas(o.need("isr")),
-		Recovering:      r.integer(o.get("leader_recovery_state"), 0, 1) == 1,
-		LostStorage:     cluster.StorageID(r.text(o.get("regent_lost_storage"))),
-		Queued:          r.replicas(o.get("regent_queued")),
+		Leader: cluster.BrokerID(n.Leader), LeaderEpoch: cluster.LeaderEpoch(n.LeaderEpoch), ControllerEpoch: cluster.ControllerEpoch(n.ControllerEpoch),
+		ISR: n.ISR, Recovering: n.Recovering == 1, LostStorage: n.LostStorage, Queued: n.Queued,
 	}
 	// Kafka before 0.11 emptied the ISR of an offline partition, and later ones still run on that.
-	if r.err == nil && s.ISR == nil && (s.Leader != cluster.NoBroker || s.LeaderEpoch == 0 && s.ControllerEpoch == 0) {
-		r.fail(o.get("isr").errorf("the ISR is empty"))
+	if err == nil && s.ISR == nil && (s.Leader != cluster.NoBroker || s.LeaderEpoch == 0 && s.ControllerEpoch == 0) {
+		err = errors.New("the ISR is empty")
 	}
-	return s, o.extra(), r.err
+	return s, Extra(extra), err
 }

@@ -1,10 +1,15 @@
 package layout
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 // Topic is the data of a topic's node.
@@ -25,21 +30,27 @@ const (
 	keyAdding     = "adding_replicas"
 	keyRemoving   = "removing_replicas"
 	keyBefore     = "regent_before"
-	keyKeptID     = "regent_topic_id"
 )
 
-// EncodeTopic returns a topic's node, in version 3.
+// EncodeTopic returns a topic's node, in version 3. It is written by hand because
+// encoding/json would put partition 10 before partition 2, and is several times
+// slower on a node that is rewritten for every batch of moves; see BenchmarkNodes.
 func EncodeTopic(t Topic) []byte {
 	out := append(make([]byte, 0, TopicOverhead+len(t.Extra)+16*len(t.Partitions)), `{"version":3`...)
 	if !t.ID.IsZero() {
-		out = appendString(append(out, `,"topic_id":`...), t.ID.String())
+		out = append(out, `,"topic_id":"`+t.ID.String()+`"`...)
 	}
 	appendLists := func(key string, list func(*cluster.Assignment) []cluster.BrokerID) {
-		out = append(appendString(append(out, ','), key), ":{"...)
+		out = append(out, `,"`+key+`":{`...)
 		opening := `"`
 		for p := range t.Partitions {
 			if ids := list(&t.Partitions[p]); len(ids) > 0 {
-				out, opening = appendIDs(appendInt(out, opening, p), `":`, ids), `,"`
+				out = strconv.AppendInt(append(out, opening...), int64(p), 10)
+				separator := `":[`
+				for _, id := range ids {
+					out, separator = strconv.AppendInt(append(out, separator...), int64(id), 10), ","
+				}
+				out, opening = append(out, ']'), `,"`
 			}
 		}
 		out = append(out, '}')
@@ -50,45 +61,7 @@ func EncodeTopic(t Topic) []byte {
 	if slices.ContainsFunc(t.Partitions, func(a cluster.Assignment) bool { return len(a.Before) > 0 }) {
 		appendLists(keyBefore, func(a *cluster.Assignment) []cluster.BrokerID { return a.Before })
 	}
-	return closeObject(out, t.Extra)
-}
-
-// EncodeKeptID returns a copy of a topic's id, for the folder of its partitions and
-// for its deletion marker. There it outlives a rewrite of the topic's own node.
-func EncodeKeptID(id cluster.TopicID) []byte {
-	return append(appendString([]byte(`{"`+keyKeptID+`":`), id.String()), '}')
-}
-
-// DecodeKeptID returns zero for a node without a sound copy, such as Kafka's.
-func DecodeKeptID(data []byte) (id cluster.TopicID) {
-	if len(data) == 0 {
-		return id
-	}
-	var r reader
-	text := r.text(r.node(data, keyKeptID).need(keyKeptID))
-	if r.err != nil || id.UnmarshalText([]byte(text)) != nil {
-		return cluster.TopicID{}
-	}
-	return id
-}
-
-// EncodePartitionsFolder returns the data of the folder of a topic's partitions: the
-// copy of its id and, after a repair, the highest leader epoch that one has written.
-// A topic without an id gets an empty folder, as Kafka's are.
-func EncodePartitionsFolder(id cluster.TopicID, repaired cluster.LeaderEpoch) []byte {
-	if id.IsZero() {
-		return nil
-	}
-	return marshal(struct {
-		ID       cluster.TopicID     `json:"regent_topic_id"`
-		Repaired cluster.LeaderEpoch `json:"regent_repaired_epoch,omitempty"`
-	}{id, repaired})
-}
-
-// DecodePartitionsFolder returns zeros for what the folder lacks.
-func DecodePartitionsFolder(data []byte) (cluster.TopicID, cluster.LeaderEpoch) {
-	var r reader
-	return DecodeKeptID(data), cluster.LeaderEpoch(r.int32(r.node(data).get("regent_repaired_epoch"), 0))
+	return withMembers(append(out, '}'), t.Extra)
 }
 
 // AssignmentSize returns the bytes that a partition adds to its topic's node,
@@ -121,101 +94,94 @@ func DecodeTopic(data []byte) (Topic, error) {
 }
 
 func decodeAnyTopic(data []byte) (Topic, error) {
-	var (
-		r reader
-		t Topic
-	)
-	o := r.node(data, "version", "topic_id", keyPartitions, keyAdding, keyRemoving, keyBefore)
-	o.version(3)
-	if id := o.get("topic_id"); r.text(id) != "" {
-		if err := t.ID.UnmarshalText([]byte(id.unquoted())); err != nil {
-			r.fail(id.errorf("%w", err))
-		}
+	var node struct {
+		ID         string      `json:"topic_id"`
+		Partitions byPartition `json:"partitions"`
+		Adding     byPartition `json:"adding_replicas"`
+		Removing   byPartition `json:"removing_replicas"`
+		Before     byPartition `json:"regent_before"`
 	}
-	t.Partitions = r.assignments(o.need(keyPartitions))
-	subsets := func(key string, store func(a *cluster.Assignment, ids []cluster.BrokerID, at value)) {
-		r.byPartition(o.get(key), func(p int, list value) {
-			list.name = key + " of " + list.name
-			switch ids := r.replicas(list); {
-			case ids == nil:
-			case p < len(t.Partitions):
-				store(&t.Partitions[p], ids, list)
-			case key != keyBefore:
-				r.fail(list.errorf("%s: the topic has no such partition", list.name))
+	extra, err := jsondoc.Unmarshal(data, 3, &node, keyPartitions)
+	t := Topic{Extra: Extra(extra)}
+	if err == nil && node.ID != "" {
+		err = t.ID.UnmarshalText([]byte(node.ID))
+	}
+	if err == nil {
+		t.Partitions, err = assignments(node.Partitions)
+	}
+	if err != nil {
+		return Topic{}, err
+	}
+	for p := range t.Partitions {
+		a := &t.Partitions[p]
+		a.Adding, a.Removing, a.Before = node.Adding[p], node.Removing[p], node.Before[p]
+	}
+	return result(t, cmp.Or(checkMoves(t.Partitions, keyAdding, node.Adding), checkMoves(t.Partitions, keyRemoving, node.Removing)))
+}
+
+// byPartition is an object whose keys are partition numbers, in any order.
+type byPartition map[int]brokerList
+
+func (b *byPartition) UnmarshalJSON(data []byte) error {
+	var lists map[string]json.RawMessage
+	if json.Unmarshal(data, &lists) != nil {
+		return &jsondoc.KindError{Want: `an object like {"0":[1,2]}`, Found: data}
+	}
+	*b = make(byPartition, len(lists))
+	// The order makes the same node give the same error each time that it is read.
+	for _, key := range slices.Sorted(maps.Keys(lists)) {
+		p, err := strconv.ParseUint(key, 10, 31)
+		if err != nil {
+			return fmt.Errorf("a partition's number must be a whole number from 0, not %s", jsondoc.Excerpt([]byte(key)))
+		}
+		if _, seen := (*b)[int(p)]; seen {
+			return fmt.Errorf("partition %d is given twice", p)
+		}
+		var ids brokerList
+		if err := ids.UnmarshalJSON(lists[key]); err != nil {
+			return fmt.Errorf("partition %d: %w", p, err)
+		}
+		(*b)[int(p)] = ids
+	}
+	return nil
+}
+
+func assignments(lists byPartition) ([]cluster.Assignment, error) {
+	if len(lists) == 0 || len(lists) > cluster.MaxRequestPartitions {
+		return nil, fmt.Errorf("the topic has %d partitions; it needs 1 to %d", len(lists), cluster.MaxRequestPartitions)
+	}
+	all := make([]cluster.Assignment, len(lists))
+	for p := range all {
+		ids, listed := lists[p]
+		if !listed {
+			return nil, fmt.Errorf("partition %d is missing: partitions are numbered from 0 without gaps", p)
+		} else if ids == nil {
+			return nil, fmt.Errorf("partition %d has no replicas", p)
+		}
+		all[p].Replicas = ids
+	}
+	return all, nil
+}
+
+// checkMoves checks the lists that are stored under a key against the assignments.
+func checkMoves(all []cluster.Assignment, key string, lists byPartition) error {
+	for _, p := range slices.Sorted(maps.Keys(lists)) {
+		if len(lists[p]) == 0 {
+			continue
+		} else if p >= len(all) {
+			return fmt.Errorf("%s of partition %d: the topic has no such partition", key, p)
+		}
+		a := all[p]
+		for _, id := range lists[p] {
+			if !slices.Contains(a.Replicas, id) {
+				return fmt.Errorf("%s of partition %d: broker %d is not among the replicas", key, p, id)
+			} else if key == keyRemoving && slices.Contains(a.Adding, id) {
+				return fmt.Errorf("%s of partition %d: broker %d is being added too", key, p, id)
 			}
-		})
-	}
-	subsets(keyAdding, func(a *cluster.Assignment, ids []cluster.BrokerID, at value) {
-		a.Adding = ids
-		r.checkMove(*a, ids, at)
-	})
-	subsets(keyRemoving, func(a *cluster.Assignment, ids []cluster.BrokerID, at value) {
-		a.Removing = ids
-		r.checkMove(*a, ids, at)
-	})
-	subsets(keyBefore, func(a *cluster.Assignment, ids []cluster.BrokerID, _ value) { a.Before = ids })
-	t.Extra = o.extra()
-	return result(&r, t)
-}
-
-// byPartition visits an object whose keys are partition numbers, in any order.
-func (r *reader) byPartition(v value, visit func(p int, member value)) {
-	if !r.is(v, '{', "an object in { }") {
-		return
-	}
-	seen := map[int32]bool{}
-	for key, member := range v.members() {
-		key.name = "a partition's number"
-		p := r.int32(key, 0)
-		if seen[p] {
-			r.fail(key.errorf("partition %d is given twice in %s", p, v.name))
 		}
-		if r.err != nil {
-			return
-		}
-		seen[p] = true
-		member.name = "partition " + strconv.Itoa(int(p))
-		visit(int(p), member)
-	}
-}
-
-func (r *reader) assignments(v value) []cluster.Assignment {
-	if !r.is(v, '{', `an object like {"0":[1,2]}`) {
-		return nil
-	}
-	count := 0
-	for range v.members() {
-		count++
-	}
-	if count == 0 || count > cluster.MaxRequestPartitions {
-		r.fail(v.errorf("the topic has %d partitions; it needs 1 to %d", count, cluster.MaxRequestPartitions))
-		return nil
-	}
-	all := make([]cluster.Assignment, count)
-	r.byPartition(v, func(p int, list value) {
-		ids := r.replicas(list)
-		if ids == nil {
-			r.fail(list.errorf("%s has no replicas", list.name))
-		} else if p < count {
-			all[p].Replicas = ids
-		}
-	})
-	if gap := slices.IndexFunc(all, func(a cluster.Assignment) bool { return a.Replicas == nil }); gap >= 0 {
-		r.fail(v.errorf("partition %d is missing: partitions are numbered from 0 without gaps", gap))
-	}
-	return all
-}
-
-// checkMove checks a's lists after ids, one of them, has been read.
-func (r *reader) checkMove(a cluster.Assignment, ids []cluster.BrokerID, at value) {
-	for _, id := range ids {
-		if !slices.Contains(a.Replicas, id) {
-			r.fail(at.errorf("%s: broker %d is not among the replicas", at.name, id))
-		} else if slices.Contains(a.Adding, id) && slices.Contains(a.Removing, id) {
-			r.fail(at.errorf("%s: broker %d is being added too", at.name, id))
+		if key == keyRemoving && len(a.Removing) == len(a.Replicas) {
+			return fmt.Errorf("%s of partition %d: no replica would remain", key, p)
 		}
 	}
-	if len(a.Removing) >= len(a.Replicas) {
-		r.fail(at.errorf("%s: no replica would remain", at.name))
-	}
+	return nil
 }

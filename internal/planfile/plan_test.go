@@ -1,4 +1,4 @@
-package layout
+package planfile
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/jsondoc"
 	"github.com/regent/regent/internal/text/texttest"
 )
 
@@ -170,7 +171,7 @@ func TestPlanWarningsComeOnceAKind(t *testing.T) {
 }
 
 func TestPlanLimits(t *testing.T) {
-	_, err := ParsePlan(make([]byte, MaxDocumentBytes+1))
+	_, err := ParsePlan(make([]byte, jsondoc.MaxBytes+1))
 	require.ErrorContains(t, err, "limit of 128 MiB")
 	_, err = ParsePlan(planOf(strings.Repeat("1,", cluster.MaxRequestPartitions) + "1"))
 	require.ErrorContains(t, err, "more entries than the limit of 1000000")
@@ -190,16 +191,16 @@ func TestPlanLimits(t *testing.T) {
 	plan, err = ParsePlan(withKeys(100))
 	require.NoError(t, err)
 	require.Equal(t, []string{"line 2: further warnings are left out"}, plan.Warnings[maxWarnings:])
-	plan, err = ParsePlan(withKeys(maxMembers))
+	plan, err = ParsePlan(withKeys(jsondoc.MaxMembers))
 	require.NoError(t, err)
 	require.ErrorContains(t, errors.Join(plan.Bad...), "more than 1000 keys")
 
 	nested := func(depth int) []byte {
 		return []byte(`{"partitions":[],"x":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}")
 	}
-	_, err = ParsePlan(nested(MaxDepth))
+	_, err = ParsePlan(nested(jsondoc.MaxDepth))
 	require.ErrorIs(t, err, ErrEmptyPlan)
-	_, err = ParsePlan(nested(MaxDepth + 1))
+	_, err = ParsePlan(nested(jsondoc.MaxDepth + 1))
 	require.ErrorContains(t, err, "nested more than 32 deep")
 }
 
@@ -244,4 +245,35 @@ func BenchmarkParsePlan(b *testing.B) {
 		_, err := ParsePlan(data)
 		require.NoError(b, err)
 	}
+}
+
+func seedPlans(f *testing.F) {
+	files, err := os.ReadDir("testdata/plans")
+	require.NoError(f, err)
+	for _, file := range files {
+		f.Add(sample(f, file.Name()))
+	}
+}
+
+func FuzzPlan(f *testing.F) {
+	seedPlans(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		plan, err := ParsePlan(data)
+		texttest.RequirePrintable(t, errors.Join(append(plan.Bad, err, errors.New(strings.Join(plan.Warnings, "")))...))
+		require.Len(t, plan.Lines, len(plan.Moves))
+		if len(plan.Moves) > 0 {
+			again, err := ParsePlan(EncodePlan(plan.Moves))
+			require.NoError(t, err)
+			require.Equal(t, plan.Moves, again.Moves)
+		}
+	})
+}
+
+func FuzzTopicsFile(f *testing.F) {
+	seedPlans(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		names, err := ParseTopicsFile(data)
+		texttest.RequirePrintable(t, err)
+		require.Equal(t, err == nil, len(names) > 0)
+	})
 }

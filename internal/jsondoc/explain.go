@@ -1,18 +1,26 @@
-package layout
+package jsondoc
 
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
+// TwoDocumentsError is the error for a second JSON object after the first.
+type TwoDocumentsError struct{ FirstLine, SecondLine int }
+
+func (e *TwoDocumentsError) Error() string {
+	return fmt.Sprintf("there are two JSON objects, starting on lines %d and %d; keep one", e.FirstLine, e.SecondLine)
+}
+
 // explain turns a syntax error at an offset, in the value that starts at from,
 // into the mistake that people most often make there.
-func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
+func (s *Source) explain(from, at int, syntax *json.SyntaxError) error {
 	if at >= len(s.text) {
-		return s.errorf(len(s.text), "the JSON ends early: it was cut off, or lacks a closing bracket or quote")
+		return s.Errorf(len(s.text), "the JSON ends early: it was cut off, or lacks a closing bracket or quote")
 	}
 	var (
 		r, size = utf8.DecodeRune(s.text[at:])
@@ -41,13 +49,13 @@ func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
 	case r == '\\':
 		cause = "a backslash stands outside quotes, probably left over from escaping for a shell"
 	case during("after top-level") && bytes.HasPrefix(rest, []byte("{")):
-		return s.errorf(at, "%w", &twoDocuments{s.locate(from).line + 1, s.locate(at).line + 1})
+		return s.Errorf(at, "%w", &TwoDocumentsError{s.locate(from).line + 1, s.locate(at).line + 1})
 	case r == utf8.RuneError && size == 1:
 		cause = "the text is not UTF-8"
 	case r != ' ' && !unicode.IsPrint(r) && !isSpace(s.text[at]):
-		return s.errorf(at, "the invisible character %U is not allowed here; remove it, or type a plain space", r)
+		return s.Errorf(at, "the invisible character %U is not allowed here; remove it, or type a plain space", r)
 	case during("after top-level"):
-		return s.errorf(at, "%s follows the end of the JSON; remove it", excerpt(s.text[at:]))
+		return s.Errorf(at, "%s follows the end of the JSON; remove it", Excerpt(s.text[at:]))
 	case len(before) == 0:
 		return s.notJSON(from)
 	case during("beginning of object key") && unicode.IsLetter(r):
@@ -55,17 +63,17 @@ func (s *source) explain(from, at int, syntax *json.SyntaxError) error {
 	case unicode.IsDigit(r) && s.text[at-1] == '0':
 		cause = "a number cannot start with a zero"
 	case during("after array element") || during("after object key:value"):
-		return s.errorf(at, "a comma or the matching bracket is missing before %s", excerpt(s.text[at:]))
+		return s.Errorf(at, "a comma or the matching bracket is missing before %s", Excerpt(s.text[at:]))
 	case during("in literal") || during("beginning of value") && unicode.IsLetter(r):
 		at = from + len(bytes.TrimRightFunc(s.text[from:at], unicode.IsLetter))
 		word := s.text[at : len(s.text)-len(bytes.TrimLeftFunc(s.text[at:], unicode.IsLetter))]
-		return s.errorf(at, "the bare word %s is not a JSON value; write a number, or text in double quotes", excerpt(word))
+		return s.Errorf(at, "the bare word %s is not a JSON value; write a number, or text in double quotes", Excerpt(word))
 	default:
-		return s.errorf(at, "%s is not valid JSON here", excerpt(s.text[at:]))
+		return s.Errorf(at, "%s is not valid JSON here", Excerpt(s.text[at:]))
 	}
-	return s.errorf(at, "%s", cause)
+	return s.Errorf(at, "%s", cause)
 }
 
-func (s *source) notJSON(from int) error {
-	return s.errorf(from, "%s is not JSON; it should start with {", excerpt(s.text[from:]))
+func (s *Source) notJSON(from int) error {
+	return s.Errorf(from, "%s is not JSON; it should start with {", Excerpt(s.text[from:]))
 }

@@ -1,4 +1,8 @@
-package layout
+// Package jsondoc reads JSON that people may have written or saved by hand, by the
+// rules in docs/format.md. [Unmarshal] gives a stored node to encoding/json. A
+// [Reader] walks a file instead, which keeps the line of every entry and finds all
+// the bad ones in one pass.
+package jsondoc
 
 import (
 	"bytes"
@@ -12,9 +16,9 @@ import (
 
 // Limits on any file or node that is read.
 const (
-	// MaxDocumentBytes bounds its size. A caller that reads a file needs no
+	// MaxBytes bounds its size. A caller that reads a file needs no
 	// more than one byte beyond it to get the refusal.
-	MaxDocumentBytes = 128 << 20
+	MaxBytes = 128 << 20
 	// MaxDepth bounds the nesting of its lists and objects.
 	MaxDepth = 32
 )
@@ -24,11 +28,12 @@ const (
 	byteOrderMark = "\uFEFF"
 )
 
-var errNoData = errors.New("it is empty")
+// ErrEmpty is the error for data without any text.
+var ErrEmpty = errors.New("it is empty")
 
-// source is a file or node as UTF-8 text. Every decoder reads through it, so
+// Source is a file or node as UTF-8 text. Every decoder reads through it, so
 // all of them accept the same ways of saving.
-type source struct {
+type Source struct {
 	text []byte
 	// known is the position that the next one is counted from.
 	known position
@@ -37,20 +42,24 @@ type source struct {
 // position counts lines, and characters within a line, from 0.
 type position struct{ offset, line, column int }
 
-func newSource(data []byte) (*source, error) {
-	if len(data) > MaxDocumentBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxDocumentBytes>>20)
+// NewSource turns data into text.
+func NewSource(data []byte) (*Source, error) {
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxBytes>>20)
 	}
 	// C programs end text with NUL, and DOS tools with Ctrl-Z.
 	data = bytes.TrimRight(text.Decode(data), whitespace+"\x00\x1a")
 	if len(data) == 0 {
-		return nil, errNoData
+		return nil, ErrEmpty
 	}
-	return &source{text: data}, nil
+	return &Source{text: data}, nil
 }
 
+// Text returns the text that offsets refer to.
+func (s *Source) Text() []byte { return s.text }
+
 // locate returns the position of an offset. LF, CRLF and CR each end a line.
-func (s *source) locate(offset int) position {
+func (s *Source) locate(offset int) position {
 	p := s.known
 	if offset < p.offset {
 		p = position{}
@@ -67,47 +76,51 @@ func (s *source) locate(offset int) position {
 	return p
 }
 
-// advance returns the line of an offset and counts on from there afterwards,
+// Line returns the line of an offset and counts on from there afterwards,
 // which keeps a pass over a large plan linear.
-func (s *source) advance(offset int) (line int) {
+func (s *Source) Line(offset int) (line int) {
 	s.known = s.locate(offset)
 	return s.known.line + 1
 }
 
-func (s *source) errorf(offset int, format string, args ...any) error {
+// Errorf returns an error that starts with the line and column of an offset.
+func (s *Source) Errorf(offset int, format string, args ...any) error {
 	p := s.locate(offset)
 	return fmt.Errorf("line %d, column %d: %w", p.line+1, p.column+1, fmt.Errorf(format, args...))
 }
 
-// parse returns the one JSON value that fills the text from an offset on.
-func (s *source) parse(from int) (value, error) {
+// Parse returns the one JSON value that fills the text from an offset on.
+func (s *Source) Parse(from int) (Value, error) {
 	from = skipSpace(s.text, from)
 	text := s.text[from:]
 	end, tooDeep := skipValue(s.text, from)
 	if !tooDeep && json.Valid(text) {
-		return value{src: s, start: from, end: end}, nil
+		return Value{src: s, start: from, end: end}, nil
 	}
 	var syntax *json.SyntaxError
 	// The space makes an error at the end of the text differ from one at its last byte.
 	err := json.Unmarshal(append(bytes.Clone(text), ' '), new(json.RawMessage))
 	if errors.As(err, &syntax) {
 		if at := from + int(syntax.Offset) - 1; !tooDeep || at < end {
-			return value{}, s.explain(from, at, syntax)
+			return Value{}, s.explain(from, at, syntax)
 		}
 	}
-	return value{}, s.errorf(end, "lists and objects are nested more than %d deep", MaxDepth)
+	return Value{}, s.Errorf(end, "lists and objects are nested more than %d deep", MaxDepth)
 }
 
-// parseNode returns a node's JSON value.
-func parseNode(data []byte) (value, error) {
-	s, err := newSource(data)
+// ParseNode returns a node's JSON value. A node may be written back, so all of it
+// must be UTF-8.
+func ParseNode(data []byte) (Value, error) {
+	s, err := NewSource(data)
 	if err != nil {
-		return value{}, err
+		return Value{}, err
 	}
 	if !utf8.Valid(s.text) {
-		return value{}, s.errorf(firstInvalid(s.text), "the text is not UTF-8")
+		return Value{}, s.Errorf(firstInvalid(s.text), "the text is not UTF-8")
 	}
-	return s.parse(0)
+	v, err := s.Parse(0)
+	v.Name = "the node"
+	return v, err
 }
 
 func firstInvalid(text []byte) (offset int) {
