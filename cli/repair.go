@@ -10,6 +10,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // repairResult is a repair, and whether it has been written.
@@ -126,19 +127,43 @@ func (p *printer) printRepaired(r *client.Repair) {
 // printRepairCommands gives the command for each quarantined topic. Topic names
 // hold nothing that a shell acts on, but one may look like a flag.
 func (p *printer) printRepairCommands(topics []string, all bool) {
-	if len(topics) == 0 {
-		return
-	}
-	p.linef("")
-	p.tonef(heading, "To end a quarantine (--dry-run shows what would be written)")
+	commands := make([]string, len(topics))
 	for i, name := range topics {
-		if i == brief && !all {
-			p.linef("  and %d more (--all shows them)", len(topics)-brief)
-			break
-		}
 		if strings.HasPrefix(name, "-") {
 			name = "-- " + name
 		}
-		p.linef("  regent topics repair %s", name)
+		commands[i] = "regent topics repair " + name
+	}
+	p.printCommands("To end a quarantine (--dry-run shows what would be written)", commands, all)
+}
+
+// printRemedies gives the command for each damaged node that no topic's repair covers.
+func (p *printer) printRemedies(unreadable []cluster.Note, all bool) {
+	var commands []string
+	for _, n := range unreadable {
+		quoted := "'" + strings.ReplaceAll(n.Subject, "'", `'\''`) + "'"
+		switch metastore.RemedyFor(n) {
+		case metastore.Overwrite:
+			commands = append(commands, "regent store set "+quoted+" - < corrected.json")
+		case metastore.Remove:
+			commands = append(commands, "regent store rm --recursive "+quoted)
+		case metastore.NoRemedy:
+		}
+	}
+	p.printCommands("To correct a node by hand ('regent store get --raw PATH' shows what it holds)", commands, all)
+}
+
+func (p *printer) printCommands(title string, commands []string, all bool) {
+	if len(commands) == 0 {
+		return
+	}
+	p.linef("")
+	p.tonef(heading, "%s", title)
+	for i, command := range commands {
+		if i == brief && !all {
+			p.linef("  and %d more (--all shows them)", len(commands)-brief)
+			break
+		}
+		p.linef("  %s", command)
 	}
 }

@@ -17,6 +17,14 @@ func TestStatusGivesTheRepairAndTheRepairSaysWhatItRisks(t *testing.T) {
 	sh.ok("store", "set", "/brokers/topics/t/partitions/1/state", "junk")
 	sh.ok("store", "set", "/brokers/topics/-v", "junk")
 	sh.ok("store", "set", "/brokers/topics/$(reboot)", "junk")
+	sh.ok("store", "set", "/brokers/topics/it's", "junk")
+	sh.ok("store", "set", "/config/topics/t", "junk")
+	assert.Contains(t, sh.ok("status"), `
+  regent store rm --recursive '/brokers/topics/$(reboot)'
+  regent store rm --recursive '/brokers/topics/it'\''s'
+  regent store set '/config/topics/t' - < corrected.json
+
+`)
 	assert.Regexp(t, `\n  regent topics repair -- -v\n  regent topics repair t\n$`, sh.ok("status"))
 	assert.Contains(t, sh.ok("status", "--json"), `"quarantined":["-v","t"]`)
 	assert.Regexp(t, `(?s)\n1 +none +0 +1 +- +quarantined.*\n  regent topics repair t\n$`, sh.ok("topics", "describe", "t"))

@@ -8,7 +8,7 @@ import (
 )
 
 // printReport shows the controller's report: all of it, or a few notes of each kind.
-// It ends with the commands that repair the quarantined topics.
+// It ends with the commands that repair what is quarantined.
 func (p *printer) printReport(r cluster.Report, quarantined []string, all bool) {
 	newestFirst := func(notes []cluster.Note) []cluster.Note {
 		notes = slices.Clone(notes)
@@ -42,6 +42,7 @@ func (p *printer) printReport(r cluster.Report, quarantined []string, all bool) 
 			p.tonef(section.tone, "  %s%s: %s", when, n.Subject, n.Text)
 		}
 	}
+	p.printRemedies(r.Unreadable, all)
 	p.printRepairCommands(quarantined, all)
 }
 

@@ -102,7 +102,7 @@ func planRecovery(b backup, saved *cluster.Metadata, margin int32) (*recoveryPla
 // refuseUnreadable returns an error for damage that hides what the backup held.
 // A recovery writes over all other damage.
 func refuseUnreadable(d *metastore.Damage) error {
-	if d != nil && (d.Kind == metastore.Unparsable || d.Kind == metastore.ExhaustedEpoch) {
+	if d != nil && (d.Kind == metastore.Unparsable || d.Kind == metastore.ExhaustedEpoch || d.Kind == metastore.EphemeralFolder) {
 		return fmt.Errorf("%s cannot be read, so correct or remove it first: %w", d.Subject, d.Cause)
 	}
 	return nil

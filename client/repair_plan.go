@@ -81,7 +81,7 @@ func planRepair(facts *repairFacts) (_ *Repair, err error) {
 	}
 	if !r.Needed() && len(facts.reported) > 0 {
 		r.risk("The controller's last report says that the topic is quarantined. If that lasts, " +
-			"the controller remembers more than the store and the nodes show; a new one, after 'regent elect controller', does not.")
+			"the cause is one that neither the store nor the nodes show. 'regent status' gives it, and the node to correct by hand.")
 	}
 	r.write.Name, r.write.Read, r.write.ID = r.Topic, facts.stored, r.id
 	return &r.Repair, nil

@@ -63,9 +63,17 @@ func (r *rig) repair(topic string) *client.Repair {
 	return repair
 }
 
-func TestRepairEndsEachKindOfDamage(t *testing.T) {
+type edit func(*rig, *coord.Session, *client.Description)
+
+type damageCase struct {
+	damage edit
+	// shown is the node that the store alone shows to be damaged, if any.
+	shown string
+}
+
+// kindsOfDamage returns ways to damage topic t, each of which concerns t-0.
+func kindsOfDamage() map[string]damageCase {
 	node, state := layout.TopicPath("t"), layout.StatePath("t", 0)
-	type edit func(*rig, *coord.Session, *client.Description)
 	write := func(path, data string) edit {
 		return func(r *rig, s *coord.Session, _ *client.Description) { r.overwrite(s, path, data) }
 	}
@@ -74,11 +82,14 @@ func TestRepairEndsEachKindOfDamage(t *testing.T) {
 			require.NoError(r.t, s.DeleteTree(r.t.Context(), path))
 		}
 	}
-	for name, c := range map[string]struct {
-		damage edit
-		// shown is the node that the store alone shows to be damaged, if any.
-		shown string
-	}{
+	ephemeral := func(path, data string) edit {
+		return func(r *rig, s *coord.Session, _ *client.Description) {
+			require.NoError(r.t, s.DeleteTree(r.t.Context(), path))
+			_, err := s.Commit(r.t.Context(), coord.CreateEphemeral(path, []byte(data)))
+			require.NoError(r.t, err)
+		}
+	}
+	return map[string]damageCase{
 		"an unparsable state":    {write(state, "junk"), state},
 		"an exhausted epoch":     {write(state, `{"leader":2,"leader_epoch":2147483000,"controller_epoch":1,"isr":[2]}`), state},
 		"a removed state":        {remove(state), state},
@@ -91,12 +102,64 @@ func TestRepairEndsEachKindOfDamage(t *testing.T) {
 			r.overwrite(s, layout.PartitionsPath("t"), "")
 			r.overwrite(s, node, `{"topic_id":"`+d.Topics[1].ID.String()+`","partitions":{"0":[3]}}`)
 		}, node},
-		"an ephemeral node": {func(r *rig, s *coord.Session, _ *client.Description) {
-			require.NoError(r.t, s.DeleteTree(r.t.Context(), node))
-			_, err := s.Commit(r.t.Context(), coord.CreateEphemeral(node, []byte(`{"partitions":{"0":[2,1]}}`)))
-			require.NoError(r.t, err)
-		}, node},
-	} {
+		"an ephemeral node":      {ephemeral(node, `{"partitions":{"0":[2,1]}}`), node},
+		"an ephemeral folder":    {ephemeral(layout.PartitionsPath("t"), ""), node},
+		"an ephemeral partition": {ephemeral(layout.PartitionPath("t", 0), ""), state},
+	}
+}
+
+func TestARunningControllerTakesUpEachRepair(t *testing.T) {
+	kinds := kindsOfDamage()
+	// That edit removes the topic's node first, which under a running controller deletes the topic.
+	delete(kinds, "an ephemeral node")
+	for name, c := range kinds {
+		t.Run(name, func(t *testing.T) {
+			r, s := withoutController(t)
+			ctx := t.Context()
+			r.startAs(controllerOnly, regent.RoleController)
+			r.eventually(func(c *assert.CollectT, _ *client.Status) {
+				assert.Len(c, r.nodes[controllerOnly].Metadata().Topics, 2)
+			})
+			before := r.describe()
+			c.damage(r, s, before)
+			epoch := before.ControllerEpoch
+			if c.shown != layout.TopicPath("t") || name == "an ephemeral folder" {
+				// Only a topic's own node is watched, but a takeover checks all below it.
+				var err error
+				_, epoch, err = r.ElectController(ctx)
+				require.NoError(t, err)
+			}
+			r.eventually(func(c *assert.CollectT, _ *client.Status) {
+				node, err := s.Get(ctx, layout.Report)
+				require.NoError(c, err)
+				report, err := layout.DecodeReport(node.Data)
+				require.NoError(c, err)
+				assert.Equal(c, epoch, report.ControllerEpoch)
+				assert.NotEmpty(c, report.Unreadable)
+			})
+			assert.Contains(t, r.describe().Quarantined, "t")
+
+			require.True(t, r.repair("t").Needed())
+			r.eventually(func(c *assert.CollectT, s *client.Status) { assert.Empty(c, s.Report.Unreadable) })
+			r.stop(2)
+			r.eventually(func(c *assert.CollectT, _ *client.Status) {
+				for i, was := range before.Topics[0].Partitions {
+					p, err := r.nodes[1].Partition(tp(was.ID))
+					require.NoError(c, err)
+					assert.Equal(c, ids{1, 3}[i], p.Leader)
+					assert.Equal(c, was.Replicas, p.Replicas)
+					assert.Greater(c, p.LeaderEpoch, was.LeaderEpoch)
+					assert.Greater(c, p.PartitionEpoch, was.PartitionEpoch)
+				}
+			})
+			assert.Equal(t, before.Topics[0].ID, r.describe().Topics[0].ID)
+		})
+	}
+}
+
+func TestRepairEndsEachKindOfDamage(t *testing.T) {
+	node := layout.TopicPath("t")
+	for name, c := range kindsOfDamage() {
 		t.Run(name, func(t *testing.T) {
 			r, s := withoutController(t)
 			before := r.describe()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,8 @@ const (
 	InvalidName
 	// EphemeralTopic is a topic's node that belongs to a session.
 	EphemeralTopic
+	// EphemeralFolder is a folder of partitions, or of one partition, that belongs to a session.
+	EphemeralFolder
 	// WrongID is a topic's node whose id is not the topic's own.
 	WrongID
 	// TooFewPartitions is a topic's node that does not list all of its partitions.
@@ -67,6 +70,16 @@ func (t *StoredTopic) markDamagedState(p cluster.PartitionID, kind DamageKind, c
 		t.DamagedStates = map[cluster.PartitionID]*Damage{}
 	}
 	t.DamagedStates[p] = &Damage{kind, layout.StatePath(t.Name, p), cause}
+}
+
+// takeFolder returns a folder as a write over the topic must see it. An ephemeral one
+// can hold nothing, so that write removes it first.
+func (t *StoredTopic) takeFolder(at string, folder coord.Node) coord.Node {
+	if folder.Owner == 0 {
+		return withoutData(folder)
+	}
+	t.obstacles = append(t.obstacles, coord.Delete(at, folder.Version))
+	return coord.Node{}
 }
 
 // markRemovedState judges a partition that has a folder and no state. Regent
@@ -204,4 +217,29 @@ func Quarantined(report cluster.Report) (parts []cluster.TopicPartition) {
 		}
 	}
 	return parts
+}
+
+// Remedy is how an operator ends the damage that a note reports.
+type Remedy uint8
+
+// The remedies for nodes that [Quarantined] does not return.
+const (
+	// NoRemedy is for a note that needs a topic's repair, or no command.
+	NoRemedy Remedy = iota
+	// Overwrite is for settings and requests, whose meaning only their author knows.
+	Overwrite
+	// Remove is for a registration, and for a node that can be no topic's.
+	Remove
+)
+
+// RemedyFor says what to do by hand with the node that a note of
+// [cluster.Report.Unreadable] has as its subject.
+func RemedyFor(n cluster.Note) Remedy {
+	switch parent := path.Dir(n.Subject); {
+	case parent == layout.BrokerIDs, parent == layout.Candidates, parent == layout.Topics && cluster.ValidateTopicName(n.Topic) != nil:
+		return Remove
+	case n.Subject == layout.ReassignPartitions, n.Subject == layout.PreferredElection, parent == layout.SettingsFolder(cluster.EntityType(path.Base(parent))):
+		return Overwrite
+	}
+	return NoRemedy
 }

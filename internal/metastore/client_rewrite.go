@@ -92,8 +92,12 @@ func (j *Job) Repair(ctx context.Context, w TopicRewrite) error {
 			err = j.commit(ctx, unguarded, []coord.Op{coord.Create(path, underRepair)})
 		}
 	}
+	g := guard{check: []coord.Op{coord.Check(path, version)}, limits: j.limits}
 	if err == nil {
-		err = j.writeRepair(ctx, guard{check: []coord.Op{coord.Check(path, version)}, limits: j.limits}, ops, w.States)
+		err = j.beginWrite(g, "removing ephemeral nodes", len(w.Read.obstacles)).commit(ctx, w.Read.obstacles...)
+	}
+	if err == nil {
+		err = j.writeRepair(ctx, g, ops, w.States)
 	}
 	if isAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNoNode) {
 		return fmt.Errorf("%w: %w", ErrTopicChanged, err)

@@ -2,6 +2,7 @@ package metastore
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -28,6 +29,8 @@ type StoredTopic struct {
 	// The rest is what a write over the topic needs. The nodes lack their data.
 	node, folder coord.Node
 	extra        layout.Extra
+	// obstacles removes the ephemeral folders.
+	obstacles []coord.Op
 	// unusual holds the partitions that have anything but a valid, plain state. The
 	// version of such a state is its partition epoch, so most need no entry.
 	unusual map[cluster.PartitionID]partitionNodes
@@ -109,7 +112,9 @@ func (j *Job) Assignments(ctx context.Context, names []string) ([]*StoredTopic, 
 		return nil, err
 	}
 	err = readEach(ctx, j, "reading topic ids", topics, (*StoredTopic).folderPath, func(t *StoredTopic, folder coord.Node) {
-		t.folder = withoutData(folder)
+		if t.folder = t.takeFolder(t.folderPath(), folder); folder.Owner != 0 {
+			t.markDamaged(EphemeralFolder, errors.New("its folder of partitions is ephemeral"))
+		}
 		t.KeptID, t.RepairedEpoch = layout.DecodePartitionsFolder(folder.Data)
 	})
 	markWrongIDs(topics)
@@ -170,7 +175,10 @@ func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
 		return err
 	}
 	err = readEach(ctx, j, "reading new partitions", missing, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
-		if r.topic.setNodes(r.id, partitionNodes{hasFolder: folder.Exists}); folder.Exists {
+		r.topic.setNodes(r.id, partitionNodes{hasFolder: r.topic.takeFolder(r.folderPath(), folder).Exists})
+		if folder.Owner != 0 {
+			r.topic.markDamagedState(r.id, EphemeralFolder, errors.New("the node above it is ephemeral"))
+		} else if folder.Exists {
 			suspects = append(suspects, r)
 		}
 	})
