@@ -160,6 +160,8 @@ type entry struct {
 	name string
 	change
 	urgent bool
+	// since is the number of the oldest update that it holds a part of.
+	since int
 }
 
 // backlog is what one node has yet to hear.
@@ -176,6 +178,10 @@ type backlog struct {
 	urgent, normal list.List
 	byName         map[string]*list.Element
 	tombstones     int
+	// overtaken says that the last parcel took urgent entries alone, while others waited.
+	overtaken bool
+	// updates counts those that have been offered.
+	updates int
 }
 
 func (b *backlog) empty() bool {
@@ -200,7 +206,7 @@ func (b *backlog) add(name string, c change, urgent bool) {
 	if c.size() == 0 && !c.listed {
 		return
 	}
-	e := &entry{name: name}
+	e := &entry{name: name, since: b.updates}
 	if waiting := b.byName[name]; waiting != nil {
 		if e = waiting.Value.(*entry); e.urgent || !urgent {
 			b.tombstones += len(c.tombstones)
@@ -257,22 +263,33 @@ type parcel struct {
 	newBrokers bool
 	complete   bool
 	entries    []*entry
+	// upTo is the number of an update of which, as of those before it, the backlog keeps nothing.
+	upTo int
 }
 
-// take removes about size partitions' worth of whole topics, urgent ones alone if there are
-// any. A complete state is taken whole.
+// take removes about size partitions' worth of whole topics, urgent ones first. Those go alone,
+// but not twice in a row, or a steady stream of them would starve the rest. A complete state is
+// taken whole.
 func (b *backlog) take(size int) *parcel {
-	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete}
-	for _, queue := range []*list.List{&b.urgent, &b.normal} {
-		for queue.Len() > 0 && (size > 0 || p.complete) {
+	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete, upTo: b.updates}
+	fill := func(queue *list.List) {
+		for room := size; queue.Len() > 0 && (room > 0 || p.complete); {
 			e := b.remove(queue.Front())
-			p.entries, size = append(p.entries, e), size-max(1, e.size())
-		}
-		if len(p.entries) > 0 {
-			size = 0
+			p.entries, room = append(p.entries, e), room-max(1, e.size())
 		}
 	}
-	b.newBrokers, b.complete = false, false
+	fill(&b.urgent)
+	// While more urgent ones wait than a parcel takes, a failover is under way.
+	alone := len(p.entries) > 0 && !p.complete && (!b.overtaken || b.urgent.Len() > 0)
+	if !alone {
+		fill(&b.normal)
+	}
+	b.newBrokers, b.complete, b.overtaken = false, false, alone && b.normal.Len() > 0
+	if b.urgent.Len() > 0 {
+		p.upTo = 0 // An entry can turn urgent late, so that queue does not show its oldest.
+	} else if oldest := b.normal.Front(); oldest != nil {
+		p.upTo = oldest.Value.(*entry).since - 1
+	}
 	return p
 }
 

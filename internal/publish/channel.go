@@ -31,10 +31,10 @@ type channel struct {
 
 	mu      sync.Mutex
 	backlog backlog
-	// emptied counts how often the backlog has been delivered to its end. progress is closed
-	// and replaced whenever a delivery ends.
-	emptied  int
-	progress chan struct{}
+	// delivered is the number of the last update that the node has had in full, with all
+	// before it. progress is closed and replaced whenever a delivery ends.
+	delivered int
+	progress  chan struct{}
 	// began is when the delivery in hand started, and failure why the last one failed.
 	began   time.Time
 	failure error
@@ -54,6 +54,7 @@ func newChannel(ctx context.Context, cancel context.CancelFunc, cfg *Config, to 
 func (ch *channel) offer(change func(*backlog)) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
+	ch.backlog.updates++
 	if change(&ch.backlog); !ch.backlog.empty() {
 		select {
 		case ch.wake <- struct{}{}:
@@ -140,8 +141,8 @@ func (ch *channel) finish(p *parcel, err error) {
 		ch.reported = core.ChannelHealth{Channel: ch.to.Channel}
 		ch.cfg.Report(ch.reported)
 	}
-	if ch.backlog.empty() {
-		ch.emptied++
+	if err == nil {
+		ch.delivered = max(ch.delivered, p.upTo)
 	}
 	close(ch.progress)
 	ch.progress = make(chan struct{})
@@ -163,8 +164,8 @@ func (ch *channel) reportStall() {
 	}
 }
 
-// awaitDelivery waits until the node has had its whole backlog. It gives up on a node that is
-// failing, or that has taken longer than timeout.
+// awaitDelivery waits until the node has had what is now in its backlog. It gives up on a node that
+// is failing, or that has taken longer than timeout.
 func (ch *channel) awaitDelivery(ctx context.Context, timeout time.Duration) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
@@ -174,7 +175,7 @@ func (ch *channel) awaitDelivery(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	idle := func() bool { return ch.began.IsZero() && ch.backlog.empty() }
-	for emptied := ch.emptied; ch.emptied == emptied && !idle() && ch.failure == nil && ctx.Err() == nil && ch.ctx.Err() == nil; {
+	for wanted := ch.backlog.updates; ch.delivered < wanted && !idle() && ch.failure == nil && ctx.Err() == nil && ch.ctx.Err() == nil; {
 		progress := ch.progress
 		ch.mu.Unlock()
 		select {

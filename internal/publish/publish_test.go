@@ -27,6 +27,7 @@ type node struct {
 	mu     sync.Mutex
 	down   bool
 	limit  int
+	delay  time.Duration
 	broken map[cluster.PartitionID]bool
 	lines  []string
 	events []core.Event
@@ -37,6 +38,9 @@ func (n *node) Carries(cluster.Feature) bool                       { return true
 func (n *node) Close() error                                       { return nil }
 
 func (n *node) Call(_ context.Context, req cluster.Request) (cluster.Response, error) {
+	var delay time.Duration
+	n.set(func() { delay = n.delay })
+	time.Sleep(delay)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	line, size, resp := n.read(req)
@@ -203,6 +207,43 @@ func TestAnUrgentUpdateOvertakesOtherTopics(t *testing.T) {
 		n.publisher.Publish(&core.Update{Topics: []core.TopicUpdate{led("z", 2, 1, 0)}, Urgent: true})
 		require.Equal(t, []string{"metadata z#2-0@1", "roles z#2-0@1", "metadata a#1-0@0", "roles a#1-0@0"}, n.whileDown())
 	})
+}
+
+// keepBusy publishes updates of one topic faster than the node takes them, until stop is called.
+func (n *node) keepBusy(urgent bool) (publish func(core.TopicUpdate), stop func()) {
+	n.set(func() { n.delay = 10 * time.Millisecond })
+	others, done := make(chan core.TopicUpdate), make(chan struct{})
+	go func() {
+		for {
+			n.publisher.Publish(&core.Update{Topics: []core.TopicUpdate{led("busy", 9, 0, 0)}, Urgent: urgent})
+			select {
+			case u := <-others:
+				n.publisher.Publish(&core.Update{Topics: []core.TopicUpdate{u}})
+			case <-time.After(3 * time.Millisecond):
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func(u core.TopicUpdate) { others <- u; synctest.Wait() }, func() { close(done) }
+}
+
+func TestASteadyStreamOfUpdatesHoldsUpNeitherAnotherTopicNorItsReceipt(t *testing.T) {
+	for _, urgent := range []bool{false, true} {
+		withNode(t, nil, func(t *testing.T, n *node) {
+			receipt := n.publisher.Receipt()
+			publish, stop := n.keepBusy(urgent)
+			defer n.heard()
+			defer stop()
+			time.Sleep(time.Second)
+			publish(led("t", 1, 0, 0))
+
+			began := time.Now()
+			receipt.Await(t.Context())
+			require.LessOrEqual(t, time.Since(began), 60*time.Millisecond, "three deliveries at most; urgent: %v", urgent)
+			n.set(func() { require.Contains(t, n.lines[len(n.lines)-1], "t#1-0@0") })
+		})
+	}
 }
 
 func TestChunksShrinkUntilTheNodeTakesThem(t *testing.T) {
