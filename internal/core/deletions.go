@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -73,12 +74,24 @@ func (d *deletions) serve(t *task, req *cluster.DeleteTopicsRequest) {
 				}
 			}
 			if t.next = step; todo.len() == 0 {
-				// The answer waits until the topics have left the nodes' metadata.
-				t.next, t.ready = func() { t.finish(&cluster.TopicsResponse{Results: results}, nil) }, func() bool { return d.stopping.len() == 0 }
+				t.next, t.ready = func() { t.finish(&cluster.TopicsResponse{Results: results}, nil) }, d.unlisted(results)
 			}
 		})
 	}
 	step()
+}
+
+// unlisted returns a test of whether those of the topics whose deletion has begun have left
+// the nodes' metadata.
+func (d *deletions) unlisted(topics []cluster.TopicResult) func() bool {
+	return func() bool {
+		for ; len(topics) > 0; topics = topics[1:] {
+			if t := d.c.topics.byID[topics[0].ID]; t != nil && t.deleting && t.partitions[0].phase != fsm.PartitionNonExistent {
+				return false
+			}
+		}
+		return true
+	}
 }
 
 func (d *deletions) find(ref cluster.TopicRef) (*topic, error) {
@@ -217,7 +230,17 @@ func (d *deletions) begin(t *topic) {
 	t.deleting, t.cached = true, nil
 	c.quarantine.releaseTopic(t)
 	c.log(Info, "deleting a topic", "topic", t.Name)
-	d.stopping.add(t)
+	if len(t.pending) == 0 {
+		d.stopping.add(t)
+	} else {
+		d.announce(t) // Some partitions are about to be announced, and a topic leaves the metadata whole.
+	}
+}
+
+func (d *deletions) announce(t *topic) {
+	for _, p := range t.partitions {
+		d.c.announcer.announce(p)
+	}
 }
 
 // heldUpBy returns a partition that is moving and has a state, whether readable or not. Nothing
@@ -246,9 +269,7 @@ func (d *deletions) stopReplicas() bool {
 	}
 	for n := 0; n < d.c.stepSize(shortStep) && d.stopping.len() > 0; {
 		if t := d.stopping.pop(); !t.gone {
-			for _, p := range t.partitions {
-				d.c.announcer.announce(p)
-			}
+			d.announce(t)
 			n += len(t.partitions)
 		}
 	}
