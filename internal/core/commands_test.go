@@ -106,11 +106,17 @@ func (w *world) control(name string, args []string) bool {
 			w.cfg.TopicDeletion = false
 		case "topic-room":
 			w.topicRoom = number[int](args[1])
+		case "plan-room":
+			w.planRoom = number[int](args[1])
 		}
 	case "wait":
 		d, err := time.ParseDuration(args[0])
 		w.check(err)
 		w.pass(d)
+	case "jump":
+		d, err := time.ParseDuration(args[0])
+		w.check(err)
+		w.now = w.now.Add(d)
 	case "report":
 		w.pass(time.Second)
 		w.printReport(args)

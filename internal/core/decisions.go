@@ -68,6 +68,8 @@ const (
 	Rebalanced
 	BackInSync
 	Reassigned
+	Planned
+	TurnCame
 	LeaderReturned
 	ReplicaFailed
 	LeaderGone
@@ -85,6 +87,8 @@ func (r Reason) String() string {
 			Rebalanced:         "automatic rebalance",
 			BackInSync:         "its preferred leader is back in sync",
 			Reassigned:         "reassignment requested",
+			Planned:            "the plan node lists it",
+			TurnCame:           "its turn to move came",
 		}[r.Cause]
 	}
 	return fmt.Sprintf([...]string{

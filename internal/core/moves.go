@@ -77,8 +77,8 @@ func (m *moves) serve(t *task, req *cluster.ReassignRequest) {
 			}
 		}
 		// They leave the stored plan first, or the next controller would go back to that.
-		m.strikeFromPlan(overridden, func() {
-			m.start(t, req.Moves, parts, errs, func() {
+		m.strikeFromPlan(t, overridden, func() {
+			m.start(t, Reassigned, req.Moves, parts, errs, func() {
 				results := make([]cluster.PartitionResult, len(errs))
 				for i, move := range req.Moves {
 					results[i] = cluster.PartitionResult{TopicPartition: move.TopicPartition, Err: errs[i]}
@@ -146,7 +146,7 @@ func (m *moves) check(move cluster.Move, p *partition, times int, mayAdd func(cl
 // start starts the moves that have no error, and sets the error of those that it refuses.
 // One that does not fit into its topic's assignment is queued in its partition's state,
 // and starts when others have finished.
-func (m *moves) start(t *task, list []cluster.Move, parts []*partition, errs []error, then func()) {
+func (m *moves) start(t *task, cause Cause, list []cluster.Move, parts []*partition, errs []error, then func()) {
 	layout := m.c.cfg.Layout
 	targets := map[*partition][]cluster.BrokerID{}
 	// reserved is the room that decisions have taken in each topic since it was last stored.
@@ -155,7 +155,15 @@ func (m *moves) start(t *task, list []cluster.Move, parts []*partition, errs []e
 		edits int32
 	}
 	reserved := map[revision]int{}
+	cancelled := map[*partition]bool{}
 	b := &batch{rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) {
+		// A move may have finished since its cancellation was admitted.
+		if targets[p] == nil && !cancelled[p] {
+			if !p.Moving() && !p.waitsToMove() {
+				return fsm.Decision{}, cluster.ErrNoReassignment
+			}
+			cancelled[p] = true
+		}
 		d, err := s.Reassign(p.whole(), targets[p])
 		if err != nil {
 			return d, err
@@ -171,7 +179,7 @@ func (m *moves) start(t *task, list []cluster.Move, parts []*partition, errs []e
 			return d, cluster.ErrBusy.Errorf("the assignment of topic %s is full until other moves finish", p.topic.Name)
 		}
 		return d, nil
-	}, cause: Reassigned}
+	}, cause: cause}
 	t.forEach(len(list), func(i int) {
 		if errs[i] == nil {
 			targets[parts[i]] = slices.Clone(list[i].Replicas)
@@ -213,7 +221,7 @@ func (m *moves) advanceHeld(t *task) {
 				}
 			}
 		}
-		t.next = func() { m.start(t, list, parts, make([]error, len(list)), func() { t.finish(nil, nil) }) }
+		t.next = func() { m.start(t, TurnCame, list, parts, make([]error, len(list)), func() { t.finish(nil, nil) }) }
 	})
 }
 

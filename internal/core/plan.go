@@ -66,7 +66,7 @@ func (m *moves) followPlan(t *task) {
 					errs[i] = errUnchanged
 				}
 			}
-			m.start(t, plan.Entries, parts, errs, func() {
+			m.start(t, Planned, plan.Entries, parts, errs, func() {
 				var left []cluster.Move
 				m.planned = map[cluster.TopicPartition]bool{}
 				for i, entry := range plan.Entries {
@@ -86,8 +86,9 @@ func (m *moves) followPlan(t *task) {
 	})
 }
 
-// strikeFromPlan removes partitions from the stored plan, and then goes on.
-func (m *moves) strikeFromPlan(names map[cluster.TopicPartition]bool, then func()) {
+// strikeFromPlan removes partitions from the stored plan, and then goes on. If it cannot, it
+// refuses the task, whose moves the plan would undo.
+func (m *moves) strikeFromPlan(t *task, names map[cluster.TopicPartition]bool, then func()) {
 	c := m.c
 	if len(names) == 0 {
 		then()
@@ -103,10 +104,14 @@ func (m *moves) strikeFromPlan(names map[cluster.TopicPartition]bool, then func(
 		}
 		write := &meta.WriteRequest{Kind: meta.Plan, Over: plan.Revision, Entries: left}
 		c.do(write, func() {
-			if write.Result == nil {
+			switch {
+			case write.Result == nil:
 				then()
-			} else {
-				m.strikeFromPlan(names, then)
+			case errors.Is(write.Result, meta.ErrTooLarge):
+				t.finish(nil, cluster.ErrBusy.Errorf("%s lists these partitions, and is too large to be rewritten until more of its moves finish",
+					c.cfg.Layout.Locate(meta.Key{Kind: meta.Plan})))
+			default:
+				t.next = func() { m.strikeFromPlan(t, names, then) }
 			}
 		})
 	})

@@ -192,6 +192,8 @@ func (s *store) write(call meta.Call) {
 	case *meta.WriteRequest:
 		if c.Result = meta.ErrConflict; s.requests[c.Kind].Revision != c.Over {
 			w.print("conflict: the %s has changed", kindNames[c.Kind])
+		} else if w.planRoom > 0 && len(c.Entries) > w.planRoom {
+			c.Result = meta.ErrTooLarge
 		} else if w.write("leave %d entries in the %s", len(c.Entries), kindNames[c.Kind]) {
 			c.Result = nil
 			s.putRequest(c.Kind, c.Entries)

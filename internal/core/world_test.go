@@ -46,6 +46,8 @@ type world struct {
 	channels    map[cluster.BrokerID]core.Channel
 	lastGap     time.Time
 	topicRoom   int
+	// planRoom, if set, is how many entries the controller can write into the plan.
+	planRoom int
 
 	checker *invariant.Checker
 	// held has every state that the store has held.
@@ -161,7 +163,12 @@ func (w *world) run(steps int) {
 		events, writes := w.events, w.writes
 		w.events = nil
 		out := w.core.Step(w.now, events)
-		for ; out.Call != nil; out = w.core.Resume(w.now) {
+		for calls := 0; out.Call != nil; out = w.core.Resume(w.now) {
+			if calls++; calls == 10_000 {
+				w.failf("a step never ends")
+				w.core = nil
+				return
+			}
 			if w.interrupt(out.Call); w.crashed {
 				break
 			}
