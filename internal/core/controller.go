@@ -265,7 +265,7 @@ func (c *Controller) output() Output {
 		c.atEnd = nil
 	}
 	c.out.Update = c.announcer.takeUpdate()
-	if c.out.Duty = c.duty; !c.out.Idle && c.duty != "report" {
+	if c.out.Duty = c.duty; !c.out.Idle {
 		c.report.changed()
 	}
 	for _, a := range c.alarms {
