@@ -31,15 +31,18 @@ const (
 
 // BenchmarkWriteStall reports the longest that a write takes, on any of eight
 // partitions, while a broker is sent the complete metadata and roles of 1,000,000
-// partitions and its Health is asked for again and again. In the floor, all of that
-// goes to a second broker in the process, which shares only the cores and the collector.
-// It also reports the longest time between two writes, which adds the wait for a core.
+// partitions and its Health is asked for again and again. It also reports the longest
+// time between two writes, which adds the wait for a core.
+//
+// There are two floors. In "other-broker" all of that goes to a second broker in the
+// process, which shares only the cores and the collector. In "no-traffic" nothing is
+// sent, and the process only collects its garbage once.
 func BenchmarkWriteStall(b *testing.B) {
-	for _, name := range []string{"shared", "floor"} {
+	for _, name := range []string{"same-broker", "other-broker", "no-traffic"} {
 		b.Run(name, func(b *testing.B) {
 			writing := newStallBroker(b)
 			loaded := writing
-			if name == "floor" {
+			if name == "other-broker" {
 				loaded = newStallBroker(b)
 			}
 			state := []cluster.Topic{writing.hot}
@@ -49,6 +52,10 @@ func BenchmarkWriteStall(b *testing.B) {
 					t.Partitions = append(t.Partitions, part(id, 1+cluster.BrokerID(id%3), 0, 1, 2, 3))
 				}
 				state = append(state, t)
+			}
+			load := func() { loaded.complete(state, stallTopics*stallPartitions) }
+			if name == "no-traffic" {
+				load = func() { runtime.GC(); time.Sleep(time.Second) }
 			}
 			runtime.GC()
 
@@ -64,7 +71,7 @@ func BenchmarkWriteStall(b *testing.B) {
 						loaded.Health()
 						time.Sleep(healthPause)
 					}
-				}, func() { loaded.complete(state, stallTopics*stallPartitions) })
+				}, load)
 				write, gap = max(write, w), max(gap, g)
 			}
 			b.ReportMetric(write.Seconds()*1000, "longest-write-ms")
