@@ -33,7 +33,7 @@ func runConformance(t *testing.T, opts testserver.Options) {
 	}
 	h.Expire = func(ctx context.Context, id coord.SessionID) error {
 		c, _ := conns.Load(id)
-		return zookeeper.CloseBehindItsBack(ctx, c.(coord.Conn))
+		return zookeeper.CloseBehindItsBack(ctx, c.(coord.Conn), server.Addrs())
 	}
 	h.Compact = func(context.Context) error { return nil } // watches never resume from history
 
