@@ -20,6 +20,7 @@ func TestConformance(t *testing.T) { runConformance(t, testserver.Options{}) }
 
 func runConformance(t *testing.T, opts testserver.Options) {
 	opts.Settings = map[string]string{"bcrypt-cost": "4"} // the default takes seconds under -race
+	opts.EtcdWithoutRace = !harness.Quick()
 	server := testserver.Start(t, testserver.Etcd, opts)
 	// admin makes a client for each use, as one that outlives a crash waits long to reconnect.
 	admin := func(user string, use func(*clientv3.Client) error) error {

@@ -10,8 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/regent/regent/internal/embedetcd"
 	"github.com/regent/regent/internal/faultproxy"
@@ -41,6 +43,20 @@ func serveEtcd(config string) error {
 	<-server.Done()
 	return errExited
 }
+
+// removeEtcdChild is never called. Holding it keeps the folder until this process ends.
+var removeEtcdChild func() //nolint:unused // the garbage collector would close its pipe
+
+// buildEtcdChild compiles this package's tests, which makes a binary with the init above.
+var buildEtcdChild = sync.OnceValues(func() (string, error) {
+	dir, remove, err := tempDir("regent-etcd-child-")
+	if err != nil {
+		return "", err
+	}
+	removeEtcdChild = remove
+	binary, pkg := filepath.Join(dir, "etcd"), reflect.TypeFor[Server]().PkgPath()
+	return binary, runToEnd(exec.Command("go", "test", "-c", "-race=false", "-vet=off", "-ldflags=-s -w", "-o", binary, pkg))
+})
 
 type etcdFlavour struct{}
 
@@ -74,7 +90,11 @@ func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 			"--logger=zap", "--log-level=warn",
 		}, cfg.Flags...)...), nil
 	}
-	self, err := os.Executable()
+	child := os.Executable
+	if s.opts.EtcdWithoutRace {
+		child = buildEtcdChild
+	}
+	binary, err := child()
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +102,7 @@ func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self)
+	cmd := exec.Command(binary)
 	cmd.Env = append(os.Environ(), etcdChildEnv+"="+string(config))
 	return cmd, nil
 }

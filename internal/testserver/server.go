@@ -58,6 +58,9 @@ type Options struct {
 	FullJIT bool
 	// EtcdBinary is the path of an etcd to run instead of the embedded one.
 	EtcdBinary string
+	// EtcdWithoutRace builds the embedded etcd apart, without the race detector, which slows it
+	// several times over. That pays for the build in a long test.
+	EtcdWithoutRace bool
 	// PostgresEnv has further NAME=VALUE entries for PostgreSQL's environment.
 	PostgresEnv []string
 }
