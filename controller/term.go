@@ -45,12 +45,9 @@ func (t *term) run() error {
 		}
 		events, waited := t.inbox.take()
 		began := time.Now()
-		out := logic.Step(began, events)
-		for t.log(out.Log); out.Call != nil; t.log(out.Log) {
-			if err := t.store.Do(out.Call); err != nil {
-				return cmp.Or(context.Cause(ctx), err)
-			}
-			out = logic.Resume(time.Now())
+		out, err := t.step(logic, began, events)
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		if out.Err != nil {
 			t.cfg.Logger.Error("the controller has found a bug in itself, and starts afresh", "error", out.Err)
@@ -65,6 +62,21 @@ func (t *term) run() error {
 		if out.Idle {
 			t.inbox.wait(ctx, out.Wake)
 		}
+	}
+}
+
+// step runs one step of the core, and carries out each read and write that it asks for.
+func (t *term) step(logic *core.Controller, now time.Time, events []core.Event) (core.Output, error) {
+	out := logic.Step(now, events)
+	for {
+		t.log(out.Log)
+		if out.Call == nil {
+			return out, nil
+		}
+		if err := t.store.Do(out.Call); err != nil {
+			return out, err
+		}
+		out = logic.Resume(time.Now())
 	}
 }
 

@@ -23,7 +23,7 @@ func (s Situation) Renew(p *cluster.Partition) Decision {
 }
 
 // CanWait reports whether brokers may be told of p as it is, before it has been
-// reconciled: it has a sound leader, and at worst followers to drop from its ISR.
+// reconciled: it has a valid leader, and at worst followers to drop from its ISR.
 func (s Situation) CanWait(p *cluster.Partition) bool {
 	if !slices.Contains(p.ISR, p.Leader) || !s.available(p.Leader) || p.LostStorage != "" || p.Moving() || len(idsOutside(p.ISR, p.Replicas)) > 0 {
 		return false
@@ -50,7 +50,7 @@ func (s Situation) firstLeader(p *cluster.Partition) {
 	p.PartitionState = cluster.PartitionState{Leader: s.best(p, s.available), ISR: keepIDs(p.Replicas, s.available)}
 }
 
-// holdsData reports whether ISR member id still has what made it one.
+// holdsData reports whether ISR member id still has the storage that it had when it was in sync.
 func (s Situation) holdsData(p *cluster.Partition, id cluster.BrokerID) bool {
 	standing := s.Standing(id)
 	if p.LostStorage != "" {
@@ -97,11 +97,11 @@ func (s Situation) keepLastMember(p *cluster.Partition) {
 	if len(p.ISR) == 0 {
 		return // An old Kafka kept no member, so only an unclean election can help.
 	}
-	hope := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.holdsData(p, id) && s.Standing(id).Presence != Retired })
-	if len(hope) == 0 {
-		hope = p.ISR
+	candidates := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.holdsData(p, id) && s.Standing(id).Presence != Retired })
+	if len(candidates) == 0 {
+		candidates = p.ISR
 	}
-	last := hope[max(0, slices.Index(hope, p.Leader))]
+	last := candidates[max(0, slices.Index(candidates, p.Leader))]
 	if p.LostStorage == "" {
 		p.LostStorage = s.Standing(last).LostStorage
 	}

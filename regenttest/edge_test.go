@@ -310,6 +310,15 @@ func TestEditThatRemovesAFolderStopsNoWork(t *testing.T) {
 	}
 }
 
+func TestEditThatMakesAFolderEphemeralEndsACreation(t *testing.T) {
+	inScene(t, func(s scene) {
+		s.ok(s.hand.DeleteTree(s.Context(), "/config/topics"))
+		s.write(coord.CreateEphemeral("/config/topics", nil))
+		_, err := s.client.CreateTopic(s.Context(), cluster.NewTopic{Name: "b", Partitions: 1, ReplicationFactor: 1})
+		require.ErrorContains(s, err, "the store keeps refusing")
+	})
+}
+
 func TestEditToAHighControllerEpochLeavesItsStatesReadable(t *testing.T) {
 	inScene(t, func(s scene) {
 		s.unseen(func() { s.set(layout.Counter().Path, "2147000000") })

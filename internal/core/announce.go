@@ -80,7 +80,10 @@ func (a *announcer) announceTopic(t *topic) {
 		// them would send its keys to the wrong ones.
 		if p.unannounced && t.dirtyNew > 0 && !ending {
 			held = append(held, p)
-		} else if p.pending = false; ending || p.managed() && !p.unread && !p.bump {
+			continue
+		}
+		p.pending = false
+		if ending || p.fitToAnnounce() {
 			ready = append(ready, p)
 		}
 	}
@@ -219,7 +222,7 @@ func (a *announcer) sendCompleteState() bool {
 		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: t.roles(wanted)}
 		for _, p := range t.partitions {
 			// Of a quarantined partition, nodes get the last state that was fit to tell.
-			if _, setBack := a.c.leaders.floors[p]; p.bump && setBack {
+			if _, setBack := a.c.leaders.floors[p]; p.needsNewEpoch && setBack {
 				u.Partitions = append(u.Partitions, meta.NewPartition(p.ID, p.Assignment()))
 			} else if p.quarantined || t.quarantined && !p.HasState() || p.HasState() && !p.unannounced {
 				u.Partitions = append(u.Partitions, p.Partition)

@@ -271,6 +271,9 @@ func (w *world) edit(name string, args []string) bool {
 		}
 		w.handEdited = w.handEdited || s.topics[args[0]] != nil
 		s.putTopic(args[0], id, assignments)
+	case "copy-topic":
+		w.handEdited = true
+		s.putTopic(args[1], s.topics[args[0]].ID, s.topics[args[0]].Assignments)
 	case "damage-topic":
 		t := s.topics[args[0]]
 		s.putTopic(t.Name, t.ID, t.Assignments).Damage = errGarbage

@@ -22,6 +22,8 @@ type growth struct {
 	results      []cluster.TopicResult
 	// todo has the indexes of the topics that are still to be stored.
 	todo queue[int]
+	// conflicts counts how often the store has refused each.
+	conflicts map[int]int
 	// budget is how many more partitions the request may add.
 	budget int
 	// draft checks a topic and returns its new assignment, with the number of partitions
@@ -32,7 +34,7 @@ type growth struct {
 }
 
 func newGrowth(t *task, names []string, validateOnly bool) *growth {
-	g := &growth{task: t, validateOnly: validateOnly, results: make([]cluster.TopicResult, len(names)), budget: cluster.MaxRequestPartitions}
+	g := &growth{task: t, conflicts: map[int]int{}, validateOnly: validateOnly, results: make([]cluster.TopicResult, len(names)), budget: cluster.MaxRequestPartitions}
 	times := make(map[string]int, len(names))
 	for _, name := range names {
 		times[name]++
@@ -87,6 +89,9 @@ func (g *growth) step() {
 	})
 }
 
+// maxConflicts ends the tries for a topic whose write is refused for a cause that reading again does not show.
+const maxConflicts = 100
+
 // judge settles the outcome of one topic. A write whose reply was lost shows as a conflict
 // if it was stored and then edited, so the topic is asked too.
 func (g *growth) judge(i int, doc meta.TopicWrite, added int, err error) {
@@ -101,7 +106,10 @@ func (g *growth) judge(i int, doc meta.TopicWrite, added int, err error) {
 		g.refuse(i, cluster.ErrInvalidPartitions.Errorf("the store has no room for the assignment of topic %s", doc.Name))
 	case t != nil && t.quarantined:
 		g.refuse(i, cluster.ErrTimedOut.Errorf("the change may have been stored, but %s has since become unreadable", c.cfg.Layout.Locate(t.key())))
+	case g.conflicts[i] == maxConflicts:
+		g.refuse(i, cluster.ErrUnknown.Errorf("the store keeps refusing to write %s or its settings", c.cfg.Layout.Locate(meta.Key{Kind: meta.TopicDoc, Topic: doc.Name})))
 	default:
+		g.conflicts[i]++
 		g.budget += added
 		g.todo.push(i)
 	}

@@ -20,8 +20,8 @@ const (
 	handoverLane
 	// checkLane is for those whose leader is fine. They may have followers to drop.
 	checkLane
-	// shrinkLane takes those of them that nodes may hear of as they are, so that a node
-	// which waits for the complete state does not wait for every ISR to shrink.
+	// shrinkLane is for those whose leader is fine, and whose ISR can shrink after a new node
+	// has had the complete state. That node then does not wait for every ISR.
 	shrinkLane
 	// newLane is for those that have never had a leader.
 	newLane
@@ -55,7 +55,7 @@ func (l *leaders) markDirty(p *partition) {
 	switch leader := l.c.members.standing(p, p.Leader); {
 	case !p.HasState():
 		l.enqueue(p, newLane)
-	case p.bump || !leader.Up() || leader.Restarted:
+	case p.needsNewEpoch || !leader.Up() || leader.Restarted:
 		l.enqueue(p, failoverLane)
 	case leader.Presence == fsm.Leaving:
 		l.enqueue(p, handoverLane)
@@ -154,7 +154,8 @@ func (b *batch) retry(p *partition) {
 type change struct {
 	p *partition
 	fsm.Decision
-	// reconciled says that it is not the decision of the batch's rule.
+	// reconciled says that it is an automatic repair. What the batch's rule asks for, if
+	// anything, has still to be decided.
 	reconciled bool
 }
 
@@ -224,7 +225,7 @@ func (l *leaders) reconciled(s fsm.Situation, p *partition) fsm.Decision {
 	switch {
 	case !p.HasState() && p.topic.marked:
 		return fsm.Decision{} // An earlier controller may have erased its state already.
-	case p.bump:
+	case p.needsNewEpoch:
 		whole.LeaderEpoch = max(whole.LeaderEpoch, l.floors[p])
 		return s.Renew(whole)
 	}
@@ -233,11 +234,11 @@ func (l *leaders) reconciled(s fsm.Situation, p *partition) fsm.Decision {
 
 // markClean notes that p fits the membership as it now is.
 func (l *leaders) markClean(p *partition) {
-	if p.bump {
+	if p.needsNewEpoch {
 		delete(l.floors, p)
 	}
 	p.setDirty(false)
-	p.lane, p.bump, p.decided = noLane, false, l.c.members.generation
+	p.lane, p.needsNewEpoch, p.decided = noLane, false, l.c.members.generation
 	if p.changed {
 		l.c.announcer.announce(p)
 	}
@@ -250,6 +251,7 @@ func (l *leaders) storeStates(changes []change, b *batch, then func()) {
 	write := &meta.WriteStates{States: make([]meta.StateWrite, 0, len(changes))}
 	for i := range changes {
 		if c, p := &changes[i], changes[i].p; c.WriteState {
+			// The write carries the partition epoch that it was decided from, and is refused if that has moved.
 			write.States = append(write.States, meta.StateWrite{
 				Topic: &p.topic.TopicRef, Partition: p.ID, Over: p.presence, State: c.Next.PartitionState, Extra: p.Extra,
 			})
@@ -289,8 +291,11 @@ func (l *leaders) takeState(c *change, result meta.Written, b *batch) bool {
 	l.c.report.decisions.stateChanged(c, b.cause)
 	p.newRoles = p.newRoles || next.LeaderEpoch != p.LeaderEpoch || !p.HasState()
 	next.PartitionEpoch = result.PartitionEpoch
+	newlyLost := next.LostStorage != "" && p.LostStorage == ""
 	p.Partition, p.presence, p.changed = p.WithState(next, p.Extra), meta.Present, true
-	l.markClean(p)
+	if l.markClean(p); newlyLost {
+		l.markDirty(p) // The broker may be back on that storage already.
+	}
 	return true
 }
 

@@ -154,6 +154,8 @@ func (l *loader) readTopics(names []string, then func()) {
 	c.do(read, func() {
 		var next followUp
 		var settings []string
+		// Of two topics with one id, the first gets it. One that keeps a copy has the better claim.
+		slices.SortStableFunc(read.Result, func(a, b meta.StoredTopic) int { return cmp.Compare(lacksKeptID(a), lacksKeptID(b)) })
 		for i := range read.Result {
 			stored := &read.Result[i]
 			t := l.takeTopic(stored, &next)
@@ -167,6 +169,13 @@ func (l *loader) readTopics(names []string, then func()) {
 		c.settings.announceRepaired(settings)
 		l.follow(&next, then)
 	})
+}
+
+func lacksKeptID(t meta.StoredTopic) int {
+	if t.MayHaveStates && t.KeptID.IsZero() {
+		return 1
+	}
+	return 0
 }
 
 func (l *loader) follow(next *followUp, then func()) {
@@ -224,7 +233,8 @@ func (l *loader) takeTopic(stored *meta.StoredTopic, next *followUp) *topic {
 		t.ID, t.keptID = cmp.Or(stored.KeptID, t.ID), !stored.KeptID.IsZero()
 	}
 	id := cmp.Or(t.ID, stored.ID)
-	mayBeCached := id.IsZero() && stored.MayHaveStates && len(t.cached.Partitions) > 0
+	// Without that copy, only cached metadata can show that the id was lost or changed.
+	mayBeCached := t.ID.IsZero() && stored.MayHaveStates && len(t.cached.Partitions) > 0 && t.cached.ID != id
 	if mayBeCached && !t.cached.compared {
 		next.compare = append(next.compare, t)
 		next.again.add(t.Name)
@@ -235,7 +245,7 @@ func (l *loader) takeTopic(stored *meta.StoredTopic, next *followUp) *topic {
 	}
 
 	damage := cmp.Or(stored.Damage, l.contradiction(t, id, stored))
-	if damage == nil && mayBeCached {
+	if damage == nil && mayBeCached && id.IsZero() {
 		damage = errors.New("it has lost its topic id, and nothing in the store confirms which one it had")
 	}
 	if damage == nil && id.IsZero() {
@@ -297,7 +307,7 @@ func (l *loader) adopt(t *topic, stored *meta.StoredTopic) {
 	for i, p := range t.partitions {
 		if a := stored.Assignments[i]; !a.Equal(p.Assignment()) {
 			c.topics.assign(p, a)
-			p.bump = true // Brokers heed a new assignment only with a new leader epoch.
+			p.needsNewEpoch = true // Brokers heed a new assignment only with a new leader epoch.
 			c.leaders.markDirty(p)
 		}
 		if repaired {

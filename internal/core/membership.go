@@ -23,7 +23,8 @@ type member struct {
 	silentUntil time.Time
 
 	// record is the registration that was last handled, if known is set. recordDue
-	// says that the store does not hold it yet. Its Owed is as this term found it.
+	// says that the store does not hold it yet. Its Owed lists the restarts that earlier
+	// controllers left unhandled, and does not change during the term.
 	record           meta.BrokerRecord
 	known, recordDue bool
 	// restarted is the generation of its latest restart in this term, and losses
@@ -52,7 +53,7 @@ type membership struct {
 	cached []cluster.Broker
 
 	// recordsDue has the brokers whose record must be written. owingAreDue says that
-	// it has all whose record may owe a restart.
+	// it already has every broker with a restart that some partition has yet to take into account.
 	recordsDue  set[cluster.BrokerID]
 	owingAreDue bool
 	// firstGenerated and lastGenerated bound the ids that the store has handed out, and

@@ -25,8 +25,8 @@ type partition struct {
 	dirty, unread bool
 	lane          lane
 	quarantined   bool
-	// bump asks for a new leader epoch even if nothing else changes.
-	bump bool
+	// needsNewEpoch asks for a new leader epoch even if nothing else changes.
+	needsNewEpoch bool
 
 	// changed says that brokers must hear of it once it has been reconciled, and
 	// newRoles that its replicas must, not only the metadata. pending says that it
@@ -43,6 +43,9 @@ type replica struct {
 
 // managed reports whether decisions are made for the partition.
 func (p *partition) managed() bool { return !p.quarantined && p.topic.managed() }
+
+// fitToAnnounce is false while its state is in doubt, or must get a new leader epoch first.
+func (p *partition) fitToAnnounce() bool { return p.managed() && !p.unread && !p.needsNewEpoch }
 
 func (p *partition) name() cluster.TopicPartition {
 	return cluster.TopicPartition{Topic: p.topic.Name, Partition: p.ID}

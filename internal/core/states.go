@@ -98,7 +98,7 @@ func (l *loader) takeState(p *partition, stored *meta.StoredState) {
 		return
 	}
 	if known != nil && setBack(known.PartitionState, state) {
-		p.bump, c.leaders.floors[p] = true, max(known.LeaderEpoch, c.leaders.floors[p])
+		p.needsNewEpoch, c.leaders.floors[p] = true, max(known.LeaderEpoch, c.leaders.floors[p])
 	}
 	p.newRoles = p.newRoles || !p.HasState() || state.LeaderEpoch != p.LeaderEpoch
 	p.Partition = p.WithState(state, stored.Extra)

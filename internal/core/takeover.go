@@ -42,7 +42,7 @@ func (t *takeover) finish() bool {
 		// leaders. The rest must have theirs before the topic can be announced.
 		partlyCreated := slices.ContainsFunc(topic.partitions, (*partition).HasState)
 		for _, p := range topic.partitions {
-			p.bump = p.bump || t.mayBeIgnored(p)
+			p.needsNewEpoch = p.needsNewEpoch || t.mayBeIgnored(p)
 			if c.leaders.markDirty(p); partlyCreated && p.lane == newLane {
 				c.leaders.enqueue(p, handoverLane)
 			}
