@@ -22,13 +22,15 @@ import (
 )
 
 var (
-	sizeList  = flag.String("size", "", "partitions, in hundreds; Scale takes a list (default: the part's own)")
-	runCount  = flag.Int("runs", 0, "measured runs (default 5, and 3 in KRaft); Scale runs each size after the second once")
-	warmUps   = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
-	warmSize  = flag.Int("warm-size", 10_000, "the most partitions in those")
-	storeList = flag.String("stores", "", "of zk, etcd, postgres and memory (default: all in Stores, zk in Scale)")
-	outDir    = flag.String("out", "results", "the folder for tables, samples, plots and profiles")
-	profiling = flag.Bool("profile", false, "write CPU and heap profiles of Regent's controller and brokers, for each measured run")
+	sizeList    = flag.String("size", "", "partitions, in hundreds; Scale takes a list (default: the part's own)")
+	runCount    = flag.Int("runs", 0, "measured runs (default: the part's own); Scale runs each size after the second once")
+	warmUps     = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
+	warmSize    = flag.Int("warm-size", 10_000, "the most partitions in those")
+	storeList   = flag.String("stores", "", "of zk, etcd, postgres and memory (default: the part's own); Busy, Release and Costs take zk and etcd")
+	rowList     = flag.String("rows", "", "in Busy, Release and Costs, the rows to measure (default: all)")
+	withRelease = flag.Bool("with-release", false, "in Busy, measure the last release too")
+	outDir      = flag.String("out", "results", "the folder for tables, samples, plots and profiles")
+	profiling   = flag.Bool("profile", false, "write CPU and heap profiles of Regent's controller and brokers, for each measured run")
 	// The default is what Kafka's start script gives, with a larger heap.
 	kafkaJVM      = flag.String("kafka-jvm", "-Xms4g -Xmx4g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 -XX:MaxInlineLevel=15", "flags of Kafka's JVMs")
 	kafkaSettings = flag.String("kafka-settings", "", "further server.properties, such as zookeeper.max.in.flight.requests=100")

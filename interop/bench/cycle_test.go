@@ -48,6 +48,12 @@ type run struct {
 	thorough bool
 	// brief ends the cycle after the shutdown.
 	brief bool
+	// only, if set, leaves out the steps that none of these needs.
+	only []work
+}
+
+func (c run) wants(some ...work) bool {
+	return c.only == nil || slices.ContainsFunc(some, func(w work) bool { return slices.Contains(c.only, w) })
 }
 
 // subject is something that is timed.
@@ -64,11 +70,16 @@ func (r *rig) cycle(c run) {
 		c.record(heap, r.active.heap()-r.emptyHeap[r.active])
 		c.record(standbyHeap, r.standby.heap()-r.emptyHeap[r.standby])
 	}
-	r.lose(c, 1)
-	r.bringBack(c, 1)
-	r.prefer(c)
-	r.shutDown(c, 1)
-	if c.brief {
+	// These three leave the cluster as they found it.
+	if c.wants(death, rejoin, preferred) {
+		r.lose(c, 1)
+		r.bringBack(c, 1)
+		r.prefer(c)
+	}
+	if c.wants(shutdown, takeover) {
+		r.shutDown(c, 1)
+	}
+	if c.brief || !c.wants(takeover) {
 		r.standby.halt()
 		commit(r.t, r.session, coord.Delete(r.standby.registration(), coord.AnyVersion))
 	} else {

@@ -1,9 +1,9 @@
-// Package bench times Regent's controller against Kafka's and against the store's bare
-// writes. It needs Linux and Java, and is a set of Go benchmarks that each run once:
+// Package bench times Regent's controller against Kafka's, against the store's bare writes and
+// against the last release. It needs Linux and Java, and is a set of Go benchmarks that each run once:
 //
-//	go test -tags interop ./interop/bench -run '^$' -benchtime 1x -bench Kafka
+//	make bench PART=Kafka
 //
-// The parts are Kafka, Stores, Scale and KRaft; add "-args -help" for sizes, runs and
-// profiles. Each prints a table, and writes it with its samples and a plot to the folder
-// that -out names. docs/performance.md describes the method.
+// The parts are Kafka, Stores, Scale, KRaft, Busy, Release and Costs; add ARGS=-help for sizes,
+// runs and profiles. Each prints a table, and writes it with its samples to the folder that -out
+// names. docs/performance.md describes the method.
 package bench

@@ -61,7 +61,7 @@ type entrant struct {
 
 func newStudy(t testing.TB, name, title string) *study {
 	s := &study{t: t, name: name, Title: title, began: time.Now()}
-	s.note("%d replicas on %d brokers, in topics of %d. Each figure is a median, with the least and the most.", replicaCount, brokerCount, topicSize)
+	s.note("%d replicas on %d brokers, in topics of %d unless noted. Each figure is a median, with the least and the most.", replicaCount, brokerCount, topicSize)
 	s.note("%s.", measure.Hardware())
 	require.NoError(t, os.MkdirAll(*outDir, 0o755))
 	return s
@@ -82,6 +82,7 @@ func (s *study) warm(size int, all ...entrant) {
 // measure has the sizes and the entrants take turns, so that a drift of the machine hits
 // all alike. Each run is like the given one.
 func (s *study) measure(sizes []int, runs int, like run, all ...entrant) {
+	all = slices.Clone(all)
 	for i := range runs {
 		for _, size := range sizes {
 			for _, e := range all {
@@ -93,6 +94,7 @@ func (s *study) measure(sizes []int, runs int, like run, all ...entrant) {
 				s.cycle(e, fmt.Sprintf("run %d of %d", i+1, runs), c)
 			}
 		}
+		slices.Reverse(all) // so that none always follows the same other
 	}
 }
 
@@ -128,10 +130,10 @@ func (s *study) find(subject string, size int, w work) *series {
 }
 
 func (w work) format(v float64) string {
-	switch w {
-	case heap, standbyHeap:
+	switch {
+	case strings.HasSuffix(string(w), "-bytes"):
 		return measure.Bytes(v)
-	case idle, idleBrokers:
+	case strings.HasSuffix(string(w), "-cores"):
 		return fmt.Sprintf("%.1f%%", 100*v)
 	}
 	return measure.Seconds(v)
@@ -202,7 +204,11 @@ func (s *study) publish() {
 	samples, err := json.MarshalIndent(s, "", " ")
 	require.NoError(s.t, err)
 	fmt.Printf("\n%s\n", s.markdown())
-	for ending, content := range map[string]string{".md": s.markdown(), ".json": string(samples) + "\n", ".svg": measure.Plot(s.Title, rows)} {
+	files := map[string]string{".md": s.markdown(), ".json": string(samples) + "\n"}
+	if len(rows) > 0 {
+		files[".svg"] = measure.Plot(s.Title, rows)
+	}
+	for ending, content := range files {
 		require.NoError(s.t, os.WriteFile(filepath.Join(*outDir, s.name+ending), []byte(content), 0o644))
 	}
 }
