@@ -218,7 +218,8 @@ func armedDuringOutage(t *trial) {
 				t.atEnd(cancel)
 				faults[i](l)
 				giveUp := time.AfterFunc(grace, cancel)
-				err := s.Watch(ctx, path, kind, notify)
+				var err error
+				t.returnsWithin(grace+prompt, "Watch to return when its context ends", func() { err = s.Watch(ctx, path, kind, notify) })
 				if giveUp.Stop() && err == nil {
 					t.commit(writer, create(path, ""))
 					l.Heal()

@@ -144,6 +144,7 @@ func (t *trial) proxyTo(targets ...string) ([]string, link) {
 	p, err := t.newProxy(targets...)
 	t.must("start the fault proxy", err)
 	t.atEnd(p.Close)
+	context.AfterFunc(t.ctx, p.Heal) // a call that ignores its context must not keep a failed trial from ending
 	return p.Addrs(), tracedLink{p, t.trace}
 }
 
@@ -156,6 +157,7 @@ func (t *trial) route() (r Route, l link) {
 	}
 	w := newWire()
 	t.atEnd(w.Heal)
+	context.AfterFunc(t.ctx, w.Heal)
 	r.Link = w.wrap
 	return r, tracedLink{w, t.trace}
 }

@@ -275,6 +275,11 @@ func watchCaseMutants() []pinnedMutant {
 				return func() {}, nil
 			}
 		}},
+		{20, "armed during an outage", "arming waits for the store whatever its context", func(c *twisted) {
+			c.watch = func(ctx Ctx, path string, kind coord.WatchKind, notify func()) (func(), error) {
+				return c.right.Watch(detached(ctx), path, kind, notify)
+			}
+		}},
 		{22, "watch across many faults", "watches survive three reconnects", func(c *twisted) {
 			var breaks atomic.Int32
 			c.misreport(func(_ Ctx, _ Ops, err error) (Results, error) {

@@ -124,10 +124,12 @@ func watchMutants() []mutant {
 			})
 		}},
 		{20, "a watch on a missing node does nothing", func(c *twisted) {
-			c.filter(func(path string, _ coord.WatchKind) func() bool {
-				existed := c.node(context.Background(), path).Exists
-				return func() bool { return existed }
-			})
+			c.watch = func(ctx Ctx, path string, kind coord.WatchKind, notify func()) (func(), error) {
+				if !c.node(ctx, path).Exists {
+					notify = func() {}
+				}
+				return c.right.Watch(ctx, path, kind, notify)
+			}
 		}},
 		{20, "a watch is armed after the call returns", func(c *twisted) {
 			c.filter(func(string, coord.WatchKind) func() bool {
