@@ -18,6 +18,7 @@ import (
 const anyVersion = coord.AnyVersion
 
 func create(path, data string) coord.Op { return coord.Create(path, []byte(data)) }
+func persistent(path string) coord.Op   { return create(path, "") }
 func ephemeral(path string) coord.Op    { return coord.CreateEphemeral(path, nil) }
 func sequential(prefix string) coord.Op { return coord.CreateSequential(prefix, nil) }
 func put(path, data string) coord.Op    { return coord.Set(path, []byte(data), anyVersion) }

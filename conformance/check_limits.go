@@ -39,55 +39,77 @@ func upToTheLimits(t *trial) {
 		t.fail("limits of at least 32 operations and 256 KiB", fmt.Sprintf("%+v", l))
 	}
 	count := min(l.MaxOps, mostOps)
-	t.fullTransactions(s, each(count, func(i int) string { return fmt.Sprintf("/%04d", i) }), true)
+	parents := each(count, func(i int) string { return fmt.Sprintf("/%04d", i) })
+	t.fullTransactions(s, parents, []func(string) coord.Op{ephemeralSequential, ephemeral, persistent, sequential}[:t.size(1, 4)]...)
 
+	// Siblings share the work on their parent, which may take another path.
 	t.commit(s, create("/q", ""))
-	var last string
-	var deletes []coord.Op
-	for _, result := range t.commitAll(s, each(count, func(int) coord.Op { return sequential("/q/") })) {
-		if t.number("/q/", result); result.Path <= last {
-			t.fail("a number above that of "+last+" in one transaction", result.Path)
+	for _, kind := range []func(string) coord.Op{sequential, ephemeralSequential, ephemeral, persistent}[:t.size(1, 4)] {
+		var last string
+		var deletes []coord.Op
+		creates := each(count, func(i int) coord.Op { return kind(fmt.Sprintf("/q/%04d", count-i)) })
+		for i, result := range t.commitAll(s, creates) {
+			if creates[i].Sequential {
+				digits := t.number(creates[i].Path, result)
+				if digits <= last {
+					t.fail("a number above "+last+" in one transaction", result.Path)
+				}
+				last = digits
+			}
+			deletes = append(deletes, remove(result.Path))
 		}
-		last, deletes = result.Path, append(deletes, remove(result.Path))
+		t.commitAll(s, deletes)
 	}
-	t.commitAll(s, append(deletes, remove("/q")))
+	t.commit(s, remove("/q"))
 }
 
 func longPathsUpToTheLimits(t *trial) {
 	s := t.connect()
-	for _, length := range []int{maxPath / 8, maxPath - len("/0000000000")} {
+	for _, length := range []int{maxPath / 8, maxPath - len("/c0000000000")} {
 		count := min(s.Limits().MaxOps, s.Limits().MaxBytes/length+1, mostOps)
-		// ZooKeeper cannot restart on a log that ends a session with megabytes of ephemerals' paths.
-		t.fullTransactions(s, each(count, func(i int) string { return t.longPath(fmt.Sprintf("/%04d", i), length) }), false)
+		// No ephemerals: ZooKeeper cannot restart on a log that ends a session with megabytes of their paths.
+		t.fullTransactions(s, each(count, func(i int) string { return t.longPath(fmt.Sprintf("/%04d", i), length) }), persistent)
 	}
 }
 
-// fullTransactions takes a child of each parent through its life, in transactions that reach the
-// limits. A parent each makes the most work for a backend that has to guard them.
-func (t *trial) fullTransactions(s *coord.Session, parents []string, ephemerals bool) {
-	children := each(len(parents), func(i int) string { return parents[i] + "/c" })
-	commit := func(op func(i int) coord.Op) (ops []coord.Op, results []coord.Result) {
-		ops = each(len(parents), op)
+// fullLife takes nodes from their creates to their deletes, in transactions that reach the limits.
+func (t *trial) fullLife(s *coord.Session, creates []coord.Op) {
+	commit := func(ops []coord.Op) (results []coord.Result) {
 		for _, batch := range t.batches(s, ops) {
 			results = append(results, t.commit(s, filled(s.Limits(), batch, 0)...)...)
 		}
-		return ops, results
+		return results
 	}
+	made := commit(creates)
+	paths := each(len(creates), func(i int) string {
+		if creates[i].Sequential {
+			return creates[i].Path + t.number(creates[i].Path, made[i])
+		}
+		return creates[i].Path
+	})
 	stored := func(version coord.Version, ops []coord.Op, results []coord.Result) {
-		for i, n := range t.getMany(s, children...) {
-			expect(t, "the result of an operation", coord.Result{Path: children[i], Version: version}, results[i])
-			if !n.Exists || n.Version != version || !bytes.Equal(n.Data, ops[i].Data) || (n.Owner == s.ID()) != ephemerals {
-				t.fail(fmt.Sprintf("%s to be as operation %d of a full transaction left it", showPath(children[i]), i), n)
+		for i, n := range t.getMany(s, paths...) {
+			expect(t, "the result of an operation", coord.Result{Path: paths[i], Version: version}, results[i])
+			if !n.Exists || n.Version != version || !bytes.Equal(n.Data, ops[i].Data) || (n.Owner == s.ID()) != creates[i].Ephemeral {
+				t.fail(fmt.Sprintf("%s to be as operation %d of a full transaction left it", showPath(paths[i]), i), n)
 			}
 		}
 	}
+	stored(0, creates, made)
+	sets := each(len(paths), func(i int) coord.Op { return coord.Set(paths[i], nil, []coord.Version{0, anyVersion}[i%2]) })
+	stored(1, sets, commit(sets))
+	commit(each(len(paths), func(i int) coord.Op { return coord.Check(paths[i], 1) }))
+	commit(each(len(paths), func(i int) coord.Op { return coord.Delete(paths[i], 1) }))
+}
+
+// fullTransactions gives each parent a child of each kind in turn, and then mixes the operations. A
+// parent each makes the most work for a backend that has to guard them.
+func (t *trial) fullTransactions(s *coord.Session, parents []string, kinds ...func(path string) coord.Op) {
+	children := each(len(parents), func(i int) string { return parents[i] + "/c" })
 	t.commitAll(s, each(len(parents), func(i int) coord.Op { return create(parents[i], "") }))
-	ops, results := commit(func(i int) coord.Op { return coord.Op{Kind: coord.OpCreate, Path: children[i], Ephemeral: ephemerals} })
-	stored(0, ops, results)
-	ops, results = commit(func(i int) coord.Op { return coord.Set(children[i], nil, []coord.Version{0, anyVersion}[i%2]) })
-	stored(1, ops, results)
-	commit(func(i int) coord.Op { return coord.Check(children[i], 1) })
-	commit(func(i int) coord.Op { return coord.Delete(children[i], 1) })
+	for _, kind := range kinds {
+		t.fullLife(s, each(len(children), func(i int) coord.Op { return kind(children[i]) }))
+	}
 
 	var deletes, mixed []coord.Op
 	for i, result := range t.commitAll(s, each(len(parents), func(i int) coord.Op { return sequential(parents[i] + "/") })) {

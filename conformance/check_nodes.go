@@ -114,7 +114,7 @@ func treeShape(t *trial) {
 	s := t.connect()
 	t.commit(s, create("/p", "kept"), ephemeral("/e"), create("/pp", ""), create("/pp/c", ""))
 	t.refused(s, 0, coord.ErrExists, create("/p", "other"))
-	for _, child := range []func(string) coord.Op{ephemeral, sequential, func(p string) coord.Op { return create(p, "") }} {
+	for _, child := range []func(string) coord.Op{ephemeral, sequential, persistent} {
 		t.refused(s, 0, coord.ErrNoNode, child("/none/c"))
 		t.refused(s, 0, coord.ErrEphemeralParent, child("/e/c"))
 		path := t.commit(s, child("/p/c"))[0].Path

@@ -67,28 +67,34 @@ func lostReply(t *trial) {
 // waitCutShort has something other than a broken connection end the wait for a reply.
 func waitCutShort(t *trial) {
 	observer := t.connect()
-	ways := []func(*coord.Session, *pending, link){
-		func(_ *coord.Session, p *pending, _ link) { p.cancel() },
-		func(_ *coord.Session, p *pending, _ link) { t.within(patience, p.done) }, // its deadline
-		func(s *coord.Session, _ *pending, _ link) { t.crashSession(s) },
-		func(s *coord.Session, _ *pending, l link) {
-			if t.Expire != nil {
-				t.revoke(s.ID())
-			}
+	ways := []struct {
+		timeout, deadline time.Duration
+		end               func(s *coord.Session, p *pending, l link, path string)
+	}{
+		{longTimeout, patience, func(_ *coord.Session, p *pending, _ link, _ string) { p.cancel() }},
+		{longTimeout, 2 * grace, func(_ *coord.Session, p *pending, _ link, _ string) { t.within(patience, p.done) }},
+		{longTimeout, patience, func(s *coord.Session, _ *pending, _ link, _ string) { t.crashSession(s) }},
+		// The session times out. The Expire hook would not do, as it may have to go through this link.
+		{t.shortTimeout(), patience, func(s *coord.Session, _ *pending, l link, path string) {
+			l.Stall()
+			t.awaitGone(observer, s.Timeout(), path+"/mine")
 			l.Cut()
 			l.Heal()
-		},
+		}},
 	}
 	t.together(len(ways), func(i int) {
-		s, l := t.connectLinked(longTimeout)
+		s, l := t.connectLinked(ways[i].timeout)
 		path := fmt.Sprint("/", i)
-		t.commit(s, create(path, ""))
-		l.DropReplies()
-		ctx, cancel := context.WithTimeout(t.ctx, []time.Duration{patience, 2 * grace, patience, patience}[i])
+		t.whileAlive(s.ID(), func() {
+			t.commit(s, create(path, ""), ephemeral(path+"/mine"))
+			t.commit(observer, put(path+"/mine", ""))
+		})
+		l.HoldReplies()
+		ctx, cancel := context.WithTimeout(t.ctx, ways[i].deadline)
 		defer cancel()
 		p := t.beginWith(ctx, s, put(path, ""))
 		t.soon(staging, func() bool { return t.get(observer, path).Version > 0 })
-		ways[i](s, p, l)
+		ways[i].end(s, p, l, path)
 		err := t.outcome(p, staging)
 		l.Heal()
 		t.pause(grace)

@@ -85,7 +85,9 @@ func largestReads(t *trial) {
 	names := t.children(s, "/t")
 	expect(t, "the number of children", len(paths), len(names))
 	for i, name := range names {
-		expect(t, "a name in the list", paths[i], "/t/"+name)
+		if name != paths[i][len("/t/"):] {
+			t.fail(fmt.Sprintf("name %d of the list to be that of %s", i, paths[i]), name)
+		}
 	}
 
 	order := rand.New(rand.NewPCG(uint64(t.Seed), 0)).Perm(len(paths))[:largestRead]
@@ -98,12 +100,15 @@ func largestReads(t *trial) {
 		}
 		return paths[order[i]]
 	})
-	for i, n := range t.getMany(s, asked...) {
+	last := len(asked) - 1
+	t.commit(s, put(asked[last], strconv.Itoa(order[last])))
+	nodes := t.getMany(s, asked...)
+	for i, n := range nodes {
 		if exists := i%1000 != 1; n.Exists != exists || exists && string(n.Data) != strconv.Itoa(order[i]) {
 			t.fail(fmt.Sprintf("%s, path %d of %d: exists %v, holding its number", asked[i], i, len(asked), exists), n)
 		}
 	}
-	t.readsAreFresh(s, writer, paths[:largestRead])
+	expect(t, "the version of a node that the session set right before the read", 1, nodes[last].Version)
 	t.listsWholeTransactions(s, writer, "/t", len(paths), 2)
 }
 
@@ -185,6 +190,32 @@ func ownAndEarlierWrites(t *trial) {
 			t.holds(s, child, "", 0)
 		}
 	}
+}
+
+// overlappingReads has a session read its own writes while the same reads, begun earlier, are under
+// way. It must not be given their answers.
+func overlappingReads(t *trial) {
+	s, neighbour := t.connectTo(t.shared, longTimeout), t.connectTo(t.shared, longTimeout)
+	t.commit(s, create("/n", ""))
+	t.catchUp(neighbour)
+	reads := []func(*coord.Session) int{
+		func(s *coord.Session) int { return int(t.get(s, "/n").Version) },
+		func(s *coord.Session) int { return int(t.getMany(s, "/none", "/n")[1].Version) },
+		func(s *coord.Session) int { return len(t.children(s, "/n")) },
+	}
+	for i := range t.size(6, 120) {
+		read, other := reads[i%len(reads)], []*coord.Session{s, neighbour}[i%2]
+		checked := t.spawn(func() {
+			t.pause(rand.N(time.Millisecond))
+			t.commit(s, put("/n", ""), create(fmt.Sprint("/n/", i), ""))
+			expect(t, "the number of its own writes that a session reads, beside earlier reads", i+1, read(s))
+		})
+		for n := 0; !isClosed(checked); n++ {
+			read(other)
+			t.yield(n)
+		}
+	}
+	t.stopIfCancelled()
 }
 
 func readsAcrossReconnects(t *trial) {

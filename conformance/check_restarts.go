@@ -55,34 +55,52 @@ func (t *trial) writesSurvive(outage func()) {
 	t.missing(s, "/kept/owned")
 }
 
-// quietRestart has nothing else write, so a store that works out its counters from the nodes and
-// sessions that it holds finds the highest ones gone.
+// countersSurvive makes and removes the newest nodes and sessions right before an outage, while
+// nothing else writes. A store that works out its counters from what it holds finds the highest gone.
+func (t *trial) countersSurvive(s *coord.Session, outage func()) {
+	const newest = 5
+	t.commit(s, create("/q", ""))
+	var numbered string
+	var stamp coord.Stamp
+	for range newest {
+		t.closeSession(t.connect())
+		numbered = t.commit(s, sequential("/q/"))[0].Path
+		stamp = t.get(s, numbered).Created
+		t.commit(s, remove(numbered))
+	}
+	outage()
+	t.roundTrip(s)
+	next := t.commit(s, sequential("/q/"))[0].Path
+	if n := t.get(s, next); next <= numbered || n.Created <= stamp {
+		t.fail(fmt.Sprintf("a number above %s and a stamp above %d, those of a node that was deleted before the outage", numbered, stamp),
+			next+": "+showNode(n))
+	}
+	for range newest {
+		t.connect() // every new session's id is compared with all before it
+	}
+}
+
+func quietFailover(t *trial) {
+	t.countersSurvive(t.connect(), func() { t.hook("Failover", t.Failover) })
+}
+
+// quietRestart also has a session that expired before the crash, a client that closes during it,
+// and one that connects.
 func quietRestart(t *trial) {
 	m := t.mortal(t.shortTimeout())
 	m.link.Cut()
 	t.awaitGone(m.observer, m.Timeout(), "/mine")
-	t.catchUp(m.observer)
-	t.closeSession(t.connect())
-	var stamp coord.Stamp
-	for range 3 {
-		t.commit(m.observer, create("/newest", ""))
-		stamp = t.get(m.observer, "/newest").Created
-		t.commit(m.observer, remove("/newest"))
-	}
 
 	var connected <-chan struct{}
 	t.closesPromptly(t.direct(t.root), func(whileSilent func()) {
-		t.whileCrashed(func() {
-			connected = t.spawn(func() { t.connect() })
-			whileSilent()
+		t.countersSurvive(m.observer, func() {
+			t.whileCrashed(func() {
+				connected = t.spawn(func() { t.connect() })
+				whileSilent()
+			})
 		})
 	})
 	t.await("a Connect that began while the store was down to succeed", connected)
-	t.roundTrip(m.observer)
-	t.commit(m.observer, create("/newest", ""))
-	if n := t.get(m.observer, "/newest"); n.Created <= stamp {
-		t.fail(fmt.Sprint("a stamp above ", stamp, ", that of a node which was deleted before the crash"), n)
-	}
 	m.link.Heal()
 	t.staysExpired(m.Session, m.observer)
 }
@@ -96,11 +114,15 @@ func restartExpiresNobody(t *trial) {
 	t.commit(observer, ephemeral("/long"))
 	t.whileAlive(returning.ID(), func() { t.commit(returning, ephemeral("/returning")) })
 
+	// This one has used up a part of its timeout, which the restart must give back.
+	t.whileAlive(absent.ID(), func() { t.heartbeat(t.conn(absent.ID())) })
+	absent.link.Cut()
+	t.pause(absent.Timeout() * time.Duration(t.size(0, 40)) / 100)
+
 	var early bool
 	var restarted time.Time
 	var firstLook time.Duration
 	t.whileCrashed(func() {
-		absent.link.Cut()
 		early = t.conn(absent.ID()).renewals.mayHaveTimedOut() || t.conn(returning.ID()).renewals.mayHaveTimedOut()
 		t.pause(absent.Timeout() + grace)
 		t.excusedIf(func() bool { return early }, func() {

@@ -185,6 +185,35 @@ func heartbeatAsksTheStore(t *trial) {
 	})
 }
 
+// overlappingHeartbeats begins a heartbeat while the answer to an earlier one is on its way. That
+// answer renews the session from the earlier moment only.
+func overlappingHeartbeats(t *trial) {
+	observer := t.connect()
+	store, l := t.linked()
+	c := t.dial(store, 2*t.shortTimeout())
+	timeout := c.Info().Timeout
+	var renewed time.Time
+	t.whileAlive(c.Info().ID, func() {
+		t.commitOn(c, ephemeral("/mine"))
+		t.commit(observer, put("/mine", ""))
+		t.heartbeat(c)
+		l.HoldReplies()
+		t.spawn(func() { _ = t.briefly(timeout, c.Heartbeat) })
+		t.pause(timeout / 4)
+		t.together(2, func(i int) {
+			if i == 0 {
+				renewed = t.heartbeat(c)
+			} else {
+				t.pause(tick)
+				l.Heal()
+			}
+		})
+	})
+	l.Cut()
+	t.awaitGone(observer, timeout, "/mine")
+	t.lastedFor(timeout, renewed, "an answered heartbeat began, while an earlier one was under way")
+}
+
 // stalledClient stops clients in the middle of their writes, where they may hold a lock at the store.
 func stalledClient(t *trial) {
 	other := t.connect()

@@ -41,7 +41,7 @@ type change struct {
 }
 
 func changes() []change {
-	persistent := func(path string) coord.Op { return create(path, "old") }
+	old := func(path string) coord.Op { return create(path, "old") }
 	only := func(op func(string) coord.Op) func(string) []coord.Op {
 		return func(path string) []coord.Op { return []coord.Op{op(path)} }
 	}
@@ -49,20 +49,20 @@ func changes() []change {
 		return only(func(path string) coord.Op { return coord.Set(path, []byte(data), v) })
 	}
 	return []change{
-		{nil, only(persistent)},
+		{nil, only(old)},
 		{nil, only(ephemeral)},
-		{persistent, set("new", anyVersion)},
-		{persistent, set("new", 0)},
-		{persistent, set("old", anyVersion)},
-		{persistent, set("", anyVersion)},
-		{persistent, set(noise(20_000), anyVersion)},
+		{old, set("new", anyVersion)},
+		{old, set("new", 0)},
+		{old, set("old", anyVersion)},
+		{old, set("", anyVersion)},
+		{old, set(noise(20_000), anyVersion)},
 		{ephemeral, set("new", anyVersion)},
-		{persistent, only(remove)},
-		{persistent, only(func(path string) coord.Op { return coord.Delete(path, 0) })},
+		{old, only(remove)},
+		{old, only(func(path string) coord.Op { return coord.Delete(path, 0) })},
 		{ephemeral, only(remove)},
 		// These leave the same value, version and list behind.
-		{persistent, func(path string) []coord.Op { return []coord.Op{remove(path), persistent(path)} }},
-		{nil, func(path string) []coord.Op { return []coord.Op{persistent(path), remove(path)} }},
+		{old, func(path string) []coord.Op { return []coord.Op{remove(path), old(path)} }},
+		{nil, func(path string) []coord.Op { return []coord.Op{old(path), remove(path)} }},
 	}
 }
 

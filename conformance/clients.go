@@ -124,6 +124,7 @@ type link interface {
 	Cut()
 	Stall()
 	HoldRequests()
+	HoldReplies()
 	DropReplies()
 	Heal()
 	Holds(part []byte) bool

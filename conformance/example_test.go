@@ -34,5 +34,6 @@ func ExampleVerify() {
 	// rule 17 (Durability), check "writes survive a crash": not run: needs the Crash and Restart hooks
 	// rule 17 (Durability), check "writes survive a failover": not run: needs the Failover hook
 	// rule 17 (Durability), check "quiet restart": not run: needs the Crash and Restart hooks
+	// rule 17 (Durability), check "quiet failover": not run: needs the Failover hook
 	// incomplete
 }

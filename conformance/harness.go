@@ -21,7 +21,8 @@ type Harness struct {
 	// Open returns a new client of the store, which the suite closes. It must follow the route.
 	Open func(Route) (*coord.Store, error)
 
-	// Expire ends a session at the store, without telling its client, and returns once it has.
+	// Expire ends a session at the store, without telling its client, and returns once it has. The
+	// session's route works while it is called.
 	Expire func(ctx context.Context, id coord.SessionID) error
 	// Crash kills every server with no chance to save anything, and Restart brings them back on
 	// the same data and addresses.

@@ -136,15 +136,7 @@ func dataCaseMutants() []pinnedMutant {
 				}
 			})
 		}},
-		{34, "denied is not missing", "a bulk read leaves out what is denied", func(c *twisted) {
-			c.get = func(ctx Ctx, paths []string) ([]coord.Node, error) {
-				nodes, err := c.right.Get(ctx, paths)
-				if errors.Is(err, coord.ErrDenied) && len(paths) > 100 {
-					return make([]coord.Node, len(paths)), nil
-				}
-				return nodes, err
-			}
-		}},
+		{34, "denied is not missing", "a bulk read leaves out what is denied", deniedIsLeftOutPast(100)},
 	}
 }
 

@@ -105,12 +105,7 @@ func nodeMutants() []mutant {
 					mine.Store(op.Path, true)
 				}
 			})
-			c.end = func(ctx Ctx) error {
-				for path := range mine.Range {
-					_, _ = c.right.Commit(ctx, Ops{coord.Delete(path.(string), coord.AnyVersion)})
-				}
-				return c.right.End(ctx)
-			}
+			c.endsByDeleting(&mine)
 		}},
 		{8, "a sequence number is the number of children", func(c *twisted) {
 			c.rewrite(func(ctx Ctx, op *coord.Op) {

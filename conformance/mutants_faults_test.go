@@ -86,15 +86,7 @@ func outcomeMutants() []mutant {
 		{31, "a read ignores its context", func(c *twisted) {
 			c.get = func(ctx Ctx, paths []string) ([]coord.Node, error) { return c.right.Get(detached(ctx), paths) }
 		}},
-		{34, "a denied node reads as missing", func(c *twisted) {
-			c.get = func(ctx Ctx, paths []string) ([]coord.Node, error) {
-				nodes, err := c.right.Get(ctx, paths)
-				if errors.Is(err, coord.ErrDenied) {
-					return make([]coord.Node, len(paths)), nil
-				}
-				return nodes, err
-			}
-		}},
+		{34, "a denied node reads as missing", deniedIsLeftOutPast(0)},
 	}
 }
 

@@ -73,7 +73,8 @@ func mutants() []mutant {
 }
 
 func pinnedMutants() []pinnedMutant {
-	return slices.Concat(sizeMutants(), raceMutants(), dataCaseMutants(), outcomeCaseMutants(), watchCaseMutants(), sessionCaseMutants())
+	return slices.Concat(sizeMutants(), raceMutants(), dataCaseMutants(), outcomeCaseMutants(), watchCaseMutants(), sessionCaseMutants(),
+		shortcutMutants(), recoveryMutants(), bookkeepingMutants())
 }
 
 // Without this, the mutants' failures could be the wrapper's fault.

@@ -94,6 +94,7 @@ func allChecks() (all []check) {
 		by("own and earlier writes", busy, ownAndEarlierWrites),
 		by("fresh at every size", heavy, freshAtEverySize),
 		full("reads never go back", heavy, readsNeverGoBack),
+		by("overlapping reads", busy, overlappingReads),
 		by("reads across reconnects", waiting, readsAcrossReconnects, needLink))
 
 	rule(11, "Atomicity",
@@ -120,7 +121,8 @@ func allChecks() (all []check) {
 	rule(17, "Durability",
 		by("writes survive a crash", alone, writesSurviveCrash, needRestart),
 		by("writes survive a failover", alone, writesSurviveFailover, needFailover),
-		full("quiet restart", alone, quietRestart, needRestart))
+		full("quiet restart", alone, quietRestart, needRestart),
+		full("quiet failover", alone, quietFailover, needFailover))
 
 	rule(18, "Three outcomes",
 		by("lost reply", waiting, lostReply, needLink),
@@ -167,6 +169,7 @@ func allChecks() (all []check) {
 		full("session survives a long outage", lasting, sessionSurvivesLongOutage, needLink),
 		by("short timeouts are kept", waiting, timeoutIsKept(2*time.Second, 2900*time.Millisecond), needLink),
 		full("long timeouts are kept", lasting, timeoutIsKept(18*time.Second, longTimeout, 10*time.Minute), needLink),
+		full("overlapping heartbeats", waiting, overlappingHeartbeats, needLink),
 		full("stalled client", quiet, stalledClient, needLink))
 	rule(25, "Doubt",
 		by("heartbeat asks the store", waiting, heartbeatAsksTheStore, needLink),

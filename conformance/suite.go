@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -224,13 +225,38 @@ func (s *suite) atTop(ctx context.Context, f func(context.Context, *coord.Sessio
 	defer func() { _ = store.Close() }()
 	reach, cancel := context.WithTimeout(ctx, reachWait)
 	defer cancel()
-	top, err := store.Connect(reach, coord.SessionConfig{Timeout: longTimeout})
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	top, err := store.Wrap(func(d coord.Driver) coord.Driver {
+		return wrapConns(d, func(c coord.Conn) coord.Conn { return &givingUp{Conn: c, giveUp: giveUp} })
+	}).Connect(reach, coord.SessionConfig{Timeout: longTimeout})
 	if err != nil {
 		return err
 	}
 	work, cancel := context.WithTimeout(ctx, checkWait)
 	defer cancel()
-	return f(work, top)
+	err = f(work, top)
+	if cause, refused := errors.AsType[*coord.OpError](context.Cause(ctx)); refused {
+		return fmt.Errorf("the store keeps refusing to delete what it lists: %w", cause)
+	}
+	return err
+}
+
+// givingUp ends the removal of a tree that a wrong backend keeps refusing to delete. Each refusal
+// would otherwise be taken for another client's write, and the removal would start again.
+type givingUp struct {
+	coord.Conn
+	giveUp   context.CancelCauseFunc
+	refusals atomic.Int32
+}
+
+func (c *givingUp) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	const mostRefusals = 100
+	results, err := c.Conn.Commit(ctx, ops)
+	if _, refused := errors.AsType[*coord.OpError](err); refused && c.refusals.Add(1) > mostRefusals {
+		c.giveUp(err)
+	}
+	return results, err
 }
 
 // direct is a route with no faults on it.

@@ -193,6 +193,7 @@ type tracedLink struct {
 func (l tracedLink) Cut()          { l.trace.fault("link: cut"); l.link.Cut() }
 func (l tracedLink) Stall()        { l.trace.fault("link: stalled"); l.link.Stall() }
 func (l tracedLink) HoldRequests() { l.trace.fault("link: holds requests"); l.link.HoldRequests() }
+func (l tracedLink) HoldReplies()  { l.trace.fault("link: holds replies"); l.link.HoldReplies() }
 func (l tracedLink) DropReplies()  { l.trace.fault("link: drops replies"); l.link.DropReplies() }
 func (l tracedLink) Heal()         { l.trace.fault("link: healed"); l.link.Heal() }
 

@@ -44,6 +44,7 @@ type world struct {
 	expire  func(coord.SessionID) // acts at the store, whatever the state of the link
 
 	mu        sync.Mutex
+	onCrash   []func()
 	onRestart []func()
 	onCompact []func()
 }
@@ -86,7 +87,7 @@ func (m mutant) harnessAndWorld() (conformance.Harness, *world) {
 	w := &world{lock: make(chan struct{}, 1), over: make(chan struct{})}
 	h := harness.Memory(func(d coord.Driver) coord.Driver { return twistedDriver{d, w, m.twist} })
 	h.Restart, h.Failover = w.hook(&w.onRestart, h.Restart), w.hook(&w.onRestart, h.Failover)
-	h.Compact = w.hook(&w.onCompact, h.Compact)
+	h.Crash, h.Compact = w.hook(&w.onCrash, h.Crash), w.hook(&w.onCompact, h.Compact)
 	w.expire = func(id coord.SessionID) { _ = h.Expire(context.Background(), id) }
 	return h, w
 }
@@ -258,4 +259,14 @@ func (c *twisted) commitAsAnother(ctx context.Context, ops []coord.Op) ([]coord.
 		return nil, err
 	}
 	return other.Commit(ctx, ops)
+}
+
+// endsByDeleting has End delete the paths, whoever owns them by then.
+func (c *twisted) endsByDeleting(paths *sync.Map) {
+	c.end = func(ctx context.Context) error {
+		for path := range paths.Range {
+			_, _ = c.right.Commit(ctx, []coord.Op{coord.Delete(path.(string), coord.AnyVersion)})
+		}
+		return c.right.End(ctx)
+	}
 }

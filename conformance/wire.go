@@ -30,6 +30,7 @@ const (
 	noFault fault = iota
 	faultCut
 	faultStall
+	faultHoldReplies
 	faultDropReplies
 )
 
@@ -53,6 +54,7 @@ func newWire() *wire {
 func (w *wire) Cut()          { w.set(faultCut, true) }
 func (w *wire) Stall()        { w.set(faultStall, false) }
 func (w *wire) HoldRequests() { w.set(faultStall, false) }
+func (w *wire) HoldReplies()  { w.set(faultHoldReplies, false) }
 func (w *wire) DropReplies()  { w.set(faultDropReplies, false) }
 func (w *wire) Heal()         { w.set(noFault, false) }
 
@@ -126,15 +128,15 @@ func (w *wire) state() (fault, int, <-chan struct{}) {
 	return w.fault, w.breaks, w.changed
 }
 
-// outlast waits while a fault lasts, and fails if the connection has broken since it was at
+// outlast waits while one of the faults lasts, and fails if the connection has broken since it was at
 // the given count.
-func (w *wire) outlast(ctx context.Context, f fault, breaks int) error {
+func (w *wire) outlast(ctx context.Context, breaks int, faults ...fault) error {
 	for {
 		now, nowBreaks, changed := w.state()
 		if nowBreaks != breaks {
 			return errConnectionLost
 		}
-		if now != f {
+		if !slices.Contains(faults, now) {
 			return nil
 		}
 		select {
@@ -151,11 +153,11 @@ func (w *wire) carry(ctx context.Context, call func() error) error {
 	if f == faultCut {
 		return coord.ErrUnavailable
 	}
-	if err := w.outlast(ctx, faultStall, breaks); err != nil {
+	if err := w.outlast(ctx, breaks, faultStall); err != nil {
 		return err
 	}
 	answer := call()
-	if err := w.outlast(ctx, faultDropReplies, breaks); err != nil {
+	if err := w.outlast(ctx, breaks, faultStall, faultHoldReplies, faultDropReplies); err != nil {
 		return err
 	}
 	return answer
@@ -236,7 +238,7 @@ func (c *wiredConn) Commit(ctx context.Context, ops []coord.Op) (results []coord
 	}
 	w.held = append(w.held, h)
 	w.mu.Unlock()
-	if err := w.outlast(ctx, faultStall, breaks); err != nil {
+	if err := w.outlast(ctx, breaks, faultStall); err != nil {
 		return nil, err
 	}
 	w.finish([]*heldCommit{h}, true)

@@ -23,6 +23,7 @@ const (
 	stalled
 	blackholed
 	holdingRequests
+	holdingReplies
 	droppingReplies
 )
 
@@ -119,6 +120,9 @@ func (p *Proxy) Blackhole() { p.set(blackholed) }
 
 // HoldRequests holds what clients send, and lets replies through.
 func (p *Proxy) HoldRequests() { p.set(holdingRequests) }
+
+// HoldReplies holds what servers send, and lets requests through.
+func (p *Proxy) HoldReplies() { p.set(holdingReplies) }
 
 // DropReplies lets requests through and discards what servers send. A connection that lost
 // bytes is closed when the fault ends.
@@ -254,7 +258,7 @@ func (p *Proxy) ready(l *link, f *flow) bool {
 		return l.late && len(f.held) > 0
 	case l.stranded:
 		return f.ended
-	case p.mode == stalled, p.mode == blackholed, p.mode == holdingRequests && request:
+	case p.mode == stalled, p.mode == blackholed, p.mode == holdingRequests && request, p.mode == holdingReplies && !request:
 		return false
 	}
 	return len(f.held) > 0 || f.ended

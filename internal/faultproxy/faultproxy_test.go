@@ -91,6 +91,23 @@ func TestStallLosesNothing(t *testing.T) {
 	requireReply(t, conn, "held")
 }
 
+func TestHeldReplyFollowsADeliveredRequest(t *testing.T) {
+	p, seen := echo(t)
+	p.HoldReplies()
+	conn := send(t, p, "write")
+	assert.Equal(t, "write", <-seen)
+	require.Eventually(t, func() (held bool) {
+		p.update(func() {
+			for l := range p.links {
+				held = len(l.replies.held) > 0
+			}
+		})
+		return held
+	}, patience, time.Millisecond)
+	p.Heal()
+	requireReply(t, conn, "write")
+}
+
 func TestDroppedReplyFollowsADeliveredRequest(t *testing.T) {
 	p, seen := echo(t)
 	p.DropReplies()
