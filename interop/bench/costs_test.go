@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -94,7 +95,9 @@ func (r *rig) setRetention(topics []cluster.Topic, value string) {
 
 func createBesideMany(t testing.TB, p place, c run) {
 	r, wire := p.relayedRig(t)
-	r.createAndWait(smallTopics("topic", c.size))
+	for some := range slices.Chunk(smallTopics("topic", c.size), 10_000) { // so that no request times out
+		r.createAndWait(some)
+	}
 	wire.awaitQuiet(t)
 	c.record(furtherTopics, wire.count(t, func() {
 		for _, topic := range smallTopics("further", inARow) {
