@@ -24,7 +24,7 @@ func TestReadsShareATransactionOnlyWhereThatIsSafe(t *testing.T) {
 	for version, safe := range map[string]bool{"3.4.23": true, "3.5.0": false, "3.5.4": false, "3.5.5": true, "3.5.21": true} {
 		var sent atomic.Bool
 		disguise := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-			if txn, ok := req.(*pb.TxnRequest); ok && slices.ContainsFunc(txn.Success, func(op *pb.RequestOp) bool { return op.GetRequestRange() != nil }) {
+			if txn, ok := req.(*pb.TxnRequest); ok && slices.ContainsFunc(slices.Concat(txn.Success, txn.Failure), func(op *pb.RequestOp) bool { return op.GetRequestRange() != nil }) {
 				sent.Store(true)
 			}
 			err := invoke(ctx, method, req, reply, cc, opts...)
@@ -47,6 +47,10 @@ func TestReadsShareATransactionOnlyWhereThatIsSafe(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, names, len(paths))
 		_, err = s.Commit(ctx, coord.CreateSequential("/s-", nil), coord.Set(paths[0], nil, 7))
+		require.ErrorIs(t, err, coord.ErrBadVersion)
+		_, err = s.Commit(ctx, coord.Check(paths[0], 0))
+		require.NoError(t, err)
+		_, err = s.Commit(ctx, coord.Check(paths[0], 7))
 		require.ErrorIs(t, err, coord.ErrBadVersion)
 		assert.Equal(t, safe, sent.Load(), version)
 	}

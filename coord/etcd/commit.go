@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,6 +107,11 @@ func (c *conn) send(ctx context.Context, p *plan) (results []coord.Result, err e
 		request := p.request(c.below(generation + 1))
 		return c.life.Call(ctx, func(ctx context.Context) error {
 			return writeError(c.router.do(ctx, slowCall, func(ctx context.Context, m *member) error {
+				if p.onlyChecks() {
+					if safe, err := m.takesReadTxns(ctx); !safe {
+						return cmp.Or(err, errRefused) // Commit then decides by reading
+					}
+				}
 				resp, err := m.write(ctx, request)
 				if err == nil {
 					results = p.finish(resp)

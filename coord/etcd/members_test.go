@@ -71,6 +71,24 @@ func TestAnIsolatedMemberIsPassedOver(t *testing.T) {
 		}
 	})
 
+	t.Run("a follower confirms no check from its own copy", func(t *testing.T) {
+		leader, err := server.Leader()
+		require.NoError(t, err)
+		follower := (leader + 1) % 3
+		store, err := server.Dial(server.Addrs()[follower:follower+1], server.FreshRoot())
+		require.NoError(t, err)
+		ctx, s := connect(t, store)
+		commitAll(ctx, t, s, []coord.Op{coord.Create("/n", nil)})
+		commitAll(ctx, t, s, []coord.Op{coord.Check("/n", 0)})
+
+		require.NoError(t, server.Isolate(follower))
+		defer server.Rejoin()
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_, err = s.Commit(brief, coord.Check("/n", 0))
+		require.Error(t, err)
+	})
+
 	t.Run("the leader, by an election and a new node", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()

@@ -123,6 +123,12 @@ func txnOp(request *pb.TxnRequest) *pb.RequestOp {
 // request returns the transaction, under the given comparison of the session's key.
 func (p *plan) request(session *pb.Compare) *pb.TxnRequest {
 	compares := p.compares()
+	if p.onlyChecks() {
+		// A member answers a transaction of comparisons alone from its own copy, however old. A read
+		// in either branch makes it ask a quorum first.
+		read := &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: &pb.RangeRequest{Key: session.Key}}}
+		return &pb.TxnRequest{Compare: append(compares, session), Failure: []*pb.RequestOp{read}}
+	}
 	writes := make([]*pb.RequestOp, 0, len(p.puts)+len(p.deletes))
 	for _, put := range p.puts {
 		writes = append(writes, putOp(put))
