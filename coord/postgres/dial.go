@@ -136,7 +136,7 @@ func race[T comparable](ctx context.Context, candidates []T, favourite T, try fu
 	return nil, verdict(failures)
 }
 
-// isFinal reports whether waiting is unlikely to mend a failure to connect.
+// isFinal reports whether waiting is unlikely to cure a failure to connect.
 func isFinal(err error) bool { return isAny(err, coord.ErrDenied, coord.ErrInvalid, coord.ErrNoSpace) }
 
 // verdict sums up the candidates' failures. Read-only servers are the user's
