@@ -249,7 +249,7 @@ func watchCaseMutants() []pinnedMutant {
 			return slices.ContainsFunc(ops, func(op coord.Op) bool { return len(op.Data) > 8000 })
 		})},
 		{20, "every change", "a set of the same bytes fires no watch", comparesOnly(
-			func(n coord.Node) string { return fmt.Sprint(n.Exists, n.Data) },
+			func(n coord.Node) string { return fmt.Sprint(n.Exists, string(n.Data)) },
 			func(*twisted) func() bool { return func() bool { return true } })},
 		{22, "watch across a reconnect", "versions are compared after an outage", comparesOnly(
 			func(n coord.Node) string { return fmt.Sprint(n.Exists, n.Version) },
