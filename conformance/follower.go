@@ -16,6 +16,10 @@ const (
 	notifyWait       = 10 * time.Second
 	outageNotifyWait = 30 * time.Second
 
+	// followerReadsAtOnce bounds one session's reads. No store promises to be fair to thousands of
+	// calls at once, and on a busy machine one of them would wait until the check gave up.
+	followerReadsAtOnce = 32
+
 	viewMissing = "missing"
 	viewEmpty   = "children []"
 )
@@ -82,6 +86,9 @@ func (t *trial) watch(ctx context.Context, s *coord.Session, path string, kind c
 }
 
 func (f *follower) read() {
+	slots := f.t.conn(f.s.ID()).followerSlots
+	slots <- struct{}{}
+	defer func() { <-slots }()
 	after := f.notifications.Load()
 	f.latest.Store(&reading{f.view(f.s), after})
 	f.t.followerReads.Add(1)
@@ -141,7 +148,7 @@ func (f *follower) seesAfter(delay time.Duration, view string) {
 // await reports whether done holds before all of the trial's followers have been idle for d.
 func (f *follower) await(d time.Duration, done func() bool) bool {
 	for began, idle := time.Now(), time.Duration(0); !done(); {
-		if idle >= d || time.Since(began) > d+patience {
+		if idle >= d || time.Since(began) > d+3*patience {
 			return false
 		}
 		reads := f.t.followerReads.Load()

@@ -75,7 +75,7 @@ func (d tracedDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.
 	t, info := d.t, inner.Info()
 	c := &tracedConn{
 		Conn: inner, t: t, name: fmt.Sprint("session ", t.trace.sessions.Add(1)),
-		renewals: renewals{timeout: info.Timeout, latest: began},
+		renewals: renewals{timeout: info.Timeout, latest: began}, followerSlots: make(chan struct{}, followerReadsAtOnce),
 	}
 	t.conns.Store(info.ID, c)
 	granted := fmt.Sprintf("id %#x, timeout %v", info.ID, info.Timeout)
@@ -118,6 +118,8 @@ type tracedConn struct {
 	name      string
 	renewals  renewals
 	endFailed atomic.Bool
+
+	followerSlots chan struct{} // one is held by each follower that is reading
 }
 
 func (c *tracedConn) note(call, answer string, err error) {
