@@ -123,12 +123,12 @@ func etcdPeerURL(s *Server, m *member) string {
 	return "http://" + m.peer
 }
 
-func (etcdFlavour) peerRoutes(from, to *member) ([]faultproxy.Route, error) {
-	l, err := net.Listen("unix", filepath.Join(from.dir, to.peer))
+func (etcdFlavour) peerRoutes(from, to peer) ([]faultproxy.Route, error) {
+	l, err := net.Listen("unix", filepath.Join(from.Dir, to.Peer))
 	if err != nil {
 		return nil, err
 	}
-	return []faultproxy.Route{{Listener: l, Dial: dialer("unix", filepath.Join(to.dir, to.peer))}}, nil
+	return []faultproxy.Route{{Listener: l, Dial: dialer("unix", filepath.Join(to.Dir, to.Peer))}}, nil
 }
 
 var etcdVersion = regexp.MustCompile(`server_version="([^"]+)"`)

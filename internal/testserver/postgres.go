@@ -187,8 +187,8 @@ func writePostgresConfig(f postgresFolder, s *Server, m *member) error {
 	if len(s.members) > 1 {
 		other := s.members[1-m.index]
 		addr := other.client
-		if proxy := m.proxies[other]; proxy != nil {
-			addr = proxy.Addrs()[0]
+		if m.proxies != nil {
+			addr = m.proxies[other.index][0]
 		}
 		settings["primary_conninfo"] = "user=standby host=127.0.0.1 port=" + portOf(addr)
 	}
@@ -214,9 +214,9 @@ func writePostgresConfig(f postgresFolder, s *Server, m *member) error {
 	return errors.Join(f.write("postgresql.conf", config), f.write("pg_hba.conf", fmt.Appendf(nil, postgresAccess, connection, options)))
 }
 
-func (*postgresFlavour) peerRoutes(_, to *member) ([]faultproxy.Route, error) {
+func (*postgresFlavour) peerRoutes(_, to peer) ([]faultproxy.Route, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	return []faultproxy.Route{{Listener: l, Dial: dialer("tcp", to.client)}}, err
+	return []faultproxy.Route{{Listener: l, Dial: dialer("tcp", to.Client)}}, err
 }
 
 func (*postgresFlavour) probe(ctx context.Context, _ *Server, m *member) (st status, err error) {

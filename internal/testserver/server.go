@@ -80,6 +80,13 @@ type flavour interface {
 	command(s *Server, m *member) (*exec.Cmd, error)
 	// probe fails unless the member is serving.
 	probe(ctx context.Context, s *Server, m *member) (status, error)
+	// peerRoutes listens for the connections that one member opens to another.
+	peerRoutes(from, to peer) ([]faultproxy.Route, error)
+}
+
+// flavour returns nil for an unknown store.
+func (k Kind) flavour() flavour {
+	return map[Kind]flavour{ZooKeeper: zookeeperFlavour{}, Etcd: etcdFlavour{}, Postgres: new(postgresFlavour)}[k]
 }
 
 type status struct {
@@ -92,8 +99,8 @@ type member struct {
 	dir   string
 	// client is the address for clients; ZooKeeper alone uses election and plain.
 	client, peer, election, plain string
-	// proxies carry the connections that this member opens to each other one.
-	proxies map[*member]*faultproxy.Proxy
+	// proxies has the addresses that lead to each other member, if the server is partitionable.
+	proxies [][]string
 
 	proc     *process // nil while crashed; guarded by Server.mu
 	frozen   bool
@@ -112,6 +119,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	cleanup []func()
+	network *network // nil unless partitionable
 }
 
 // Start runs a server of the test's own, until the test ends.
@@ -150,14 +158,7 @@ func Launch(kind Kind, opts Options) (*Server, error) {
 }
 
 func (s *Server) launch() error {
-	switch s.kind {
-	case ZooKeeper:
-		s.flavour = zookeeperFlavour{}
-	case Etcd:
-		s.flavour = etcdFlavour{}
-	case Postgres:
-		s.flavour = new(postgresFlavour)
-	default:
+	if s.flavour = s.kind.flavour(); s.flavour == nil {
 		return fmt.Errorf("unknown store %q", s.kind)
 	}
 	dir, remove, err := tempDir("regent-" + string(s.kind) + "-")
@@ -179,7 +180,7 @@ func (s *Server) launch() error {
 		}
 		s.members = append(s.members, m)
 	}
-	if err := s.startPeerProxies(); err != nil {
+	if err := s.startNetwork(); err != nil {
 		return err
 	}
 	if err := s.Restart(); err != nil {

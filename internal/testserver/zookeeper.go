@@ -135,13 +135,13 @@ func writeZooKeeperConfig(s *Server, m *member) (string, error) {
 // zookeeperPeerAddr is the entry for the member to in the configuration of the member from.
 func zookeeperPeerAddr(from, to *member) string {
 	addrs := []string{to.peer, to.election}
-	if proxy := from.proxies[to]; proxy != nil {
-		addrs = proxy.Addrs()
+	if from.proxies != nil && from != to {
+		addrs = from.proxies[to.index]
 	}
 	return addrs[0] + ":" + portOf(addrs[1])
 }
 
-func (zookeeperFlavour) peerRoutes(_, to *member) ([]faultproxy.Route, error) {
+func (zookeeperFlavour) peerRoutes(_, to peer) ([]faultproxy.Route, error) {
 	quorum, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -151,8 +151,8 @@ func (zookeeperFlavour) peerRoutes(_, to *member) ([]faultproxy.Route, error) {
 		return nil, errors.Join(err, quorum.Close())
 	}
 	return []faultproxy.Route{
-		{Listener: quorum, Dial: func(ctx context.Context) (net.Conn, error) { return dialLeader(ctx, to.peer) }},
-		{Listener: electionListener{election}, Dial: dialer("tcp", to.election)},
+		{Listener: quorum, Dial: func(ctx context.Context) (net.Conn, error) { return dialLeader(ctx, to.Peer) }},
+		{Listener: electionListener{election}, Dial: dialer("tcp", to.Election)},
 	}, nil
 }
 
