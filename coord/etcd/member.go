@@ -26,6 +26,8 @@ type member struct {
 	// holders counts the calls under way, and the router while this is its current member.
 	holders atomic.Int64
 	detach  func() bool
+	// answers counts the calls that have succeeded.
+	answers atomic.Int64
 
 	version atomic.Pointer[string] // nil until asked for, and again after a reconnect
 }

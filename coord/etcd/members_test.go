@@ -1,19 +1,24 @@
 package etcd_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
 
 	"github.com/regent/regent"
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/faultproxy"
 	"github.com/regent/regent/internal/testserver"
 )
@@ -32,6 +37,41 @@ func startOn(t *testing.T, server *testserver.Server, member int, begin func(add
 		addrs = append(addrs, proxy.Addrs()...)
 	}
 	begin(addrs)
+}
+
+func TestABusyMemberIsKept(t *testing.T) {
+	server := testserver.Shared(t, testserver.Etcd)
+	var busy atomic.Pointer[grpc.ClientConn]
+	var moved atomic.Bool
+	// Once the fast reads have begun, their connection holds every other read for a while.
+	queue := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if read, ok := req.(*pb.RangeRequest); ok && bytes.HasSuffix(read.Key, []byte("fast")) {
+			if !busy.CompareAndSwap(nil, cc) && busy.Load() != cc {
+				moved.Store(true)
+			}
+		} else if ok && cc == busy.Load() {
+			backoff.Sleep(ctx, 4*time.Second)
+		}
+		return invoke(ctx, method, req, reply, cc, opts...)
+	}
+	store, err := etcd.Open(etcd.Config{Client: newClient(t, server.Addrs(), grpc.WithChainUnaryInterceptor(queue)), Root: server.FreshRoot()})
+	require.NoError(t, err)
+	ctx, s := connect(t, store)
+	read := func(path string) {
+		_, err := s.Get(ctx, path)
+		assert.ErrorIs(t, err, coord.ErrNoNode)
+	}
+	read("/fast")
+	waiting, done := context.WithCancel(ctx)
+	go func() {
+		defer done()
+		read("/slow")
+	}()
+	for backoff.Sleep(waiting, 10*time.Millisecond) {
+		read("/fast")
+	}
+	read("/fast")
+	assert.False(t, moved.Load())
 }
 
 func TestAnIsolatedMemberIsPassedOver(t *testing.T) {

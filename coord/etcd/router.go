@@ -101,7 +101,11 @@ func (r *router) attempt(ctx context.Context, m *member, patience time.Duration,
 		cancel()
 	})
 	defer watchdog.Stop()
-	return request(ctx, m)
+	err := request(ctx, m)
+	if err == nil {
+		m.answers.Add(1)
+	}
+	return err
 }
 
 var (
@@ -169,14 +173,16 @@ type answer struct {
 	err      error
 }
 
-// find returns the old member if it answers a probe in time, and otherwise the first to answer on a
-// new connection. It returns nil once every endpoint has failed, or ctx has ended. The old member's
-// endpoint is dialed again too, since a name or a load balancer may lead to another server.
+// find returns the old member if it answers a probe or a call in time, and otherwise the first to
+// answer on a new connection. It returns nil once every endpoint has failed, or ctx has ended. The old
+// member's endpoint is dialed again too, since a name or a load balancer may lead to another server.
 func (r *router) find(ctx context.Context, old *member, failed func(error)) *member {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	oldAnswer := make(chan error, 1)
+	var answered int64
 	if old != nil {
+		answered = old.answers.Load()
 		go func() { oldAnswer <- old.probe(ctx, r.probeKey) }()
 	}
 	// oldServes waits for the old member's answer, unless that has already come.
@@ -190,7 +196,9 @@ func (r *router) find(ctx context.Context, old *member, failed func(error)) *mem
 			oldPending = false
 			return err == nil
 		case <-time.After(wait):
-			return false
+			// The probe may be queued behind the session's own calls. Moving would then add to them,
+			// as every watch is armed again and fires.
+			return old.answers.Load() != answered
 		}
 	}
 	if oldServes(r.headStart) {
