@@ -19,6 +19,11 @@ import (
 // and how soon one that failed is tried again.
 const headStart = 250 * time.Millisecond
 
+// standbyPause is how long a server that was read-only is not asked again. Each
+// connection costs the server a process, and while the primary is slow, every
+// waiting call would make one with each headStart.
+const standbyPause = time.Second
+
 // dialer finds the primary among the hosts, anew for each connection.
 type dialer struct {
 	*target
@@ -26,6 +31,8 @@ type dialer struct {
 	last atomic.Pointer[route]
 	// carriesNotifications has the routes that have passed that test.
 	carriesNotifications sync.Map
+	// readOnlyAt has the time at which each route last led to a read-only server.
+	readOnlyAt sync.Map
 }
 
 // connect returns a link to a primary whose commits are acknowledged. One that
@@ -67,6 +74,9 @@ func (d *dialer) resolve(ctx context.Context, h host) ([]string, error) {
 }
 
 func (d *dialer) connectTo(ctx context.Context, to route, log hclog.Logger) (*link, error) {
+	if at, ok := d.readOnlyAt.Load(to); ok && time.Since(at.(time.Time)) < standbyPause {
+		return nil, fmt.Errorf("%v: %w", to.host, errReadOnly)
+	}
 	l, err := d.openLink(ctx, to, log)
 	if err != nil {
 		return nil, classify(err)
@@ -76,6 +86,7 @@ func (d *dialer) connectTo(ctx context.Context, to route, log hclog.Logger) (*li
 	}
 	l.close()
 	if errors.Is(err, errReadOnly) {
+		d.readOnlyAt.Store(to, time.Now())
 		return nil, fmt.Errorf("%v: %w", to.host, err)
 	}
 	return nil, classify(fmt.Errorf("%v: %w", to.host, err))

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/backoff"
 )
 
 const (
@@ -173,9 +174,14 @@ func (p *pool) search() {
 	if busy {
 		return
 	}
+	before, began := p.current(), time.Now()
 	l, err := p.connect(p.life)
 	if err == nil {
+		same := l.term == before
 		p.put(l)
+		if same { // The server is only slow, and more connections would slow it further.
+			backoff.Sleep(before.ctx, time.Since(began))
+		}
 	} else if !errors.Is(p.life.Err(), context.Canceled) {
 		p.log.Debug("PostgreSQL is slow, and no other primary answers", "error", err)
 	}

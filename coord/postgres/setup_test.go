@@ -1,12 +1,14 @@
 package postgres_test
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -92,6 +94,25 @@ func TestAServerThatCannotKeepTheContractIsRefusedByName(t *testing.T) {
 	requireRefused(t, url(dropNotifications(t, primary)), coord.ErrInvalid, "drops notifications")
 	reconfigure(t, server, "fsync", "off")
 	requireRefused(t, url(primary), coord.ErrInvalid, "fsync is off")
+}
+
+func TestAStandbyIsNotFloodedWhileThePrimaryIsSilent(t *testing.T) {
+	t.Parallel()
+	server := testserver.Start(t, testserver.Postgres, testserver.Options{Members: 2, Settings: map[string]string{"log_connections": "on"}})
+	driver := driverOf(server.Open(t))
+	server.Freeze(0)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+	defer cancel()
+	_, err := driver.Dial(ctx, sessionConfig(time.Minute))
+	require.ErrorIs(t, err, coord.ErrUnavailable)
+	seconds := int(time.Since(began).Seconds())
+
+	log, err := os.ReadFile(filepath.Join(server.Dir(1), "log"))
+	require.NoError(t, err)
+	logins := strings.Count(string(log), "connection authorized: user=regent")
+	assert.Positive(t, logins)
+	assert.LessOrEqual(t, logins, 1+seconds)
 }
 
 func TestNothingIsWrittenWhileARunningServerStopsSyncing(t *testing.T) {
