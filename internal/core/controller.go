@@ -284,10 +284,11 @@ func (c *Controller) log(level Level, message string, args ...any) {
 
 // A step writes up to longStep transactions. That keeps the store busy, and is over
 // in about a tenth of a second. First states and removals cost the store several
-// times as much as other writes, so their steps are short.
+// times as much as other writes, so their steps take fewer partitions.
 const (
-	longStep  = 16
-	shortStep = 4
+	longStep     = 16
+	creationStep = 8
+	shortStep    = 4
 )
 
 // stepSize returns how many partitions a step of the given length handles.

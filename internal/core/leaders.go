@@ -77,7 +77,7 @@ func (l *leaders) reconcile(from lane) bool {
 	c, waiting := l.c, &l.lanes[from]
 	size := c.stepSize(longStep)
 	if from == newLane {
-		size = c.stepSize(shortStep)
+		size = c.stepSize(creationStep)
 	}
 	var todo []*partition
 	taken := 0

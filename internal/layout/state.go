@@ -22,6 +22,9 @@ type stateNode struct {
 // EncodeState returns a partition's state node. The partition epoch is not in
 // the data: it is the node's version.
 func EncodeState(s cluster.PartitionState, extra Extra) []byte {
+	if !s.Recovering && s.LostStorage == "" && len(s.Queued) == 0 {
+		return withMembers(encodePlainState(s), extra)
+	}
 	node := stateNode{
 		Version: 1, Leader: brokerOrNone(s.Leader), LeaderEpoch: natural(s.LeaderEpoch), ControllerEpoch: natural(s.ControllerEpoch),
 		ISR: s.ISR, LostStorage: s.LostStorage, Queued: s.Queued,

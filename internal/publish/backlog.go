@@ -35,6 +35,8 @@ type change struct {
 	// id is that of the topic which metadata and roles are about.
 	id              cluster.TopicID
 	metadata, roles []*meta.Partition
+	// shared may have the metadata unpacked.
+	shared *sharedMetadata
 	// listed puts the topic in the metadata even without partitions.
 	listed bool
 }
@@ -77,7 +79,7 @@ func (c *change) absorb(newer change) {
 	}
 	latest := func(_, newer *meta.Partition) *meta.Partition { return newer }
 	c.metadata, c.roles = merge(c.metadata, newer.metadata, comparePartitions, latest), merge(c.roles, newer.roles, comparePartitions, latest)
-	c.listed = c.listed || newer.listed
+	c.listed, c.shared = c.listed || newer.listed, newer.shared
 	if len(c.stops) > 0 && len(newer.roles) > 0 {
 		c.stops = slices.DeleteFunc(slices.Clone(c.stops), func(s cluster.ReplicaStop) bool {
 			_, hasRole := slices.BinarySearchFunc(newer.roles, &meta.Partition{ID: s.Partition}, comparePartitions)
@@ -116,18 +118,18 @@ func merge[T any](older, newer []T, compare func(a, b T) int, both func(older, n
 // splitUpdate is a topic's update, with its roles and stops sorted out by broker.
 type splitUpdate struct {
 	name   string
-	shared change
+	common change
 	roles  map[cluster.BrokerID][]*meta.Partition
 	stops  map[cluster.BrokerID][]cluster.ReplicaStop
 }
 
 func split(u core.TopicUpdate) splitUpdate {
-	s := splitUpdate{name: u.Name, shared: change{id: u.ID}}
+	s := splitUpdate{name: u.Name, common: change{id: u.ID}}
 	switch {
 	case u.Removed && len(u.Partitions) > 0:
-		s.shared.tombstones = []tombstone{{u.ID, u.Partitions}}
+		s.common.tombstones = []tombstone{{u.ID, u.Partitions}}
 	case len(u.Partitions) > 0 || len(u.Roles)+len(u.Stops) == 0:
-		s.shared.metadata, s.shared.listed = u.Partitions, true
+		s.common.metadata, s.common.listed, s.common.shared = u.Partitions, true, &sharedMetadata{partitions: u.Partitions}
 	}
 	if len(u.Roles) > 0 {
 		s.roles = map[cluster.BrokerID][]*meta.Partition{}
@@ -150,7 +152,7 @@ func split(u core.TopicUpdate) splitUpdate {
 }
 
 func (s splitUpdate) changeFor(id cluster.BrokerID) change {
-	c := s.shared
+	c := s.common
 	c.roles, c.stops = s.roles[id], s.stops[id]
 	return c
 }
@@ -304,7 +306,7 @@ func (b *backlog) putBack(p *parcel) {
 			e.absorb(newer.change)
 			e.urgent = e.urgent || newer.urgent
 		}
-		if e.size() > 0 || e.listed {
+		if e.shared = nil; e.size() > 0 || e.listed {
 			b.put(e, b.queue(e.urgent).PushFront(e))
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // Each node has a channel: a goroutine of its own, and a backlog of what the node has yet to
 // hear. A backlog holds state, not requests: a newer change of a partition replaces an older
-// one, so a slow node costs at most one pointer for each partition, and delays nobody else.
+// one, so a slow node costs at most one copy of the cluster, and delays nobody else.
 // The channel sends its backlog in bounded chunks, urgent topics first, and reports when it
 // cannot.
 package publish

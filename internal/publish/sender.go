@@ -108,7 +108,7 @@ func (s *sender) sendTombstones(ctx context.Context, control cluster.Control, p 
 		var topics []topicPart
 		for _, e := range p.entries {
 			if len(e.tombstones) > 0 {
-				topics = append(topics, topicPart{e.name, e.tombstones[0].id, e.tombstones[0].partitions})
+				topics = append(topics, topicPart{name: e.name, id: e.tombstones[0].id, partitions: e.tombstones[0].partitions})
 			}
 		}
 		if len(topics) == 0 {
@@ -132,13 +132,14 @@ func (s *sender) sendMetadata(ctx context.Context, control cluster.Control, p *p
 	var topics []topicPart
 	complete := p.complete
 	for _, e := range p.entries {
-		t := topicPart{e.name, e.id, e.metadata}
+		t := topicPart{name: e.name, id: e.id, partitions: e.metadata}
 		// A node without chunks cannot be told to keep what it has of something that is
 		// quarantined. But it keeps all that an update leaves out, unless that is complete.
 		if unknown := func(p *meta.Partition) bool { return !p.HasState() }; !s.chunks && e.listed && (len(t.partitions) == 0 || slices.ContainsFunc(t.partitions, unknown)) {
 			t.partitions, complete = slices.DeleteFunc(slices.Clone(t.partitions), unknown), false
 		}
 		if len(t.partitions) > 0 || e.listed && s.chunks {
+			t.unpacked = e.shared.unpack(t.partitions, p.brokers)
 			topics = append(topics, t)
 		}
 	}
@@ -163,7 +164,7 @@ func (s *sender) sendRoles(ctx context.Context, control cluster.Control, p *parc
 	var topics []topicPart
 	for _, e := range p.entries {
 		if len(e.roles) > 0 {
-			topics = append(topics, topicPart{e.name, e.id, e.roles})
+			topics = append(topics, topicPart{name: e.name, id: e.id, partitions: e.roles})
 		}
 	}
 	if len(topics) == 0 && (!p.complete || s.to.ControllerOnly) {
@@ -188,11 +189,25 @@ type topicPart struct {
 	name       string
 	id         cluster.TopicID
 	partitions []*meta.Partition
+	// unpacked has the same partitions, if they have been unpacked already.
+	unpacked []cluster.Partition
+}
+
+// cut takes the first n partitions out of t.
+func (t *topicPart) cut(n int, unpack func([]*meta.Partition) []cluster.Partition) cluster.Topic {
+	first := cluster.Topic{Name: t.name, ID: t.id}
+	if t.unpacked == nil {
+		first.Partitions = unpack(t.partitions[:n])
+	} else {
+		first.Partitions, t.unpacked = t.unpacked[:n:n], t.unpacked[n:]
+	}
+	t.partitions = t.partitions[n:]
+	return first
 }
 
 // sendInChunks calls send at least once. It ends a chunk between two topics where it can. A node
 // that cannot put chunks together takes each as a request of its own, so it gets a complete state whole.
-func (s *sender) sendInChunks(topics []topicPart, complete bool, unpack func(*meta.Partition) cluster.Partition, send func(chunk []cluster.Topic, size int, more bool) error) error {
+func (s *sender) sendInChunks(topics []topicPart, complete bool, unpack func([]*meta.Partition) []cluster.Partition, send func(chunk []cluster.Topic, size int, more bool) error) error {
 	topics = slices.Clone(topics)
 	for {
 		var chunk []cluster.Topic
@@ -205,8 +220,7 @@ func (s *sender) sendInChunks(topics []topicPart, complete bool, unpack func(*me
 					break
 				}
 			}
-			chunk, size = append(chunk, cluster.Topic{Name: t.name, ID: t.id, Partitions: mapSlice(t.partitions[:n], unpack)}), size+n
-			if t.partitions = t.partitions[n:]; len(t.partitions) == 0 {
+			if chunk, size = append(chunk, t.cut(n, unpack)), size+n; len(t.partitions) == 0 {
 				topics = topics[1:]
 			}
 		}
@@ -214,25 +228,6 @@ func (s *sender) sendInChunks(topics []topicPart, complete bool, unpack func(*me
 			return err
 		}
 	}
-}
-
-// unpack returns a partition as nodes are told it.
-func (l *brokerList) unpack(p *meta.Partition) cluster.Partition {
-	whole := p.Unpack()
-	for i, id := range p.Replicas {
-		switch {
-		case l.up[id] && !slices.Contains(p.Failed, id):
-		case whole.Offline == nil:
-			whole.Offline = p.Replicas[i : i+1 : i+1] // A broker's death then allocates nothing here.
-		default:
-			whole.Offline = append(whole.Offline, id)
-		}
-	}
-	return whole
-}
-
-func removed(p *meta.Partition) cluster.Partition {
-	return cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
 }
 
 // reportDeletions passes on which of the deletes just sent are done.
