@@ -20,7 +20,10 @@ type announcer struct {
 	recipients map[cluster.BrokerID]Recipient
 	synced     map[cluster.BrokerID]bool
 	unsynced   set[cluster.BrokerID]
-	serial     int
+	// partial has those whose complete state could not be marked as complete, since they
+	// cannot be told to keep what is quarantined. They may still list topics that are gone.
+	partial set[cluster.BrokerID]
+	serial  int
 	// begun says that the first complete state of this term has been sent.
 	begun bool
 	// trouble says why updates do not reach a node.
@@ -218,6 +221,7 @@ func (a *announcer) sendCompleteState() bool {
 		}
 	}
 	a.update.CompleteFor = sortedKeys(wanted)
+	quarantined := false
 	for t := range a.c.topics.all() {
 		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: t.roles(wanted)}
 		for _, p := range t.partitions {
@@ -230,6 +234,12 @@ func (a *announcer) sendCompleteState() bool {
 		}
 		if !t.deleting && (len(u.Partitions) > 0 || t.quarantined && cluster.ValidateTopicName(t.Name) == nil) {
 			a.update.Complete = append(a.update.Complete, u)
+			quarantined = quarantined || t.quarantined || t.quarantinedStates > 0
+		}
+	}
+	for _, id := range a.update.CompleteFor {
+		if quarantined && (!a.c.cfg.Self.Has(cluster.FeatureChunks) || !a.recipients[id].Has(cluster.FeatureChunks)) {
+			a.partial.add(id)
 		}
 	}
 	return true

@@ -102,6 +102,8 @@ func (w *world) control(name string, args []string) bool {
 		switch args[0] {
 		case "auto-rebalance":
 			w.cfg.AutoRebalance = true
+		case "no-chunks":
+			w.cfg.Self.Features = []cluster.Feature{cluster.FeatureBulkNotices}
 		case "no-deletion":
 			w.cfg.TopicDeletion = false
 		case "topic-room":

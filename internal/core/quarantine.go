@@ -58,6 +58,7 @@ func (q *quarantine) release(key meta.Key) bool {
 	q.flag(key, false)
 	if key.Kind == meta.TopicDoc || key.Kind == meta.State {
 		q.c.members.quarantineEnded()
+		q.c.announcer.quarantineEnded()
 		q.c.members.replicasDropped()
 	}
 	return true

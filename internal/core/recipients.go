@@ -85,6 +85,13 @@ func (a *announcer) resync() {
 	}
 }
 
+// quarantineEnded has the complete state sent again to the nodes that have had only part of one.
+func (a *announcer) quarantineEnded() {
+	for a.partial.len() > 0 {
+		a.unsynced.add(a.partial.pop())
+	}
+}
+
 // resendRoles sends brokers all their roles again.
 func (a *announcer) resendRoles(brokers []cluster.BrokerID) {
 	wanted := map[cluster.BrokerID]bool{}

@@ -16,7 +16,7 @@ import (
 // self is the controller's node. It holds no replicas.
 var self = cluster.Broker{ID: 9, Epoch: 1, ControllerOnly: true, Endpoints: []cluster.Endpoint{{Host: "node9"}}, Features: features}
 
-var features = []cluster.Feature{cluster.FeatureBulkNotices}
+var features = []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureChunks}
 
 // world runs a core against a model of the store and of the nodes, on one goroutine and a clock
 // of its own. It prints what happens, and checks the invariants at every write and update.

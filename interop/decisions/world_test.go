@@ -124,24 +124,25 @@ func (w *world) kill(id cluster.BrokerID) {
 	delete(w.drained, id)
 }
 
-// settle returns once a whole round through the controller and every broker has changed nothing.
+// settle returns once two whole rounds through the controller and every broker have changed nothing.
 func (w *world) settle() {
 	if w.deposed {
 		w.tree = w.snapshot()
 		return
 	}
-	// The brokers' answers in one round are in the controller's queue before the next.
-	for last := tree(nil); ; last = w.tree {
+	// Regent's duties take turns, so a change can be stored just after a round's notice has been
+	// dealt with. Its roles are then sure to have arrived only two rounds later.
+	for last, unchanged := tree(nil), 0; unchanged < 2; last = w.tree {
 		w.flush()
-		if w.tree = w.snapshot(); last != nil && maps.Equal(last, w.tree) {
-			return
+		if w.tree, unchanged = w.snapshot(), unchanged+1; !maps.Equal(last, w.tree) {
+			unchanged = 0
 		}
 	}
 }
 
-// flush rewrites the sentinel's state and announces that, as an older broker would. Both
-// controllers take events, and send to each broker, in order. So once the notice is gone and every
-// broker knows the new version, all earlier events and requests have been dealt with.
+// flush rewrites the sentinel's state and announces that, as an older broker would. Once the
+// notice is gone and every broker knows the new version, each controller has had a turn at all earlier
+// events, and has sent what it had stored before.
 func (w *world) flush() {
 	state := statePath(sentinel, "0")
 	var results []coord.Result

@@ -72,3 +72,9 @@ func (l logger) Info(msg string, args ...any) {
 
 func (l logger) Warn(msg string, args ...any)  { l.Info(msg, args...) }
 func (l logger) Error(msg string, args ...any) { l.Info(msg, args...) }
+
+func (l logger) Log(level hclog.Level, msg string, args ...any) {
+	if level >= hclog.Info {
+		l.Info(msg, args...)
+	}
+}
