@@ -187,7 +187,9 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 	require.NoError(t, err)
 	record.Leaving = true
 	steady := layout.EncodePartitionList([]cluster.TopicPartition{partition("steady", 1)})
+	kept := layout.DecodeKeptID(read(layout.PartitionsPath("steady")).Data)
 	return []coord.Op{
+		coord.Set(layout.PartitionsPath("steady"), layout.EncodePartitionsFolder(kept, 1), coord.AnyVersion),
 		editState("moving", func(s *cluster.PartitionState) { s.Queued = ids{3, 2} }),
 		editState("steady", func(s *cluster.PartitionState) { s.Leader, s.ISR, s.Recovering = 1, ids{1}, true; s.LeaderEpoch++ }),
 		coord.Set(layout.BrokerRecordPath(3), layout.EncodeBrokerRecord(record), coord.AnyVersion),
