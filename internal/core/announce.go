@@ -20,8 +20,8 @@ type announcer struct {
 	recipients map[cluster.BrokerID]Recipient
 	synced     map[cluster.BrokerID]bool
 	unsynced   set[cluster.BrokerID]
-	// partial has those whose complete state could not be marked as complete, since they
-	// cannot be told to keep what is quarantined. They may still list topics that are gone.
+	// partial has those that may still list topics that are gone, because their complete state
+	// could not say exactly what to keep: they take no chunks, or a quarantined topic had no id.
 	partial set[cluster.BrokerID]
 	serial  int
 	// begun says that the first complete state of this term has been sent.
@@ -221,7 +221,7 @@ func (a *announcer) sendCompleteState() bool {
 		}
 	}
 	a.update.CompleteFor = sortedKeys(wanted)
-	quarantined := false
+	var quarantined, withoutID bool
 	for t := range a.c.topics.all() {
 		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: t.roles(wanted)}
 		for _, p := range t.partitions {
@@ -235,10 +235,11 @@ func (a *announcer) sendCompleteState() bool {
 		if !t.deleting && (len(u.Partitions) > 0 || t.quarantined && cluster.ValidateTopicName(t.Name) == nil) {
 			a.update.Complete = append(a.update.Complete, u)
 			quarantined = quarantined || t.quarantined || t.quarantinedStates > 0
+			withoutID = withoutID || t.ID.IsZero()
 		}
 	}
 	for _, id := range a.update.CompleteFor {
-		if quarantined && (!a.c.cfg.Self.Has(cluster.FeatureChunks) || !a.recipients[id].Has(cluster.FeatureChunks)) {
+		if withoutID || quarantined && (!a.c.cfg.Self.Has(cluster.FeatureChunks) || !a.recipients[id].Has(cluster.FeatureChunks)) {
 			a.partial.add(id)
 		}
 	}
