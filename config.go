@@ -20,6 +20,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
+	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/kafkawire"
 )
 
@@ -29,6 +30,15 @@ const AutoID cluster.BrokerID = -1
 
 // DefaultSessionTimeout is Kafka's.
 const DefaultSessionTimeout = 18 * time.Second
+
+// DefaultFailAfter is the default of [Config.FailAfter].
+const DefaultFailAfter = 3 * time.Second
+
+// The bounds of [Config.FailAfter]. Below the first, ordinary delays would count as failures.
+const (
+	minFailAfter = 100 * time.Millisecond
+	maxFailAfter = 24 * time.Hour
+)
 
 // Role says which work a node takes on.
 type Role uint8
@@ -107,6 +117,13 @@ type Config struct {
 	// SessionTimeout is how long the store waits for a silent node before it counts
 	// as dead: [DefaultSessionTimeout] if zero. A store may grant another.
 	SessionTimeout time.Duration
+	// FailAfter is how long this node may leave heartbeats unanswered before it counts as
+	// failed, although its session lasts. If it is zero, that is SessionTimeout if given,
+	// and otherwise [DefaultFailAfter]. A crash is noticed at once, whatever it says.
+	FailAfter time.Duration
+	// DisableFailureDetection leaves this node to be judged by its session alone, and has
+	// it judge no other. So does a Transport that lacks [cluster.FeatureHeartbeats].
+	DisableFailureDetection bool
 
 	// Handler is the service. With none, the node holds no data; see [broker.Dataless].
 	Handler broker.Handler
@@ -152,6 +169,7 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
+	c.FailAfter = min(max(cmp.Or(c.FailAfter, c.SessionTimeout, DefaultFailAfter), minFailAfter), maxFailAfter)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, DefaultSessionTimeout)
 	c.ListenerName = strings.ToUpper(cmp.Or(c.ListenerName, cluster.DefaultListener)) // as Kafka does
 	if c.Handler == nil {
@@ -186,6 +204,10 @@ func (c Config) validate() error {
 		return fmt.Errorf("unknown Role %v", c.Role)
 	case c.SessionTimeout < 0 || c.CatchUp < 0:
 		return errors.New("neither SessionTimeout nor CatchUp can be negative")
+	case c.FailAfter != 0 && (c.FailAfter < minFailAfter || c.FailAfter > maxFailAfter):
+		return fmt.Errorf("FailAfter is %v, and must be from %v to %v", c.FailAfter, minFailAfter, maxFailAfter)
+	case c.FailAfter != 0 && c.DisableFailureDetection:
+		return errors.New("FailAfter is set, but failure detection is disabled")
 	case c.CatchUp > 0 && c.Handler != nil:
 		return errors.New("CatchUp is only for a node without a Handler")
 	case c.Role == RoleController && len(c.Replicas) > 0:
@@ -242,8 +264,13 @@ func (c Config) self(bound string) (cluster.Broker, error) {
 	if c.TLS != nil {
 		e.Protocol = "SSL"
 	}
-	return cluster.Broker{
+	self := cluster.Broker{
 		ID: c.ID, Endpoints: []cluster.Endpoint{e}, Rack: c.Rack, ServiceAddress: c.ServiceAddress,
 		Storage: c.StorageID, ControllerOnly: c.Role == RoleController,
-	}, err
+	}
+	if err == nil && !c.DisableFailureDetection {
+		self.FailAfter = c.FailAfter
+		self.Process, err = detect.NewProcessID(c.Random)
+	}
+	return self, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/detect"
 )
 
 const (
@@ -30,6 +31,12 @@ type Node struct {
 	sessions   *coord.Keeper
 	broker     *broker.Broker
 	controller *controller.Controller // nil with RoleBroker
+	detector   *detect.Detector
+	// joined is closed once the broker and the controller exist. served has what the
+	// listener ended with, and serving waits for that.
+	joined  chan struct{}
+	served  chan error
+	serving sync.WaitGroup
 
 	stop     context.CancelFunc
 	done     chan struct{}
@@ -41,8 +48,9 @@ type Node struct {
 // is [RoleBroker], has it run for controller. ctx bounds only the start. The store
 // stays the caller's, to close after the node.
 //
-// If the id or address is still registered, Start waits for that session to
-// expire, and fails if it does not. A start that fails for that, a bad config, a
+// A node that has crashed and comes back on the same storage takes its own id again
+// at once. If the id or address is otherwise still registered, Start waits for that
+// session to expire, and fails if it does not. A start that fails for that, a bad config, a
 // taken port or another cluster's store has written nothing.
 func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	if store == nil {
@@ -56,11 +64,12 @@ func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{listener: listener, done: make(chan struct{})}
+	n := &Node{listener: listener, joined: make(chan struct{}), served: make(chan error, 1), done: make(chan struct{})}
 	if err := n.join(ctx, store, cfg); err != nil {
 		_ = n.release() // the first error is the one to tell
 		return nil, err
 	}
+	close(n.joined)
 	running, stop := context.WithCancel(context.Background())
 	n.stop = stop
 	go n.run(running)
@@ -72,6 +81,10 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 	if err != nil {
 		return err
 	}
+	// Heartbeats are answered from now on, so that nobody takes a slow start for silence.
+	n.detector = detect.New(self, cfg.Transport)
+	n.serving.Go(func() { n.served <- n.listener.Serve(router{n}) })
+
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	n.sessions, err = store.Keep(connecting, coord.SessionConfig{Timeout: cfg.SessionTimeout, Logger: cfg.Logger.Named("store")})
@@ -100,9 +113,6 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 
 func (n *Node) run(ctx context.Context) {
 	defer close(n.done)
-	var parts sync.WaitGroup
-	served := make(chan error, 1)
-	parts.Go(func() { served <- n.listener.Serve(router{n}) })
 	governed := make(chan struct{})
 	go func() {
 		defer close(governed)
@@ -115,19 +125,20 @@ func (n *Node) run(ctx context.Context) {
 	case <-ctx.Done():
 	case <-n.broker.Done():
 		n.err = n.broker.Err()
-	case err := <-served:
+	case err := <-n.served:
 		n.err = errors.Join(errors.New("the listener has stopped"), err)
 	}
 	n.stop()
 	<-governed
 	n.closeErr = n.release()
-	parts.Wait()
 }
 
 // release ends whatever has been started. The service's roles end before the
-// session does, and so before anyone else is given them.
+// session does, and so before anyone else is given them. The listener goes last, since
+// a closed port is taken for a crash.
 func (n *Node) release() error {
-	_ = n.listener.Close() // it may have failed already
+	defer n.serving.Wait()
+	defer func() { _ = n.listener.Close() }() // it may have failed already
 	var err error
 	if n.broker != nil {
 		err = n.broker.Close()
@@ -145,6 +156,14 @@ func (n *Node) release() error {
 type router struct{ n *Node }
 
 func (r router) Serve(ctx context.Context, from cluster.Peer, req cluster.Request) (cluster.Response, error) {
+	if req.Class() == cluster.ClassHeartbeat {
+		return r.n.detector.Serve(ctx, req)
+	}
+	select {
+	case <-r.n.joined:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	if req.Class().ForController() && r.n.controller != nil {
 		return r.n.controller.Serve(ctx, from, req)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -27,8 +28,9 @@ const handlerTimeout = 5 * time.Second
 //
 // Deprecated: A service needs only the root package's Config. This one keeps working.
 type Config struct {
-	// Self is the registration to make, without Epoch, Process and Features. With the id
-	// [cluster.NoBroker], the store hands one out.
+	// Self is the registration to make, without Epoch and Features. With the id
+	// [cluster.NoBroker], the store hands one out. Whoever sets Process and FailAfter
+	// must answer heartbeats.
 	Self cluster.Broker
 	// Sessions stays the caller's to close, which ends the registration.
 	Sessions  *coord.Keeper
@@ -76,12 +78,22 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// featuresOn returns what a node on the given transport lists in its registration.
-func featuresOn(transport cluster.Transport) []cluster.Feature {
-	if t, ok := transport.(cluster.FeatureTransport); ok && t.Carries(cluster.FeatureChunks) {
-		return []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureChunks}
+// describeSelf returns the registration, with the features that the transport allows.
+func (c Config) describeSelf() cluster.Broker {
+	carries := func(f cluster.Feature) bool {
+		t, ok := c.Transport.(cluster.FeatureTransport)
+		return ok && t.Carries(f)
 	}
-	return []cluster.Feature{cluster.FeatureBulkNotices}
+	self := c.Self
+	if self.Features = []cluster.Feature{cluster.FeatureBulkNotices}; carries(cluster.FeatureChunks) {
+		self.Features = append(self.Features, cluster.FeatureChunks)
+	}
+	if self.Process != "" && self.FailAfter > 0 && carries(cluster.FeatureHeartbeats) {
+		self.Features = append(self.Features, cluster.FeatureHeartbeats)
+	} else {
+		self.Process, self.FailAfter = "", 0
+	}
+	return self
 }
 
 // Broker is a running [Member], with the calls that its node makes.
@@ -98,8 +110,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
-	p := &process{self: cfg.Self, log: cfg.Logger, store: metastore.New(cfg.Sessions)}
-	p.self.Features = featuresOn(cfg.Transport)
+	p := &process{self: cfg.describeSelf(), log: cfg.Logger, store: metastore.New(cfg.Sessions)}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	m := newMember(p, cfg.Transport, cfg.Replicas)
 	if err := m.registrar.join(ctx, cfg.ClusterID, cfg.Random); err != nil {
@@ -120,9 +131,13 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 // startWorkers starts every goroutine of the broker. They end with its context.
 func (b *Broker) startWorkers() {
 	replicas, settings := b.replicas, newSettingsReader(b.replicas)
+	challenged := newSignal()
 	b.workers.Go(sessionWatcher{
-		process:      b.process,
-		watch:        metastore.NodeWatch{Registration: b.registrar.wake.send, Controller: b.locator.wake.send, Settings: settings.noticed},
+		process: b.process,
+		watch: metastore.NodeWatch{
+			Registration: b.registrar.wake.send, Controller: b.locator.wake.send, Settings: settings.noticed,
+			Challenge: challenged.send, Failure: b.standing.wake.send,
+		},
 		stateChanged: replicas.outbox.wake.send,
 	}.run)
 	b.workers.Go(func() { b.work("register", b.registrar.wake, b.registrar.keepRegistered) })
@@ -130,6 +145,11 @@ func (b *Broker) startWorkers() {
 	b.workers.Go(func() { b.work("read settings", b.settings.wake, settings.read) })
 	b.workers.Go(func() { b.work("confirm deletions", replicas.deletions.suspected, strayChecker{replicas}.check) })
 	b.workers.Go(func() { b.work("report a replica's health", replicas.healthChanged, b.announceHealth) })
+	if detect.Detects(b.self) {
+		answer := func(ctx context.Context, s *metastore.Session) error { return s.AnswerChallenge(ctx, b.self.ID) }
+		b.workers.Go(func() { b.work("answer a challenge", challenged, answer) })
+		b.workers.Go(func() { b.work("read this node's standing", b.standing.wake, b.standing.read) })
+	}
 	b.workers.Go(replicas.retryDeletions)
 	b.workers.Go(isrSender{replicas, b.newLink()}.run)
 	b.workers.Go(reviewer{replicas}.run)
@@ -149,6 +169,9 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 	case *cluster.StopReplicaRequest:
 		return b.control.stopReplicas(ctx, from, req)
 	case *cluster.MetadataRequest:
+		if req.Await != nil {
+			b.metadata.await(ctx, req.Await)
+		}
 		return b.describe(req.Topics), nil
 	case *cluster.DescribeSettingsRequest:
 		return b.admin.describe(ctx, req), nil

@@ -32,7 +32,7 @@ type Health struct {
 	// HandlerBusy is how long the handler's running call has lasted, if any.
 	HandlerBusy time.Duration
 	// Problem is what needs an operator: why the node stopped by itself,
-	// [ErrStoreWentBack], or why it cannot register.
+	// [ErrStoreWentBack], why it cannot register, or that the controller cannot reach it.
 	Problem error
 }
 
@@ -41,7 +41,7 @@ func (m *Member) Health() Health {
 	registered, snap := m.registrar.current.load(), m.metadata.load()
 	h := Health{
 		Alive:   m.ctx.Err() == nil,
-		Problem: cmp.Or(m.fatal(), m.epochs.wentBack(), m.store.Refusal(), registered.problem),
+		Problem: cmp.Or(m.fatal(), m.epochs.wentBack(), m.store.Refusal(), registered.problem, m.standing.problem.load()),
 	}
 	h.Session, _ = registered.session.State()
 	h.Registered = h.Alive && registered.held && h.Session == coord.Live

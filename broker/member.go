@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/detect"
 )
 
 // Member is a broker as its service sees it. It is safe for concurrent use, in
@@ -19,6 +20,7 @@ type Member struct {
 	registrar *registrar
 	epochs    *epochGuard
 	locator   *locator
+	standing  *standing
 	metadata  *metadataCache
 	settings  *settingsCache
 	replicas  *replicaSet
@@ -36,6 +38,8 @@ func newMember(p *process, transport cluster.Transport, declared []Replica) *Mem
 	m.replicas = newReplicaSet(p, m.epochs, m.metadata, m.settings, declared)
 	// The handler is told when the broker is no longer in doubt.
 	m.registrar = newRegistrar(p, m.epochs, m.replicas.outbox.wake.send)
+	m.registrar.detector = detect.New(p.self, transport)
+	m.standing = newStanding(p, m.registrar.detector)
 	return m
 }
 

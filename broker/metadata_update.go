@@ -2,23 +2,41 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/regent/regent/cluster"
 )
 
 // metadataCache holds the latest snapshot. Only control requests replace it, one at a time.
-type metadataCache struct{ current atomic.Pointer[snapshot] }
+type metadataCache struct{ published[*snapshot] }
 
 func newMetadataCache() *metadataCache {
 	c := &metadataCache{}
-	c.current.Store(emptySnapshot())
+	c.store(emptySnapshot())
 	return c
 }
 
-func (c *metadataCache) load() *snapshot { return c.current.Load() }
+// longestAwait bounds how long a client's question is held open.
+const longestAwait = 30 * time.Second
+
+// await returns once the change has come, or its time is up.
+func (c *metadataCache) await(ctx context.Context, change *cluster.LeaderChange) {
+	ctx, cancel := context.WithTimeout(ctx, min(change.Timeout, longestAwait))
+	defer cancel()
+	for {
+		snap, replaced := c.watch()
+		if p := snap.partition(change.TopicPartition); p == nil || p.leaderEpoch > change.After || !sameTopic(snap.topic(change.Topic).id, change.TopicID) {
+			return
+		}
+		select {
+		case <-replaced:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
 
 // metadataUpdate is the step from one snapshot to the next.
 type metadataUpdate struct {

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -49,8 +49,9 @@ func (r registration) inDoubt() bool {
 // and any may load current.
 type registrar struct {
 	*process
-	epochs *epochGuard
-	wake   signal
+	epochs   *epochGuard
+	wake     signal
+	detector *detect.Detector
 	// registered is called after each registration.
 	registered func()
 	current    published[registration]
@@ -88,12 +89,12 @@ func (r *registrar) awaitEpoch(ctx context.Context, epoch cluster.BrokerEpoch) {
 // join makes the first registration, in the given cluster if one is given. It
 // writes nothing until every check has passed.
 func (r *registrar) join(ctx context.Context, clusterID string, random io.Reader) error {
-	var id [12]byte
-	if _, err := io.ReadFull(random, id[:]); err != nil {
-		return fmt.Errorf("draw a process id: %w", err)
+	if r.self.Process == "" {
+		var err error
+		if r.self.Process, err = detect.NewProcessID(random); err != nil {
+			return err
+		}
 	}
-	r.self.Process = cluster.ProcessID(hex.EncodeToString(id[:]))
-
 	err := r.attempt(ctx, func(ctx context.Context, s *metastore.Session) error { return checkCluster(ctx, s, clusterID) })
 	if err != nil {
 		return err
@@ -107,7 +108,11 @@ func (r *registrar) join(ctx context.Context, clusterID string, random io.Reader
 		if rival == nil || err != nil {
 			return err
 		}
-		if err := r.awaitExpiry(ctx, rival); err != nil {
+		replaced, err := r.replaceCrashed(ctx, rival)
+		if !replaced && err == nil {
+			err = r.awaitExpiry(ctx, rival)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -158,7 +158,7 @@ func (s *replicaSet) applyMetadata(u *metadataUpdate) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changed.broadcast()
-	s.metadata.current.Store(u.next)
+	s.metadata.store(u.next)
 	step := s.stepper()
 	for _, t := range u.request.topics {
 		step.next()

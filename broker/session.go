@@ -50,6 +50,8 @@ func (w sessionWatcher) follow(s *metastore.Session) error {
 	w.watch.Registration()
 	w.watch.Controller()
 	w.watch.Settings()
+	w.watch.Challenge()
+	w.watch.Failure()
 
 	for {
 		state, changed := s.State()

@@ -23,6 +23,7 @@ type brokerFlags struct {
 	autoRebalance, deleteTopic bool
 	child                      bool
 	http                       httpFlags
+	detect, sessionGiven       bool
 }
 
 func (a *app) brokerCommand() *cobra.Command {
@@ -46,6 +47,9 @@ A second signal exits at once.`,
 		if cmd.Flags().Changed("id") && flags.id == "" {
 			return usagef("--id is empty; leave it out to draw an id from the store")
 		}
+		if flags.sessionGiven = cmd.Flags().Changed("session-timeout"); cmd.Flags().Changed("fail-after") && (cfg.FailAfter < 100*time.Millisecond || !flags.detect) {
+			return usagef("--fail-after must be at least 100ms, and cannot go with --detect-failures=false")
+		}
 		if err := a.completeConfig(&cfg, flags); err != nil {
 			return err
 		}
@@ -58,7 +62,9 @@ A second signal exits at once.`,
 	f.StringVar(&cfg.ListenerName, "listener-name", "", "the listener's `NAME`, to match that of Kafka brokers")
 	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
 	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
-	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long after a crash it counts as gone")
+	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store waits for it when it is silent")
+	f.DurationVar(&cfg.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: --session-timeout if given, else 3s)")
+	f.BoolVar(&flags.detect, "detect-failures", true, "take part in heartbeats; if false, only its session judges it, and it judges nobody")
 	f.DurationVar(&cfg.CatchUp, "catch-up", 0, "how long a live follower stays out of the ISR")
 	f.BoolVar(&flags.autoRebalance, "auto-rebalance", true, "as controller, give partitions back to their preferred leaders")
 	f.DurationVar(&cfg.Controller.RebalanceInterval, "rebalance-interval", 300*time.Second, "how often it looks for that")
@@ -100,6 +106,9 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 		return err
 	}
 	cfg.Controller.DisableAutoRebalance, cfg.Controller.DisableTopicDeletion = !flags.autoRebalance, !flags.deleteTopic
+	if cfg.DisableFailureDetection = !flags.detect; !flags.sessionGiven {
+		cfg.SessionTimeout = 0 // The default is the same, but only a given one is also the limit for silence.
+	}
 	a.logLevel = cmp.Or(a.logLevel, "info")
 	cfg.Logger = a.logger()
 	cfg.TLS, err = a.nodeTLS.load(cfg.Logger)

@@ -45,6 +45,10 @@ func (p *printer) printBrokers(brokers []client.Broker, controller cluster.Broke
 			state = "removed"
 		case !b.Live:
 			t, state = bad, "down"
+		case b.Failure != nil && b.Failure.Verdict:
+			t, state = bad, "failed"
+		case b.Failure != nil:
+			t, state = bad, "unreachable"
 		case b.Leaving:
 			t, state = notice, "leaving"
 		}

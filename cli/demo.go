@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/regent/regent"
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
@@ -22,7 +23,7 @@ const (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var sessionTimeout time.Duration
+	d := &demo{app: a}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Start three brokers, kill the controller, and check the repair",
@@ -33,36 +34,46 @@ ignores REGENT_STORE, and leaves no process, file or node behind.`,
 		Example: `  regent demo
   regent demo --store zk://127.0.0.1:2181`,
 		Args: takes(0, 0),
-		RunE: action(func(ctx context.Context, _ []string) error {
-			if sessionTimeout <= 0 {
-				return usagef("--session-timeout must be above 0")
-			}
-			ctx, release := holdSignals(ctx)
-			defer release()
-			d := &demo{app: a, sessionTimeout: sessionTimeout}
-			if err := d.onStore(ctx); ctx.Err() != nil {
-				return errors.New("interrupted")
-			} else if err != nil {
-				return err
-			}
-			return a.result(d.outcome, func() { a.out.tonef(good, "All checks passed, and everything is cleaned up.") })
-		}),
 	}
-	cmd.Flags().DurationVar(&sessionTimeout, "session-timeout", 4*time.Second, "the brokers' session timeout")
+	cmd.RunE = action(func(ctx context.Context, _ []string) error {
+		if d.sessionTimeout <= 0 {
+			return usagef("--session-timeout must be above 0")
+		}
+		for _, name := range []string{"session-timeout", "detect-failures"} {
+			if f := cmd.Flags().Lookup(name); f.Changed {
+				d.brokerFlags = append(d.brokerFlags, "--"+name+"="+f.Value.String())
+			}
+		}
+		ctx, release := holdSignals(ctx)
+		defer release()
+		if err := d.onStore(ctx); ctx.Err() != nil {
+			return errors.New("interrupted")
+		} else if err != nil {
+			return err
+		}
+		return a.result(d.outcome, func() { a.out.tonef(good, "All checks passed, and everything is cleaned up.") })
+	})
+	cmd.Flags().DurationVar(&d.sessionTimeout, "session-timeout", regent.DefaultSessionTimeout, "the brokers' session timeout")
+	cmd.Flags().BoolVar(&d.detect, "detect-failures", true, "if false, wait for the session to time out, as Kafka does")
 	return cmd
 }
 
 type demo struct {
 	*app
 	sessionTimeout time.Duration
-	url            storeURL
-	client         *client.Client
-	children       []*child
-	outcome        struct {
+	detect         bool
+	// brokerFlags are those that were given for the brokers.
+	brokerFlags []string
+	url         storeURL
+	client      *client.Client
+	children    []*child
+	outcome     struct {
 		Store  string              `json:"store"`
 		Killed cluster.BrokerID    `json:"killed"`
 		Before *client.Description `json:"before"`
 		After  *client.Description `json:"after"`
+		// Seconds is the time from the kill until every live broker served the new leaders.
+		Seconds float64 `json:"seconds"`
 	}
 }
 
@@ -161,10 +172,14 @@ func (d *demo) killController(ctx context.Context) error {
 	before := d.outcome.Before
 	victim := d.children[before.Controller-1]
 	d.outcome.Killed = victim.id
-	victim.kill()
 	killed := time.Now()
+	victim.kill()
 	err := d.show(fmt.Sprintf("3. kill -9 %d (broker %d, the controller)", victim.pid(), victim.id), func(p *printer) {
-		p.linef("The store notices when its session times out, after about %v.", d.sessionTimeout)
+		if d.detect {
+			p.linef("Its connections break, and the others find its port closed. Its session would last for %v.", d.sessionTimeout)
+		} else {
+			p.linef("The store notices when its session times out, after about %v.", d.sessionTimeout)
+		}
 	})
 	if err != nil {
 		return err
@@ -173,8 +188,8 @@ func (d *demo) killController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.outcome.After = after
-	return d.show(fmt.Sprintf("4. Repaired %.1f s after the kill", time.Since(killed).Seconds()), func(p *printer) {
+	d.outcome.After, d.outcome.Seconds = after, time.Since(killed).Seconds()
+	return d.show(fmt.Sprintf("4. Repaired %.2f s after the kill", d.outcome.Seconds), func(p *printer) {
 		p.linef("Broker %d is the controller, with epoch %d.", after.Controller, after.ControllerEpoch)
 		p.printPartitions(after.Topics[0])
 		for i, was := range before.Topics[0].Partitions {
@@ -220,7 +235,7 @@ func checkRepair(before, now *client.Description) error {
 // checkServed wants every live broker to serve what the store holds.
 func checkServed(ctx context.Context, stored *client.Description) error {
 	for _, b := range stored.Brokers {
-		if !b.Live {
+		if !b.Live || b.Failure != nil {
 			continue
 		}
 		served, err := metadataAt(ctx, b.Endpoints[0].Address())
@@ -276,7 +291,7 @@ func (d *demo) await(ctx context.Context, check func(*client.Description) error)
 				return nil, err
 			}
 		}
-		if !backoff.Sleep(ctx, 50*time.Millisecond) {
+		if !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return nil, fmt.Errorf("a check still fails after %v: %w", limit, last)
 		}
 	}

@@ -31,7 +31,8 @@ func (d *demo) startChild(id cluster.BrokerID) (*child, error) {
 	}
 	c := &child{id: id, exited: make(chan struct{})}
 	c.cmd = exec.Command(self, "broker", "--demo-child", "--id", fmt.Sprint(id), "--listen", "127.0.0.1:0",
-		"--session-timeout", d.sessionTimeout.String(), "--log-level", cmp.Or(d.logLevel, "off"))
+		"--log-level", cmp.Or(d.logLevel, "off"))
+	c.cmd.Args = append(c.cmd.Args, d.brokerFlags...)
 	c.cmd.Env = d.childEnv()
 	c.cmd.Stderr = &c.stderr
 	if d.logLevel != "" {

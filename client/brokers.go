@@ -40,7 +40,7 @@ func (c *Client) SafeToStop(ctx context.Context, id cluster.BrokerID) (StopCheck
 	check := StopCheck{Broker: id, Stranded: []cluster.TopicPartition{}, Unreadable: []string{}}
 	if d.brokers.live(id) {
 		stays := func(other cluster.BrokerID) bool {
-			return d.brokers.live(other) && (other == id || !d.brokers[other].Leaving)
+			return other == id || d.brokers.available(other)
 		}
 		check.Stranded = d.where(func(p *cluster.Partition) bool { return fsm.Stranded(p, id, stays) })
 		for _, t := range d.Topics {

@@ -15,7 +15,9 @@ import (
 // that is not live, only the id is known.
 type Broker struct {
 	cluster.Broker
-	Live bool `json:"live"`
+	// Live says that it is registered. Failure is set if the controller cannot reach it all the same.
+	Live    bool             `json:"live"`
+	Failure *cluster.Failure `json:"failure,omitempty"`
 	// Retired marks a broker that was removed for good.
 	Retired bool `json:"retired,omitempty"`
 	// Replicas and Leaders count its partitions, in the topics that were read.
@@ -37,7 +39,7 @@ func readBrokers(ctx context.Context, job *metastore.Job) (brokerSet, error) {
 	set := brokerSet{}
 	for id, b := range stored {
 		if b.Live {
-			set[id] = &Broker{Broker: b.Broker, Live: true}
+			set[id] = &Broker{Broker: b.Broker, Live: true, Failure: b.Failure}
 		} else {
 			set.ensure(id).Retired = b.Retired
 		}
@@ -47,11 +49,17 @@ func readBrokers(ctx context.Context, job *metastore.Job) (brokerSet, error) {
 
 // live reports whether id is there to hold replicas.
 func (s brokerSet) live(id cluster.BrokerID) bool {
-	return s[id] != nil && s[id].Live && !s[id].ControllerOnly
+	return s[id] != nil && s[id].Live && !s[id].ControllerOnly && (s[id].Failure == nil || !s[id].Failure.Verdict)
+}
+
+// available reports whether id can be given something new.
+func (s brokerSet) available(id cluster.BrokerID) bool {
+	return s.live(id) && !s[id].Leaving && s[id].Failure == nil
 }
 
 // Topic is a topic as the store holds it. A partition with no state has leader
-// [cluster.NoBroker], and Offline lists the replicas whose broker is not registered.
+// [cluster.NoBroker], and Offline lists the replicas whose broker is not registered,
+// or has failed.
 type Topic struct {
 	cluster.Topic
 	Settings cluster.Settings `json:"settings,omitempty"`

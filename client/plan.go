@@ -167,7 +167,7 @@ func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, e
 	}
 	var brokers []cluster.Broker
 	for _, b := range d.Brokers {
-		chosen := slices.Contains(goal.Brokers, b.ID) || len(goal.Brokers) == 0 && d.brokers.live(b.ID) && !b.Leaving
+		chosen := slices.Contains(goal.Brokers, b.ID) || len(goal.Brokers) == 0 && d.brokers.available(b.ID)
 		if chosen && !slices.Contains(goal.Without, b.ID) {
 			brokers = append(brokers, b.Broker)
 		}

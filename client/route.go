@@ -47,8 +47,9 @@ func (c *Client) Forget(r Route) { c.routes.forget(r) }
 
 // OnLeader calls do with a partition's route. It waits while the partition has no
 // leader, and calls again with a fresh route whenever do returns an error that
-// matches [cluster.ErrNotLeader], up to the client's timeout. Return that only
-// if repeating the work is safe. Any other error is returned, and drops the route too.
+// matches [cluster.ErrNotLeader] or [ErrNotSent], up to the client's timeout. Return those
+// only if repeating the work is safe. A change of leader ends the pause between two tries at
+// once. Any other error is returned, and drops the route too.
 func (c *Client) OnLeader(ctx context.Context, tp cluster.TopicPartition, do func(context.Context, Route) error) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
@@ -58,13 +59,14 @@ func (c *Client) OnLeader(ctx context.Context, tp cluster.TopicPartition, do fun
 			if err = do(ctx, r); err != nil {
 				c.Forget(r)
 			}
-			if !errors.Is(err, cluster.ErrNotLeader) {
+			if !isAny(err, cluster.ErrNotLeader, ErrNotSent) {
 				return err
 			}
 		} else if !isAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable) {
 			return err
 		}
-		if !pause.Wait(ctx) {
+		wait := pause.Next()
+		if c.awaitNews(ctx, tp, wait, wait); ctx.Err() != nil {
 			return gaveUp(ctx, err, false)
 		}
 	}

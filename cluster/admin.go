@@ -1,5 +1,7 @@
 package cluster
 
+import "time"
+
 type admin struct{}
 
 // Class returns [ClassAdmin].
@@ -145,6 +147,19 @@ type MetadataRequest struct {
 	answeredBy[*MetadataResponse]
 	// Topics is nil for all, and empty for none.
 	Topics []TopicRef
+	// Await, if set, asks the node to hold its answer back until that change. A node or a
+	// transport that does not know the field answers at once.
+	Await *LeaderChange
+}
+
+// LeaderChange is what a [MetadataRequest] waits for: that a partition has a later leader
+// epoch than After, or that its name has passed to another topic, or to none.
+type LeaderChange struct {
+	TopicPartition
+	TopicID TopicID
+	After   LeaderEpoch
+	// Timeout ends the wait. A node waits for 30 s at most.
+	Timeout time.Duration
 }
 
 // Class returns [ClassQuery].

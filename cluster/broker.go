@@ -3,6 +3,7 @@ package cluster
 import (
 	"net"
 	"strconv"
+	"time"
 )
 
 // BrokerID names a node. It is never negative, except for the markers below.
@@ -71,6 +72,9 @@ type Broker struct {
 	// Features lists what the node can do beyond Kafka's protocol. It is part of
 	// the registration, and does not travel between nodes.
 	Features []Feature `json:"features,omitempty"`
+	// FailAfter is how long a node with [FeatureHeartbeats] may be silent before it counts
+	// as failed. Like Features, it does not travel between nodes.
+	FailAfter time.Duration `json:"-"`
 }
 
 // Endpoint returns the endpoint of the named listener, or else the first one.

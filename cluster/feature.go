@@ -17,6 +17,11 @@ const (
 	// settings of many entities, and can tell when it has missed a notice, so that
 	// notices need not be kept for long.
 	FeatureBulkNotices Feature = "bulk_notices"
+	// FeatureHeartbeats says that the node takes part in failure detection: it answers
+	// a [HeartbeatRequest] and a [WitnessRequest], and may get a verdict. It needs a
+	// [FeatureTransport], whose Dial must fail with an error that matches
+	// syscall.ECONNREFUSED if, and only if, nothing listens at the address.
+	FeatureHeartbeats Feature = "heartbeats"
 )
 
 // Has reports whether the node lists the feature.

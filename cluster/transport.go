@@ -38,6 +38,8 @@ const (
 	ClassSettings
 	// ClassQuery asks any node a question.
 	ClassQuery
+	// ClassHeartbeat goes from any node to any other, to detect failures.
+	ClassHeartbeat
 )
 
 // ForController reports whether only the active controller serves the class.

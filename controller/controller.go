@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -19,6 +22,9 @@ type Controller struct {
 	meter *meter
 	// term is nil while this node is not the controller.
 	term atomic.Pointer[term]
+	// lostTerm is when this node last resigned or was deposed, and cutOff when it last resigned
+	// for being cut off. Both belong to Run.
+	lostTerm, cutOff time.Time
 }
 
 // New checks cfg and returns a candidate that has not yet run.
@@ -37,12 +43,15 @@ func New(cfg Config) (*Controller, error) {
 // and its controller leave in one step.
 func (c *Controller) Run(ctx context.Context) {
 	store := metastore.New(c.cfg.Sessions)
-	candidate := metastore.Candidate{Self: c.cfg.Self, MaxBatch: c.cfg.MaxBatch, Trouble: c.meter.setTrouble, Logger: c.cfg.Logger}
 	for pause := new(backoff.Backoff); ctx.Err() == nil; {
-		if _, err := store.Session(ctx); errors.Is(err, coord.ErrClosed) {
+		var won *metastore.Term
+		session, err := store.Session(ctx)
+		if errors.Is(err, coord.ErrClosed) {
 			return
+		} else if err == nil {
+			won, err = c.campaign(ctx, store, session)
 		}
-		if won, err := store.Campaign(ctx, candidate); err == nil && c.serveTerm(ctx, won) {
+		if err == nil && c.serveTerm(ctx, won) {
 			pause.Reset()
 		} else {
 			pause.Wait(ctx)
@@ -50,12 +59,44 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
+const (
+	// A node that has lost its term within lastInLineFor, or that others cannot reach, lets
+	// the other candidates try first for yieldFor.
+	lastInLineFor = time.Minute
+	yieldFor      = 500 * time.Millisecond
+	// resignPause keeps candidates that are all cut off from taking turns for ever.
+	resignPause = 10 * time.Minute
+)
+
+// campaign waits until this node has won, and meanwhile watches whoever holds the claim.
+func (c *Controller) campaign(ctx context.Context, store *metastore.Store, session *metastore.Session) (*metastore.Term, error) {
+	self := c.cfg.Self
+	candidate := metastore.Candidate{Self: self, MaxBatch: c.cfg.MaxBatch, Trouble: c.meter.setTrouble, Yield: func() {}, Logger: c.cfg.Logger}
+	if detect.Detects(self) {
+		defer inBackground(ctx, standby{c.cfg, session, detect.New(self, c.cfg.Transport)}.run)()
+		candidate.Yield = func() {
+			failures, _ := session.Failures(ctx, self) // The election meets the same error, and reports it.
+			if len(failures) > 0 || time.Since(c.lostTerm) < lastInLineFor {
+				backoff.Sleep(ctx, yieldFor)
+			}
+		}
+	}
+	return store.Campaign(ctx, session, candidate)
+}
+
 // serveTerm serves one term, and reports whether the node got as far as being active.
 func (c *Controller) serveTerm(ctx context.Context, won *metastore.Term) bool {
 	t := newTerm(c.cfg, c.meter, won)
+	t.mayResign = time.Since(c.cutOff) > resignPause
 	c.term.Store(t)
 	cause := t.run()
 	c.term.Store(nil)
+	if !errors.Is(cause, coord.ErrExpired) {
+		c.lostTerm = time.Now()
+	}
+	if errors.Is(cause, core.ErrCutOff) {
+		c.cutOff = time.Now()
+	}
 	wasActive := c.meter.endTerm()
 	if ctx.Err() == nil {
 		c.cfg.Logger.Info("resigned as controller", "epoch", won.Epoch(), "cause", cause)

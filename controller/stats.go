@@ -28,6 +28,8 @@ type Stats struct {
 	// LeaderChanges counts stored changes of a partition's leader, and
 	// UncleanElections those that may have lost data.
 	LeaderChanges, UncleanElections int64
+	// Verdicts counts those that it has given, or taken over from the last controller.
+	Verdicts int64
 	// Events has the events handled, by kind.
 	Events map[string]EventStats
 }
@@ -49,6 +51,8 @@ type Census struct {
 	Unreadable int
 	// StalledNodes counts the registered nodes that have taken no update for 2 s.
 	StalledNodes int
+	// UnreachableNodes counts the registered nodes that a [cluster.Failure] stands against.
+	UnreachableNodes int
 }
 
 // EventStats sums up the events of one kind.
@@ -91,6 +95,7 @@ func (m *meter) stepped(out core.Output, waited, ran time.Duration, now core.Fig
 	}
 	s.LeaderChanges += now.LeaderChanges - m.term.LeaderChanges
 	s.UncleanElections += now.UncleanElections - m.term.UncleanElections
+	s.Verdicts += now.Verdicts - m.term.Verdicts
 	s.Active, s.Epoch, s.QueueSize, s.Census, m.term = now.Active, now.Epoch, now.WaitingRequests, Census(now.Counts), now
 }
 

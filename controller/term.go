@@ -3,14 +3,18 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/publish"
+	"github.com/regent/regent/internal/verdict"
 )
 
 // term joins the core to the store and the nodes, from an election until this node is deposed.
@@ -20,6 +24,8 @@ type term struct {
 	store *metastore.Term
 	inbox *inbox
 	calls *calls
+	// mayResign lets the core end the term if this node is cut off.
+	mayResign bool
 	// ended is closed when the loop has returned.
 	ended chan struct{}
 }
@@ -33,6 +39,8 @@ func (t *term) run() error {
 	ctx := t.store.Context()
 	publisher := publish.New(ctx, publish.Config{Self: t.cfg.Self, Transport: t.cfg.Transport, Report: t.inbox.post, Logger: t.cfg.Logger})
 	defer publisher.Close()
+	watchers := detect.New(t.cfg.Self, t.cfg.Transport).Group(ctx, func(o verdict.Observation) { t.inbox.post(core.Observed(o)) })
+	defer watchers.Close()
 	defer close(t.ended)
 	if err := t.store.Watch(func(key meta.Key) { t.inbox.post(core.Changed(key)) }); err != nil {
 		return err
@@ -50,12 +58,15 @@ func (t *term) run() error {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		if out.Err != nil {
-			t.cfg.Logger.Error("the controller has found a bug in itself, and starts afresh", "error", out.Err)
+			if !errors.Is(out.Err, core.ErrCutOff) {
+				t.cfg.Logger.Error("the controller has found a bug in itself, and starts afresh", "error", out.Err)
+			}
 			return out.Err
 		}
 		// The store now holds all that the step has decided, so the nodes may hear of it.
 		if out.Update != nil {
 			publisher.Publish(out.Update)
+			watch(watchers, out.Update.Recipients)
 		}
 		t.meter.stepped(out, waited, time.Since(began), logic.Figures())
 		t.calls.answer(out.Replies, publisher.Receipt)
@@ -80,10 +91,22 @@ func (t *term) step(logic *core.Controller, now time.Time, events []core.Event) 
 	}
 }
 
+func watch(watchers *detect.Group, recipients []core.Recipient) {
+	if recipients == nil {
+		return
+	}
+	nodes := make([]cluster.Broker, len(recipients))
+	for i, to := range recipients {
+		nodes[i] = to.Broker
+	}
+	watchers.Set(nodes)
+}
+
 func (t *term) coreConfig() core.Config {
 	cfg := t.cfg
 	return core.Config{
 		Self: cfg.Self, Epoch: t.store.Epoch(), Layout: t.store.Layout(), Cached: cfg.Hint(), Random: cfg.Random,
+		DetectFailures: detect.Detects(cfg.Self), MayResign: t.mayResign,
 		AutoRebalance: !cfg.DisableAutoRebalance, RebalanceInterval: cfg.RebalanceInterval, ImbalancePercent: cfg.ImbalancePercent,
 		TopicDeletion: !cfg.DisableTopicDeletion, UncleanElection: cfg.UncleanElection,
 		DefaultPartitions: cfg.DefaultPartitions, DefaultReplicationFactor: cfg.DefaultReplicationFactor,

@@ -39,7 +39,9 @@ func (s Situation) reconcile(p *cluster.Partition) Decision {
 	}
 	adoptStrangers(&d.Next)
 	s.repairLeadership(&d)
-	if d.Next.Leader == cluster.NoBroker && s.Unclean {
+	// An ISR member that only does not answer may be alive, so its session decides.
+	unreachable := func(id cluster.BrokerID) bool { return s.Standing(id).Unreachable }
+	if d.Next.Leader == cluster.NoBroker && s.Unclean && !slices.ContainsFunc(d.Next.ISR, unreachable) {
 		s.electUnclean(&d)
 	}
 	s.advanceMove(&d)
@@ -74,20 +76,45 @@ func (s Situation) repairLeadership(d *Decision) {
 		isr = steady
 	}
 	leaving := func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Leaving }
-	if !slices.Contains(isr, p.Leader) || leaving(p.Leader) {
-		next := s.best(p, func(id cluster.BrokerID) bool { return slices.Contains(isr, id) && s.available(id) })
-		switch {
-		case next != cluster.NoBroker:
-			p.Leader = next
-		case !slices.Contains(isr, p.Leader):
+	gone, judged := !slices.Contains(isr, p.Leader), s.Standing(p.Leader).Judged
+	if gone || judged || leaving(p.Leader) {
+		next := s.successor(p, isr)
+		if next == cluster.NoBroker && (gone || judged) {
 			// A broker that is about to leave is still better than no leader.
-			p.Leader = s.best(p, func(id cluster.BrokerID) bool { return slices.Contains(isr, id) && leaving(id) })
+			next = s.best(p, func(id cluster.BrokerID) bool {
+				return slices.Contains(isr, id) && leaving(id) && !s.Standing(id).Unreachable
+			})
+		}
+		if next != cluster.NoBroker || gone {
+			p.Leader = next
 		}
 	}
-	p.ISR = keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) })
+	if p.ISR = isr; p.Leader != cluster.NoBroker {
+		p.ISR = s.withoutJudged(p.Leader, keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) }))
+	}
 	if p.Leader != cluster.NoBroker && s.Standing(p.Leader).Restarted {
 		d.WriteState = true // one process must not continue another's leader epoch
 	}
+}
+
+// withoutJudged drops the members that have a verdict, as far as a wrong one can do no harm.
+// It drops none unless the leader is in good standing, and leaves two while several
+// verdicts stand, since those more likely show a fault of the network.
+func (s Situation) withoutJudged(leader cluster.BrokerID, isr []cluster.BrokerID) []cluster.BrokerID {
+	if s.Standing(leader).Judged {
+		return isr
+	}
+	spare := len(isr) - 1
+	if s.SeveralVerdicts {
+		spare--
+	}
+	return keepIDs(isr, func(id cluster.BrokerID) bool {
+		if spare <= 0 || !s.Standing(id).Judged {
+			return true
+		}
+		spare--
+		return false
+	})
 }
 
 // keepLastMember takes the partition offline with one member left in its ISR,

@@ -36,6 +36,10 @@ type Standing struct {
 	LostStorage cluster.StorageID
 	// Failed says that the broker has reported this replica as failed.
 	Failed bool
+	// Unreachable says that the broker is registered, but does not answer the controller.
+	// It is given nothing new. Judged says that a verdict stands against it too, so it
+	// also loses what others can take.
+	Unreachable, Judged bool
 }
 
 // Registered reports whether the broker can be sent requests.
@@ -71,7 +75,9 @@ type Situation struct {
 	Unclean bool
 	// HoldMoves puts off finishing moves, so that they share one write.
 	HoldMoves bool
-	Leaders   LeaderPolicy
+	// SeveralVerdicts says that two or more brokers are Judged.
+	SeveralVerdicts bool
+	Leaders         LeaderPolicy
 }
 
 // Decision is what a partition should become. The state must be stored before
@@ -95,6 +101,12 @@ func (s Situation) conclude(p *cluster.Partition, d Decision) Decision {
 	d.WriteAssignment = !next.Equal(p.Assignment)
 	d.WriteState = next.HasState() && (d.WriteState || d.WriteAssignment || next.Leader != p.Leader ||
 		!slices.Equal(next.ISR, p.ISR) || next.LostStorage != p.LostStorage || !slices.Equal(next.Queued, p.Queued))
+	if d.WriteState && s.Standing(next.Leader).Unreachable {
+		// It would not hear of the new leader epoch, and its followers would.
+		if successor := s.successor(next, next.ISR); successor != cluster.NoBroker {
+			next.Leader = successor
+		}
+	}
 	if d.WriteState {
 		next.ControllerEpoch = s.Epoch
 		if p.HasState() {
@@ -141,7 +153,12 @@ func (s Situation) best(p *cluster.Partition, ok func(cluster.BrokerID) bool) cl
 // available reports whether a replica can be given something new.
 func (s Situation) available(id cluster.BrokerID) bool {
 	standing := s.Standing(id)
-	return standing.Presence == Live && !standing.Failed
+	return standing.Presence == Live && !standing.Failed && !standing.Unreachable
+}
+
+// successor returns the best available member of isr, or NoBroker.
+func (s Situation) successor(p *cluster.Partition, isr []cluster.BrokerID) cluster.BrokerID {
+	return s.best(p, func(id cluster.BrokerID) bool { return slices.Contains(isr, id) && s.available(id) })
 }
 
 // keepIDs filters ids in order. It returns ids itself if all pass, so that an

@@ -57,6 +57,9 @@ type Config struct {
 	// TCP makes nodes speak Kafka's protocol on loopback, in place of the
 	// in-process transport.
 	TCP bool
+	// DetectFailures lets nodes judge each other by heartbeats, as they do by default
+	// outside tests. Without it, only sessions judge them.
+	DetectFailures bool
 	// Patience bounds each call that waits. The default is two minutes.
 	Patience time.Duration
 	// Logger takes the nodes' logs. By default the latest lines are kept for
@@ -65,6 +68,8 @@ type Config struct {
 
 	// lease is the least session timeout to ask of the store; see fault.Process.Store.
 	lease time.Duration
+	// network, if set, takes the place of a new in-process one.
+	network cluster.Transport
 }
 
 // Cluster is a set of nodes on one store. It is safe for concurrent use.
@@ -116,7 +121,7 @@ func New(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, fmt.Errorf("cannot start %d brokers and %d controllers", cfg.Brokers, cfg.Controllers)
 	}
 	c := &Cluster{
-		cfg: cfg, world: fault.NewWorld(), network: new(memnet.Network),
+		cfg: cfg, world: fault.NewWorld(), network: cmp.Or[cluster.Transport](cfg.network, new(memnet.Network)),
 		nodes: map[cluster.BrokerID]*process{}, disks: map[cluster.BrokerID]*disk{}, wipes: map[cluster.BrokerID]int{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())

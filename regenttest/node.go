@@ -148,6 +148,9 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 		cfg.Transport = c.network
 	}
 	cfg.Transport = p.Transport(cfg.Transport)
+	if !c.cfg.DetectFailures {
+		cfg.FailAfter, cfg.DisableFailureDetection = 0, true
+	}
 	p.holder.Store(cfg.Role != regent.RoleController)
 	if service := cfg.Handler; service != nil {
 		cfg.Handler = broker.HandlerFunc(func(ctx context.Context, u broker.Update) {

@@ -28,6 +28,7 @@ const (
 	simSeedsVariable = "REGENT_SEEDS"
 	simKeepVariable  = "REGENT_KEEP"
 	simSession       = 3 * time.Second
+	simFailAfter     = 1200 * time.Millisecond
 	simPatience      = 40 * time.Second
 	simMaxFailures   = 10
 )
@@ -42,6 +43,8 @@ type Simulation struct {
 	// until it loses its disk. The handler must bring followers into the ISR; one that
 	// leaves that to [broker.Dataless] calls it from its own Handle.
 	Handler func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
+	// DetectFailures has the nodes of every fourth seed judge each other by heartbeats.
+	DetectFailures bool
 }
 
 // Simulate runs real nodes on a memory store and virtual time, under the operator
@@ -175,8 +178,9 @@ func span(r *rand.Rand, longest time.Duration) time.Duration {
 func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := &simRun{simShape: drawShape(r), base: memory.New()}
+	detect := sim.DetectFailures && seed%4 == 1
 	s.ledger = audit.New(seed, s.latency, func(topic string) bool { return s.options.UncleanElection || topic == simRiskyTopic })
-	s.ledger.Notef("shape: nodes %v, latency %v, %d%% of writes unknown, options %+v", s.everyone, s.latency, s.lossy, s.options)
+	s.ledger.Notef("shape: nodes %v, latency %v, %d%% of writes unknown, heartbeats %t, options %+v", s.everyone, s.latency, s.lossy, detect, s.options)
 	if sim.Handler != nil {
 		s.service = sim.Handler(t)
 	}
@@ -184,7 +188,7 @@ func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	store := s.ledger.Store(s.base, audit.Operator)
 	var err error
 	if s.hand, err = store.Connect(t.Context(), coord.SessionConfig{Timeout: time.Hour}); err == nil {
-		s.Cluster, err = New(t.Context(), Config{Store: store, Logger: s.ledger.Logger(), Patience: simPatience})
+		s.Cluster, err = New(t.Context(), Config{Store: store, Logger: s.ledger.Logger(), Patience: simPatience, DetectFailures: detect})
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -251,7 +255,7 @@ func (s *simRun) start(ctx context.Context, id cluster.BrokerID, wipe bool) {
 		return nil
 	}, wipe)
 	cfg := regent.Config{
-		ID: id, Listen: simAddress(id), SessionTimeout: simSession, Controller: s.options, Role: regent.RoleController,
+		ID: id, Listen: simAddress(id), SessionTimeout: simSession, FailAfter: simFailAfter, Controller: s.options, Role: regent.RoleController,
 		Transport: watched.Transport(s.network), Logger: s.cfg.Logger.Named(fmt.Sprint(id)),
 		Random: &simRandom{source: rand.NewPCG(s.ledger.Draw(id, "random"), 0)},
 	}

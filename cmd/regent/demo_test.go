@@ -39,7 +39,10 @@ func TestDemoLeavesNothing(t *testing.T) {
 			}
 			t.Run(fmt.Sprint(store, "/interrupt=", interrupt), func(t *testing.T) {
 				t.Parallel()
-				args, tmp := []string{"demo", shortSession}, t.TempDir()
+				args, tmp := []string{"demo"}, t.TempDir()
+				if interrupt {
+					args = append(args, "--detect-failures=false") // Otherwise it may finish first.
+				}
 				var s *site
 				if store != "embedded" {
 					s = newSite(t, testserver.Shared(t, testserver.Kind(store)))
@@ -75,7 +78,7 @@ func TestDemoLeavesNothing(t *testing.T) {
 
 func TestDemoBrokersDieWithIt(t *testing.T) {
 	t.Parallel()
-	demo := spawn(t, nil, "demo", "--store", testserver.Shared(t, testserver.Etcd).URL(), "--session-timeout=18s")
+	demo := spawn(t, nil, "demo", "--store", testserver.Shared(t, testserver.Etcd).URL(), "--detect-failures=false")
 	demo.awaitText("2. Topic")
 	demo.signal(syscall.SIGKILL)
 	demo.wait()

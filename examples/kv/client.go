@@ -50,10 +50,12 @@ func (c Client) do(ctx context.Context, method, key string, value []byte) (answe
 	err = c.Cluster.OnLeader(ctx, PartitionOf(key), func(ctx context.Context, route client.Route) error {
 		status, body, err := exchange(ctx, cmp.Or(c.Transport, http.DefaultTransport), method, "http://"+route.Leader.ServiceAddress+path, value)
 		var failed *net.OpError
-		// ErrNotLeader has the request made again. A write that may have been taken
+		// ErrNotSent and ErrNotLeader have the request made again. A write that may have been taken
 		// must not be, since it could then undo a later one.
 		switch {
-		case err != nil && (method == http.MethodGet || errors.As(err, &failed) && failed.Op == "dial"):
+		case errors.As(err, &failed) && failed.Op == "dial":
+			return fmt.Errorf("%w: %w", client.ErrNotSent, err)
+		case err != nil && method == http.MethodGet:
 			return cluster.ErrNotLeader.Errorf("%v", err)
 		case err != nil:
 			return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)

@@ -104,6 +104,8 @@ func (w *world) control(name string, args []string) bool {
 			w.cfg.AutoRebalance = true
 		case "no-chunks":
 			w.cfg.Self.Features = []cluster.Feature{cluster.FeatureBulkNotices}
+		case "detect":
+			w.cfg.DetectFailures = true
 		case "no-deletion":
 			w.cfg.TopicDeletion = false
 		case "topic-room":
@@ -157,6 +159,14 @@ func (w *world) brokerEvent(name string, args []string) bool {
 		return true
 	case "failure-notice":
 		s.addNotice(meta.FailureNotices, meta.Notices{Brokers: brokers(args[0])})
+		return true
+	case "observe": // the broker, the finding or "overdue", and any witness
+		id := brokers(args[0])[0]
+		o := core.Observed{Node: id, Process: w.nodes[id].process, Address: fmt.Sprint("node", id), Evidence: "as scripted", Witness: cluster.NoBroker}
+		if o.Finding = cluster.Finding(strings.TrimPrefix(args[1], "overdue")); len(args) > 2 {
+			o.Witness = brokers(args[2])[0]
+		}
+		w.events = append(w.events, o)
 		return true
 	case "stalls", "answers":
 		health := core.ChannelHealth{Channel: w.channels[brokers(args[0])[0]]}

@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/verdict"
 )
 
 // Config is all that a term starts from. The options are those of package
@@ -19,6 +20,10 @@ type Config struct {
 	Cached cluster.Metadata
 	// Random is read for topic ids and for where placement starts.
 	Random io.Reader
+
+	// DetectFailures says that this node watches the others. MayResign lets it end its term
+	// with [ErrCutOff].
+	DetectFailures, MayResign bool
 
 	AutoRebalance                               bool
 	RebalanceInterval                           time.Duration
@@ -41,6 +46,7 @@ type Controller struct {
 
 	takeover   takeover
 	members    membership
+	failures   failures
 	topics     catalog
 	loader     loader
 	quarantine quarantine
@@ -86,6 +92,7 @@ func New(cfg Config) *Controller {
 	c := &Controller{cfg: cfg, epoch: cfg.Epoch}
 	c.takeover = takeover{c: c}
 	c.members = newMembership(c)
+	c.failures = newFailures(c)
 	c.topics = newCatalog(c)
 	c.loader = newLoader(c)
 	c.quarantine = newQuarantine(c)
@@ -111,6 +118,7 @@ func New(cfg Config) *Controller {
 	}
 	c.failover = []duty{
 		{"broker_change", c.members.read},
+		{"broker_change", c.failures.judge},
 		{"broker_answer", c.announcer.takeReports},
 		{"", lane(failoverLane)},
 		{"", c.loader.readConflictedTopics},
@@ -174,6 +182,8 @@ func (c *Controller) note(e Event) {
 		c.requests.abandon(e.ID)
 	case ReplicaReport:
 		c.announcer.reports.push(e)
+	case Observed:
+		c.failures.note(verdict.Observation(e))
 	case ChannelHealth:
 		c.announcer.noteHealth(e)
 	}

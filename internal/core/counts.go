@@ -64,6 +64,7 @@ type Figures struct {
 	Counts                          Counts
 	WaitingRequests                 int
 	LeaderChanges, UncleanElections int64
+	Verdicts                        int64
 }
 
 // Counts has what the controller has in its care.
@@ -71,6 +72,7 @@ type Counts struct {
 	Brokers, Topics, Partitions                  int
 	Offline, UnderReplicated, Imbalanced, Moving int
 	TopicsToDelete, Unreadable, StalledNodes     int
+	UnreachableNodes                             int
 }
 
 // Figures returns the present figures, in constant time.
@@ -78,11 +80,12 @@ func (c *Controller) Figures() Figures {
 	counts, decisions := &c.topics.counts, &c.report.decisions
 	return Figures{
 		Active: c.announcer.begun, Epoch: c.epoch, WaitingRequests: len(c.requests.waiting),
-		LeaderChanges: decisions.leaderChanges, UncleanElections: decisions.uncleanElections,
+		LeaderChanges: decisions.leaderChanges, UncleanElections: decisions.uncleanElections, Verdicts: c.failures.given,
 		Counts: Counts{
 			Brokers: c.members.registered, Topics: len(c.topics.byName), Partitions: counts[existing],
 			Offline: counts[offline], UnderReplicated: counts[underReplicated], Imbalanced: counts[imbalanced], Moving: counts[moving],
 			TopicsToDelete: len(c.deletions.marked), Unreadable: c.quarantine.len(), StalledNodes: len(c.announcer.trouble),
+			UnreachableNodes: len(c.failures.standing),
 		},
 	}
 }

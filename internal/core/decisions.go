@@ -36,6 +36,9 @@ const (
 	LostStorage
 	BeganShutdown
 	SessionEnded
+	Unreachable
+	Judged
+	AnswersAgain
 	Retired
 	// These are about a topic.
 	Created
@@ -73,6 +76,7 @@ const (
 	LeaderReturned
 	ReplicaFailed
 	LeaderGone
+	LeaderUnreachable
 	LeaderLostStorage
 	LeaderRestarted
 	LeaderLeaving
@@ -95,6 +99,7 @@ func (r Reason) String() string {
 		LeaderReturned:    "broker %d is back",
 		ReplicaFailed:     "broker %d's replica failed",
 		LeaderGone:        "broker %d's session ended",
+		LeaderUnreachable: "broker %d does not answer",
 		LeaderLostStorage: "broker %d restarted with new storage",
 		LeaderRestarted:   "broker %d restarted",
 		LeaderLeaving:     "broker %d is shutting down",
@@ -133,6 +138,9 @@ func (d Decision) note() cluster.Note {
 			LostStorage:      "restarted with new storage",
 			BeganShutdown:    "began a controlled shutdown",
 			SessionEnded:     "its session ended",
+			Unreachable:      "cannot be reached from the controller",
+			Judged:           "has failed, before its session ended",
+			AnswersAgain:     "answers again",
 			Retired:          "was retired; nothing waits for it any more",
 		}[d.Kind]
 	}
@@ -221,6 +229,8 @@ func (l *decisionLog) reason(c *change, cause Cause) Reason {
 		return Reason{ReplicaFailed, old}
 	case !standing.Up():
 		return Reason{LeaderGone, old}
+	case standing.Unreachable:
+		return Reason{LeaderUnreachable, old}
 	case standing.LostStorage != "":
 		return Reason{LeaderLostStorage, old}
 	case standing.Restarted:

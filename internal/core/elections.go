@@ -137,7 +137,7 @@ func (e *elections) rebalance(t *task) {
 	}, func() {
 		t.forEach(len(parts), func(i int) {
 			if p := parts[i]; p.counted.has(imbalanced) {
-				if id := e.preferred(p); fsm.Imbalanced(notLed[id], preferring[id], c.cfg.ImbalancePercent) {
+				if id := e.preferred(p); fsm.Imbalanced(notLed[id], preferring[id], c.cfg.ImbalancePercent) && !e.heldBack(p) {
 					b.todo.push(p)
 				}
 			}
@@ -152,7 +152,7 @@ func (e *elections) rebalance(t *task) {
 
 // announced notes a partition that can go back to a broker which has just returned.
 func (e *elections) announced(p *partition) {
-	if e.c.cfg.AutoRebalance && p.counted.has(imbalanced) && !e.rejoining.has[p.topic] && e.rejoined(p) {
+	if e.c.cfg.AutoRebalance && p.counted.has(imbalanced) && e.rejoined(p) {
 		e.rejoining.add(p.topic)
 		e.rejoinDue.setAfter(rejoinDelay)
 	}
@@ -161,7 +161,19 @@ func (e *elections) announced(p *partition) {
 // rejoined reports whether p's preferred leader has lately joined the cluster, and is back in sync.
 func (e *elections) rejoined(p *partition) bool {
 	c, id := e.c, e.preferred(p)
-	return slices.Contains(p.ISR, id) && c.members.isLive(id) && c.now.Sub(c.members.byID[id].record.Joined) < c.cfg.RebalanceInterval+rejoinDelay
+	return slices.Contains(p.ISR, id) && c.members.isLive(id) && c.now.Sub(c.members.byID[id].mayLeadFrom()) < c.cfg.RebalanceInterval+rejoinDelay
+}
+
+// heldBack reports whether p's preferred leader has failed too often to lead again yet. If
+// so, p is looked at again when it may.
+func (e *elections) heldBack(p *partition) bool {
+	m := e.c.members.byID[e.preferred(p)]
+	if m == nil || m.record.Failures < 2 || !e.c.now.Before(m.mayLeadFrom()) {
+		return false
+	}
+	e.rejoining.add(p.topic)
+	e.rejoinDue.set(m.mayLeadFrom())
+	return true
 }
 
 // rebalanceRejoined gives returning brokers their partitions without waiting for the next
@@ -170,7 +182,7 @@ func (e *elections) rebalanceRejoined(t *task) {
 	topics, b := e.rejoining.take(e.rejoining.len()), electionBatch(cluster.PreferredElection, BackInSync)
 	for _, topic := range topics {
 		for p := range topic.counted(imbalanced) {
-			if !topic.marked && e.rejoined(p) {
+			if !topic.marked && e.rejoined(p) && !e.heldBack(p) {
 				b.todo.push(p)
 			}
 		}

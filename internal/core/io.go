@@ -5,6 +5,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/verdict"
 )
 
 // Event is something that has happened outside the core.
@@ -60,6 +61,10 @@ type ChannelHealth struct {
 	Overflowed bool
 }
 
+// Observed is what the failure detector has found out about a node.
+type Observed verdict.Observation
+
+func (Observed) isEvent()      {}
 func (Changed) isEvent()       {}
 func (Request) isEvent()       {}
 func (Abandoned) isEvent()     {}
@@ -86,7 +91,7 @@ type Output struct {
 	// that is not zero.
 	Idle bool
 	Wake time.Time
-	// Err ends the term. It means that the core has found a bug in itself.
+	// Err ends the term. Unless it is [ErrCutOff], the core has found a bug in itself.
 	Err error
 }
 

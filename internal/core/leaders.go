@@ -55,7 +55,7 @@ func (l *leaders) markDirty(p *partition) {
 	switch leader := l.c.members.standing(p, p.Leader); {
 	case !p.HasState():
 		l.enqueue(p, newLane)
-	case p.needsNewEpoch || !leader.Up() || leader.Restarted:
+	case p.needsNewEpoch || !leader.Up() || leader.Restarted || leader.Judged:
 		l.enqueue(p, failoverLane)
 	case leader.Presence == fsm.Leaving:
 		l.enqueue(p, handoverLane)
@@ -104,19 +104,20 @@ func (l *leaders) reconcile(from lane) bool {
 
 func (l *leaders) mayShrinkLater(p *partition) bool {
 	s := l.situation(p)
-	return slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Presence != fsm.Live }) && s.CanWait(p.whole())
+	return slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return !l.c.members.isLive(id) }) && s.CanWait(p.whole())
 }
 
 // situation gathers what package fsm needs to decide about p.
 func (l *leaders) situation(p *partition) fsm.Situation {
 	c := l.c
 	return fsm.Situation{
-		Topic:     p.topic.Name,
-		Standing:  func(id cluster.BrokerID) fsm.Standing { return c.members.standing(p, id) },
-		Epoch:     c.epoch,
-		Unclean:   c.settings.allowUnclean(p.topic),
-		HoldMoves: p.topic.size > largeTopic,
-		Leaders:   c.cfg.Leaders,
+		Topic:           p.topic.Name,
+		Standing:        func(id cluster.BrokerID) fsm.Standing { return c.members.standing(p, id) },
+		Epoch:           c.epoch,
+		Unclean:         c.settings.allowUnclean(p.topic),
+		HoldMoves:       p.topic.size > largeTopic,
+		SeveralVerdicts: c.failures.several(),
+		Leaders:         c.cfg.Leaders,
 	}
 }
 

@@ -148,6 +148,7 @@ func (ms *membership) update(now meta.Membership) {
 	ms.replicasDropped()
 
 	closed := c.announcer.connect(now.Brokers, now.Candidates)
+	c.failures.membersRead(now)
 	for p := range c.topics.hostedBy(append(changed, closed...)...) {
 		c.announcer.forgetAnswers(p, closed)
 		c.leaders.markDirty(p)
@@ -184,6 +185,7 @@ func (ms *membership) present(m *member, registration cluster.Broker) {
 	}
 	m.known, m.record = true, meta.BrokerRecord{
 		Process: m.Process, Storage: cmp.Or(m.Storage, m.record.Storage), Epoch: m.Epoch, Joined: ms.c.now, Owed: m.record.Owed,
+		Failures: m.record.Failures, Failed: m.record.Failed,
 	}
 	ms.recordLater(m)
 	ms.c.log(Info, "a broker registered", "broker", m.ID, "broker_epoch", m.Epoch, "restarted", m.restarted == ms.generation, "new_storage", kind == LostStorage)
@@ -222,6 +224,9 @@ func (ms *membership) standing(p *partition, id cluster.BrokerID) fsm.Standing {
 		return fsm.Standing{}
 	}
 	s := fsm.Standing{Presence: m.presence, Epoch: m.Epoch, Storage: m.record.Storage, Failed: slices.Contains(p.Failed, id)}
+	if f, stands := ms.c.failures.standing[id]; stands {
+		s.Unreachable, s.Judged = true, f.Verdict
+	}
 	s.Restarted, s.LostStorage = m.restartSince(p.decided, p.topic.Name, p.ID)
 	return s
 }
@@ -234,7 +239,10 @@ func (ms *membership) presence(id cluster.BrokerID) fsm.Presence {
 }
 
 // isLive reports whether a broker can be given new replicas.
-func (ms *membership) isLive(id cluster.BrokerID) bool { return ms.presence(id) == fsm.Live }
+func (ms *membership) isLive(id cluster.BrokerID) bool {
+	_, unreachable := ms.c.failures.standing[id]
+	return ms.presence(id) == fsm.Live && !unreachable
+}
 
 // live returns the brokers that can be given new replicas, by id.
 func (ms *membership) live() (brokers []cluster.Broker) {
@@ -253,12 +261,12 @@ func (ms *membership) forMetadata() []cluster.Broker {
 	for _, m := range ms.byID {
 		if (m.isRegistered() || m.presence == fsm.Silent) && len(m.Endpoints) > 0 {
 			b := m.Broker
-			b.Leaving, b.Features = m.presence == fsm.Leaving, nil
+			b.Leaving, b.Features, b.FailAfter = m.presence == fsm.Leaving, nil, 0
 			list = append(list, b)
 		}
 	}
 	if self := ms.c.cfg.Self; !slices.ContainsFunc(list, func(b cluster.Broker) bool { return b.ID == self.ID }) {
-		self.ControllerOnly, self.Features = true, nil
+		self.ControllerOnly, self.Features, self.FailAfter = true, nil, 0
 		list = append(list, self)
 	}
 	slices.SortFunc(list, func(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) })

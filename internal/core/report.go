@@ -133,9 +133,15 @@ func (r *report) unreadable() []cluster.Note {
 // waiting lists the work that cannot go on, and why.
 func (r *report) waiting() []cluster.Note {
 	c := r.c
-	l := conditions{total: len(c.announcer.trouble) + len(c.deletions.marked) + c.topics.counts[offline] + c.topics.counts[moving]}
+	l := conditions{total: len(c.failures.standing) + len(c.deletions.marked) + c.topics.counts[offline] + c.topics.counts[moving]}
+	for _, id := range sortedKeys(c.failures.standing) {
+		l.add("", brokerName(id), c.failures.standing[id].String())
+	}
 	for _, id := range sortedKeys(c.announcer.trouble) {
-		l.add("", brokerName(id), whyStalled(c.announcer.trouble[id]))
+		if _, named := c.failures.standing[id]; !named {
+			l.total++
+			l.add("", brokerName(id), whyStalled(c.announcer.trouble[id]))
+		}
 	}
 	for _, id := range sortedKeys(c.members.byID) {
 		if c.members.presence(id) == fsm.Silent {
@@ -217,6 +223,8 @@ func (r *report) nameBrokers(ids []cluster.BrokerID) string {
 			return brokerName(id) + " (retired)"
 		case !m.isRegistered():
 			return brokerName(id) + " (down)"
+		case r.c.failures.standing[id].Finding != "":
+			return brokerName(id) + " (does not answer)"
 		}
 		return brokerName(id)
 	}), ", ")

@@ -24,6 +24,7 @@ type store struct {
 	brokers    map[cluster.BrokerID]cluster.Broker
 	retired    map[cluster.BrokerID]bool
 	records    map[cluster.BrokerID]meta.BrokerRecord
+	failures   map[cluster.BrokerID]cluster.Failure
 	topics     map[string]*storedTopic
 	markers    map[string]meta.StoredMarker
 	settings   map[string]meta.StoredSettings
@@ -42,8 +43,8 @@ func newStore(w *world) *store {
 	return &store{
 		w: w, brokers: map[cluster.BrokerID]cluster.Broker{}, retired: map[cluster.BrokerID]bool{}, records: map[cluster.BrokerID]meta.BrokerRecord{},
 		topics: map[string]*storedTopic{}, markers: map[string]meta.StoredMarker{}, settings: map[string]meta.StoredSettings{},
-		requests: map[meta.Kind]meta.StoredRequest{},
-		notices:  map[meta.Kind]map[string]meta.Notices{meta.ISRNotices: {}, meta.FailureNotices: {}, meta.SettingsNotices: {}},
+		requests: map[meta.Kind]meta.StoredRequest{}, failures: map[cluster.BrokerID]cluster.Failure{},
+		notices: map[meta.Kind]map[string]meta.Notices{meta.ISRNotices: {}, meta.FailureNotices: {}, meta.SettingsNotices: {}},
 	}
 }
 
@@ -124,7 +125,7 @@ func (s *store) readMembers(c *meta.ReadMembers) {
 		c.Result.Brokers = append(c.Result.Brokers, s.brokers[id])
 	}
 	if c.Records {
-		c.Result.Records = maps.Clone(s.records)
+		c.Result.Records, c.Result.Failures = maps.Clone(s.records), maps.Clone(s.failures)
 	}
 }
 
@@ -189,6 +190,8 @@ func (s *store) write(call meta.Call) {
 		}
 	case *meta.WriteBrokers:
 		s.writeBrokers(c)
+	case *meta.WriteFailures:
+		s.writeFailures(c)
 	case *meta.WriteRequest:
 		if c.Result = meta.ErrConflict; s.requests[c.Kind].Revision != c.Over {
 			w.print("conflict: the %s has changed", kindNames[c.Kind])
@@ -357,6 +360,19 @@ func (s *store) writeBrokers(c *meta.WriteBrokers) {
 		if s.w.write("forget broker %d", id) {
 			delete(s.retired, id)
 			delete(s.records, id)
+		}
+	}
+}
+
+func (s *store) writeFailures(c *meta.WriteFailures) {
+	for _, id := range sortedKeys(c.Failures) {
+		if f := c.Failures[id]; s.w.write("broker %d is %s, verdict %t, in epoch %d", id, f.Finding, f.Verdict, f.ControllerEpoch) {
+			s.failures[id] = f
+		}
+	}
+	for _, id := range c.Lifted {
+		if s.w.write("lift the failure of broker %d", id) {
+			delete(s.failures, id)
 		}
 	}
 }

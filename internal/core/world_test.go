@@ -353,7 +353,9 @@ func (w *world) checkSettled() {
 func (w *world) checkPartition(key cluster.TopicPartition, a cluster.Assignment, stored meta.StoredState) {
 	state := stored.State
 	registered := func(id cluster.BrokerID) bool { return w.store.brokers[id].Epoch != 0 }
-	staying := func(id cluster.BrokerID) bool { return registered(id) && !w.store.records[id].Leaving }
+	staying := func(id cluster.BrokerID) bool {
+		return registered(id) && !w.store.records[id].Leaving && w.store.failures[id].Finding == ""
+	}
 	switch {
 	case stored.Presence != meta.Present:
 		if slices.ContainsFunc(a.Replicas, staying) {

@@ -35,13 +35,15 @@ var allowed = map[string][]string{
 	"internal/jsondoc":   {},
 	"internal/planfile":  {"cluster", "internal/jsondoc"},
 	"internal/layout":    {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
-	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout"},
+	"internal/verdict":   {"cluster"},
+	"internal/detect":    {"cluster", "internal/verdict"},
+	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout", "internal/verdict"},
 	"internal/kafkawire": {"cluster"},
-	"internal/core":      {"cluster", "fsm", "internal/meta"},
+	"internal/core":      {"cluster", "fsm", "internal/meta", "internal/verdict"},
 	"internal/publish":   {"cluster", "internal/meta", "internal/core"},
-	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish"},
-	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore"},
-	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire"},
+	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict"},
+	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore", "internal/detect"},
+	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire", "internal/detect"},
 	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire"},
 	"observe":            node,
 	"regenttest":         slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
@@ -109,7 +111,7 @@ func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
 
 func TestDecisionsArePure(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|crypto|net|os|sync|math/rand)(/|$)`)
-	for _, pkg := range []string{"fsm", "internal/core"} {
+	for _, pkg := range []string{"fsm", "internal/core", "internal/verdict"} {
 		for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./"+pkg)[0]) {
 			require.NotRegexp(t, impure, imported, pkg)
 		}

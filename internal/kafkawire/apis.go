@@ -37,6 +37,7 @@ var apis = []api{
 	{kmsg.AlterPartition, 0, 3, cluster.ClassMember, (*scanner).alterPartition, typed(serveAlterPartition)},
 	{kmsg.DescribeCluster, 0, 1, cluster.ClassQuery, (*scanner).describeCluster, typed(serveDescribeCluster)},
 	{kmsg.AllocateProducerIDs, 0, 0, cluster.ClassMember, (*scanner).allocateProducerIDs, typed(serveAllocateProducerIDs)},
+	{kmsg.BrokerHeartbeat, 0, 0, cluster.ClassHeartbeat, (*scanner).heartbeat, typed(serveHeartbeat)},
 }
 
 // apiVersions stands apart from apis because it reads them.
@@ -82,7 +83,9 @@ func serveAPIVersions(x *exchange, in *kmsg.ApiVersionsRequest) kmsg.Response {
 	out := unsupportedVersion()
 	out.ErrorCode = codeOf(x.err)
 	for _, a := range apis {
-		out.ApiKeys = append(out.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.oldest, MaxVersion: a.newest})
+		if a.class != cluster.ClassHeartbeat { // It is not what Kafka means by that key.
+			out.ApiKeys = append(out.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.oldest, MaxVersion: a.newest})
+		}
 	}
 	return out
 }

@@ -100,6 +100,10 @@ func (c *conn) Call(ctx context.Context, req cluster.Request) (cluster.Response,
 		return out.describeSettings(req)
 	case *cluster.AlterSettingsRequest:
 		return out.alterSettings(req)
+	case *cluster.HeartbeatRequest:
+		return out.heartbeat(req)
+	case *cluster.WitnessRequest:
+		return out.witness(req)
 	}
 	return nil, cluster.ErrInvalidRequest.Errorf("%T has no encoding", req)
 }

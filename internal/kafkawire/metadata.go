@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,10 +19,21 @@ type viewExtras struct {
 	Endpoints       map[cluster.BrokerID][]cluster.Endpoint `json:"endpoints"`
 }
 
+// awaitExtras is a [cluster.LeaderChange].
+type awaitExtras struct {
+	cluster.TopicPartition
+	TopicID cluster.TopicID     `json:"topic_id"`
+	After   cluster.LeaderEpoch `json:"after"`
+	Timeout time.Duration       `json:"timeout_ns"`
+}
+
 func (c *call) metadata(req *cluster.MetadataRequest) (cluster.Response, error) {
 	out := &kmsg.MetadataRequest{Version: 12, Topics: convert(req.Topics, func(t *cluster.TopicRef) kmsg.MetadataRequestTopic {
 		return kmsg.MetadataRequestTopic{Topic: nameOf(*t), TopicID: t.ID}
 	})}
+	if req.Await != nil {
+		setJSON(&out.UnknownTags, tagAwait, awaitExtras(*req.Await))
+	}
 	var in kmsg.MetadataResponse
 	if err := c.roundTrip(out, &in); err != nil {
 		return nil, err
@@ -122,7 +134,11 @@ func reachable(resp *cluster.MetadataResponse) (brokers []kmsg.MetadataResponseB
 
 func serveMetadata(x *exchange, in *kmsg.MetadataRequest) kmsg.Response {
 	asked := topicsAsked(in)
-	resp := ask(x, &cluster.MetadataRequest{Topics: asked})
+	var await *awaitExtras
+	if readJSON(&in.UnknownTags, tagAwait, &await) != nil {
+		await = nil // Answering at once is always allowed.
+	}
+	resp := ask(x, &cluster.MetadataRequest{Topics: asked, Await: (*cluster.LeaderChange)(await)})
 	if x.unsayable(len(asked)) {
 		return nil
 	}

@@ -45,6 +45,10 @@ const (
 	tagExpanded = 10012
 	// tagMore, empty, on each chunk of a LeaderAndIsr or UpdateMetadata but the last.
 	tagMore = 10013
+	// tagHeartbeat, a heartbeatExtras in JSON, on BrokerHeartbeat and its response.
+	tagHeartbeat = 10014
+	// tagAwait, an awaitExtras in JSON, on a Metadata request.
+	tagAwait = 10015
 )
 
 // tagsOf returns the top-level tags, which every kmsg message has under one name.

@@ -85,4 +85,6 @@ func New(cfg Config) cluster.FeatureTransport {
 }
 
 // Carries reports whether the transport delivers all that the feature sends.
-func (*transport) Carries(f cluster.Feature) bool { return f == cluster.FeatureChunks }
+func (*transport) Carries(f cluster.Feature) bool {
+	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats
+}

@@ -107,10 +107,11 @@ func EncodeBroker(b cluster.Broker, now time.Time) []byte {
 		ServiceAddress string            `json:"regent_service_address,omitempty"`
 		ControllerOnly bool              `json:"regent_controller_only,omitempty"`
 		RegentFeatures []cluster.Feature `json:"regent_features,omitempty"`
+		FailAfter      int64             `json:"regent_fail_after_ms,omitempty"`
 	}{
 		Version: 5, Port: -1, listeners: encodeListeners(b.Endpoints), Rack: b.Rack, JMXPort: -1, Timestamp: now.UnixMilli(),
 		Process: b.Process, Storage: b.Storage, ServiceAddress: b.ServiceAddress, ControllerOnly: b.ControllerOnly,
-		RegentFeatures: b.Features,
+		RegentFeatures: b.Features, FailAfter: b.FailAfter.Milliseconds(),
 	}
 	for _, e := range b.Endpoints {
 		if withDefaults(e).Protocol == plaintext {
@@ -132,6 +133,7 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		ServiceAddress string            `json:"regent_service_address"`
 		ControllerOnly flag              `json:"regent_controller_only"`
 		Features       []cluster.Feature `json:"regent_features"`
+		FailAfter      natural           `json:"regent_fail_after_ms"`
 	}
 	if _, err := jsondoc.Unmarshal(n.Data, jsondoc.AnyVersion, &node); err != nil {
 		return cluster.Broker{}, err
@@ -143,5 +145,6 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 	return result(cluster.Broker{
 		ID: id, Epoch: cluster.BrokerEpoch(n.Created), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
 		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
+		FailAfter: time.Duration(node.FailAfter) * time.Millisecond,
 	}, err)
 }

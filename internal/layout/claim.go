@@ -15,6 +15,9 @@ type Claim struct {
 	Endpoints []cluster.Endpoint
 	// KRaft marks the claim of a KRaft controller that is migrating the cluster.
 	KRaft bool
+	// Process and FailAfter are set if the winner takes part in failure detection.
+	Process   cluster.ProcessID
+	FailAfter time.Duration
 }
 
 // EncodeClaim returns the data of [Controller].
@@ -29,15 +32,19 @@ func EncodeClaim(c Claim, now time.Time) []byte {
 		Timestamp  int64            `json:"timestamp,string"`
 		KRaftEpoch int              `json:"kraftControllerEpoch"`
 		listeners
-	}{2, c.Broker, now.UnixMilli(), kraftEpoch, encodeListeners(c.Endpoints)})
+		Process   cluster.ProcessID `json:"regent_process,omitempty"`
+		FailAfter int64             `json:"regent_fail_after_ms,omitempty"`
+	}{2, c.Broker, now.UnixMilli(), kraftEpoch, encodeListeners(c.Endpoints), c.Process, c.FailAfter.Milliseconds()})
 }
 
 // DecodeClaim reads a claim of any version, or a bare id. A negative id is an error.
 func DecodeClaim(data []byte) (Claim, error) {
 	var node struct {
 		addresses
-		Broker     natural  `json:"brokerid"`
-		KRaftEpoch *integer `json:"kraftControllerEpoch"`
+		Broker     natural           `json:"brokerid"`
+		KRaftEpoch *integer          `json:"kraftControllerEpoch"`
+		Process    cluster.ProcessID `json:"regent_process"`
+		FailAfter  natural           `json:"regent_fail_after_ms"`
 	}
 	v, err := jsondoc.ParseNode(data)
 	if v.Present() && !v.Opens('{') {
@@ -49,7 +56,10 @@ func DecodeClaim(data []byte) (Claim, error) {
 		return Claim{}, err
 	}
 	endpoints, err := node.endpoints()
-	return result(Claim{Broker: cluster.BrokerID(node.Broker), Endpoints: endpoints, KRaft: node.KRaftEpoch != nil && *node.KRaftEpoch >= 0}, err)
+	return result(Claim{
+		Broker: cluster.BrokerID(node.Broker), Endpoints: endpoints, KRaft: node.KRaftEpoch != nil && *node.KRaftEpoch >= 0,
+		Process: node.Process, FailAfter: time.Duration(node.FailAfter) * time.Millisecond,
+	}, err)
 }
 
 // JudgeClaim tells an election what to make of a claim's data.

@@ -15,6 +15,9 @@ type BrokerRecord struct {
 	Joined  time.Time           `json:"joined,omitzero"`
 	// Leaving says that this registration asked for a controlled shutdown.
 	Leaving bool `json:"leaving,omitempty"`
+	// Failures counts the broker's recent verdicts, and Failed is the time of the last.
+	Failures int       `json:"failures,omitempty"`
+	Failed   time.Time `json:"failed,omitzero"`
 	// Owed lists the topics that were quarantined, in whole or in part, when the
 	// broker restarted. They take the restart into account once they are repaired.
 	Owed map[string]Owed `json:"owed,omitempty"`

@@ -28,7 +28,7 @@ type ReadMembers struct {
 	// Doubted are brokers whose registration must be read even if no change of it
 	// has been noticed.
 	Doubted []cluster.BrokerID
-	// Records asks for the brokers' records too.
+	// Records asks for the brokers' records and the stored failures too.
 	Records bool
 	Result  Membership
 }
@@ -43,6 +43,10 @@ type Membership struct {
 	// Records has an empty record for one that cannot be read. That matches no
 	// process, so the broker counts as restarted.
 	Records map[cluster.BrokerID]BrokerRecord
+	// Failures is nil unless it was asked for. Objectors say that they reach nodes
+	// which the controller cannot.
+	Failures  map[cluster.BrokerID]cluster.Failure
+	Objectors []cluster.BrokerID
 	// FirstGenerated and LastGenerated bound the ids that the store has handed out.
 	FirstGenerated, LastGenerated cluster.BrokerID
 	// LastGap is when this node's latest gap in contact with the store ended.

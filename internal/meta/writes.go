@@ -109,6 +109,13 @@ type WriteBrokers struct {
 	Returned, Forgotten []cluster.BrokerID
 }
 
+// WriteFailures stores failures, and removes those of the Lifted nodes.
+type WriteFailures struct {
+	call
+	Failures map[cluster.BrokerID]cluster.Failure
+	Lifted   []cluster.BrokerID
+}
+
 // WriteRequest leaves only the given entries in the [Plan] that was read. Without
 // any, it removes the plan or the [Election].
 type WriteRequest struct {

@@ -108,6 +108,8 @@ type StoredBroker struct {
 	Permanent bool
 	// Retired says that the broker was removed for good.
 	Retired bool
+	// Failure is set by [Job.Brokers], if one stands against it.
+	Failure *cluster.Failure
 }
 
 // LiveNodes returns the registered brokers and controller-only nodes, sorted by id.
@@ -135,8 +137,17 @@ func (j *Job) Brokers(ctx context.Context) (map[cluster.BrokerID]StoredBroker, e
 	if err != nil {
 		return nil, err
 	}
+	failures, err := step(ctx, j, func(ctx context.Context, s *Session) (map[cluster.BrokerID]cluster.Failure, error) {
+		return s.Failures(ctx, mapSlice(live, func(b StoredBroker) cluster.Broker { return b.Broker })...)
+	})
+	if err != nil {
+		return nil, err
+	}
 	all := map[cluster.BrokerID]StoredBroker{}
 	for _, b := range slices.Backward(live) { // A broker outranks a controller-only node with its id.
+		if f, stands := failures[b.ID]; stands {
+			b.Failure = &f
+		}
 		all[b.ID] = b
 	}
 	err = j.eachBroker(ctx, layout.BrokerRecords, func(id cluster.BrokerID, node coord.Node) error {

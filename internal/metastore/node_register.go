@@ -18,6 +18,8 @@ var ErrNoRegistry = errors.New("the folder of registrations is missing")
 
 // Rival is a registration that has another node's id or address.
 type Rival struct {
+	// Node is the registration, if it can be read.
+	Node cluster.Broker
 	// Conflict says what it has, as a sentence.
 	Conflict string
 	// Location is where an operator finds it in the store.
@@ -36,7 +38,9 @@ func newRival(path string, node coord.Node, conflict string) *Rival {
 }
 
 func rivalForID(path string, node coord.Node, id cluster.BrokerID) *Rival {
-	return newRival(path, node, fmt.Sprintf("broker id %d is already registered", id))
+	rival := newRival(path, node, fmt.Sprintf("broker id %d is already registered", id))
+	rival.Node, _ = layout.DecodeBroker(id, node)
+	return rival
 }
 
 // registrationPaths returns where a node registers, and where a node with the same

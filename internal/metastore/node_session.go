@@ -26,12 +26,23 @@ type NodeWatch struct {
 	Controller func()
 	// Settings is called when [Session.ChangedSettings] has something to report.
 	Settings func()
+	// Challenge is called for a challenge to the node's id, and Failure for a failure that
+	// is stored against it. Both are only for a node with [cluster.FeatureHeartbeats].
+	Challenge, Failure func()
 }
 
 // WatchNode arms the watches that every node needs. They last until ctx or the session ends.
 func (s *Session) WatchNode(ctx context.Context, self cluster.Broker, w NodeWatch) error {
 	own, _ := registrationPaths(self)
+	var detection error
+	if self.Has(cluster.FeatureHeartbeats) {
+		detection = errors.Join(
+			s.conn.Watch(ctx, layout.ChallengePath(self.ID), coord.WatchNode, w.Challenge),
+			s.conn.Watch(ctx, layout.FailurePath(self.ID), coord.WatchNode, w.Failure),
+		)
+	}
 	return errors.Join(
+		detection,
 		s.conn.Watch(ctx, own, coord.WatchNode, w.Registration),
 		s.conn.Watch(ctx, layout.Controller, coord.WatchNode, w.Controller),
 		s.conn.Watch(ctx, layout.ConfigChanges, coord.WatchChildren, w.Settings),

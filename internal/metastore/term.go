@@ -22,21 +22,24 @@ type Candidate struct {
 	// Trouble is told what keeps the node from being elected or from writing, and nil
 	// when that has cleared.
 	Trouble func(error)
-	Logger  hclog.Logger
+	// Yield is called before each try to win, and may wait so that others try first.
+	Yield  func()
+	Logger hclog.Logger
 }
 
-// Campaign waits until the candidate has won an election on the current session. It fails
-// when ctx or that session ends. ctx also bounds the term.
-func (st *Store) Campaign(ctx context.Context, c Candidate) (*Term, error) {
-	s, err := st.Session(ctx)
-	if err != nil {
-		return nil, err
-	}
+// Campaign waits until the candidate has won an election on the given session of this store.
+// It fails when ctx or that session ends. ctx also bounds the term.
+func (st *Store) Campaign(ctx context.Context, s *Session, c Candidate) (*Term, error) {
 	won, err := coord.Election{
 		Claim:   layout.Controller,
 		Counter: layout.Counter(),
 		Data: func() []byte {
-			return layout.EncodeClaim(layout.Claim{Broker: c.Self.ID, Endpoints: c.Self.Endpoints}, time.Now())
+			c.Yield()
+			claim := layout.Claim{Broker: c.Self.ID, Endpoints: c.Self.Endpoints}
+			if c.Self.Has(cluster.FeatureHeartbeats) {
+				claim.Process, claim.FailAfter = c.Self.Process, c.Self.FailAfter
+			}
+			return layout.EncodeClaim(claim, time.Now())
 		},
 		Judge:  layout.JudgeClaim,
 		Report: c.Trouble,
@@ -100,7 +103,7 @@ func (t *Term) Watch(changed func(meta.Key)) error {
 		watch coord.WatchKind
 		kind  meta.Kind
 	}{
-		{[]string{layout.BrokerIDs, layout.Candidates, layout.Retired}, coord.WatchChildren, meta.Members},
+		{[]string{layout.BrokerIDs, layout.Candidates, layout.Retired, layout.Objections}, coord.WatchChildren, meta.Members},
 		{[]string{layout.Topics}, coord.WatchChildren, meta.TopicList},
 		{[]string{layout.DeleteTopics}, coord.WatchChildren, meta.Markers},
 		{[]string{layout.ISRChanges}, coord.WatchChildren, meta.ISRNotices},
@@ -126,6 +129,8 @@ func (t *Term) Do(call meta.Call) (err error) {
 		c.Result, err = t.members.read(c)
 	case *meta.WriteBrokers:
 		err = writeBrokers(t.io, c)
+	case *meta.WriteFailures:
+		err = writeFailures(t.io, c)
 	case *meta.ReadTopics:
 		c.Result, err = t.topics.read(c.Topics)
 	case *meta.WriteTopics:

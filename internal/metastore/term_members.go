@@ -52,6 +52,9 @@ func (r *memberReader) read(call *meta.ReadMembers) (m meta.Membership, err erro
 	if m.Retired, err = listBrokers(io, layout.Retired); err != nil {
 		return m, err
 	}
+	if m.Objectors, err = listBrokers(io, layout.Objections); err != nil {
+		return m, err
+	}
 	generated, err := r.refresh(paths, stale)
 	if err != nil {
 		return m, err
@@ -73,7 +76,9 @@ func (r *memberReader) read(call *meta.ReadMembers) (m meta.Membership, err erro
 		slices.SortFunc(list, func(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) })
 	}
 	if call.Records {
-		m.Records, err = readRecords(io)
+		if m.Records, err = readRecords(io); err == nil {
+			m.Failures, err = readFailures(io)
+		}
 	}
 	m.LastGap = r.t.store.LastGap()
 	return m, err

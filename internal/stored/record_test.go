@@ -107,7 +107,7 @@ func TestRecord(t *testing.T) {
 func dieAtWork(t *testing.T, store *coord.Store) {
 	ctx := t.Context()
 	var replaced atomic.Bool
-	c := regenttest.Start(t, regenttest.Config{Store: store, Brokers: 6, Controllers: 1, Configure: func(cfg *regent.Config) { configure(cfg, replaced.Load()) }})
+	c := regenttest.Start(t, regenttest.Config{Store: store, Brokers: 6, Controllers: 1, DetectFailures: true, Configure: func(cfg *regent.Config) { configure(cfg, replaced.Load()) }})
 	s, err := store.Connect(ctx, coord.SessionConfig{})
 	require.NoError(t, err)
 	must := func(_ any, err error) {
@@ -165,6 +165,9 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	require.NoError(t, c.Crash(ctx, c.Running()...))
 
 	must(s.Commit(ctx, append(passingStates(t, s), coord.Set(layout.TopicPath("mended"), mended.Data, coord.AnyVersion))...))
+	lingering, err := store.Connect(ctx, coord.SessionConfig{Timeout: 2 * time.Minute})
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(metastore.On(lingering).Challenge(ctx, 1), metastore.On(lingering).SetObjection(ctx, 2, true)))
 	require.NoError(t, errors.Join(s.Close(ctx), c.Close()))
 }
 
@@ -187,8 +190,14 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 	require.NoError(t, err)
 	record.Leaving = true
 	steady := layout.EncodePartitionList([]cluster.TopicPartition{partition("steady", 1)})
+	require.NoError(t, s.EnsurePath(t.Context(), layout.Failures))
+	failure := cluster.Failure{
+		Broker: 4, Process: "gone", Address: "127.0.0.1:9094", Finding: cluster.Crashed, Evidence: "the connection was refused",
+		Judge: regenttest.FirstController, Witness: 1, Verdict: true, Time: time.Now(), ControllerEpoch: 1,
+	}
 	kept := layout.DecodeKeptID(read(layout.PartitionsPath("steady")).Data)
 	return []coord.Op{
+		coord.Create(layout.FailurePath(4), layout.EncodeFailure(failure)),
 		coord.Set(layout.PartitionsPath("steady"), layout.EncodePartitionsFolder(kept, 1), coord.AnyVersion),
 		editState("moving", func(s *cluster.PartitionState) { s.Queued = ids{3, 2} }),
 		editState("steady", func(s *cluster.PartitionState) { s.Leader, s.ISR, s.Recovering = 1, ids{1}, true; s.LeaderEpoch++ }),

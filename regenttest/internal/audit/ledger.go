@@ -33,19 +33,20 @@ type Ledger struct {
 
 	// mu guards the rest, and all processes and disks. It is held across each
 	// write to the store, so that nobody can be checked against a ledger that lags.
-	mu        sync.Mutex
-	violation error
-	checker   *invariant.Checker
-	epoch     cluster.ControllerEpoch
-	winner    coord.SessionID
-	holders   []cluster.BrokerID // of each epoch, from 1
-	topics    map[string]*topic
-	byID      map[cluster.TopicID]*topic
-	markers   map[string]bool
-	damaged   map[string]bool
-	unclean   func(topic string) bool
-	processes map[cluster.BrokerID]*Process
-	round     uint // of writes to the model's data
+	mu          sync.Mutex
+	violation   error
+	checker     *invariant.Checker
+	epoch       cluster.ControllerEpoch
+	winner      coord.SessionID
+	holders     []cluster.BrokerID // of each epoch, from 1
+	topics      map[string]*topic
+	byID        map[cluster.TopicID]*topic
+	markers     map[string]bool
+	damaged     map[string]bool
+	unclean     func(topic string) bool
+	processes   map[cluster.BrokerID]*Process
+	testimonies map[testimony]bool
+	round       uint // of writes to the model's data
 }
 
 type topic struct {
@@ -75,7 +76,7 @@ func New(seed uint64, latency time.Duration, unclean func(topic string) bool) *L
 	return &Ledger{
 		Timeline: Timeline{began: time.Now()}, seed: seed, latency: latency, unclean: unclean, checker: invariant.New(),
 		topics: map[string]*topic{}, byID: map[cluster.TopicID]*topic{}, markers: map[string]bool{},
-		damaged: map[string]bool{}, processes: map[cluster.BrokerID]*Process{},
+		damaged: map[string]bool{}, processes: map[cluster.BrokerID]*Process{}, testimonies: map[testimony]bool{},
 	}
 }
 
@@ -124,6 +125,8 @@ func (l *Ledger) applied(writer cluster.BrokerID, session coord.SessionID, ops [
 		switch folder, name := coord.SplitPath(op.Path); {
 		case op.Path == layout.ControllerEpoch:
 			l.elected(writer, session, data)
+		case folder == layout.Failures && op.Kind != coord.OpDelete:
+			l.failureWritten(op)
 		case folder == layout.DeleteTopics:
 			l.markers[name] = op.Kind != coord.OpDelete
 			l.mark(name)

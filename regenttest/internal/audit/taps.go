@@ -180,6 +180,12 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 	time.Sleep(l.Lag(p.id, "request"))
 	floor := p.fences()
 	resp, err := s.Server.Serve(ctx, from, req)
+	if _, ok := req.(*cluster.HeartbeatRequest); ok {
+		return resp, err // They would fill the timeline.
+	}
+	if asked, ok := req.(*cluster.WitnessRequest); ok && err == nil {
+		l.testified(testimony{p.id, asked.Process, resp.(*cluster.WitnessResponse).Finding})
+	}
 	l.add(func() string { return fmt.Sprintf("net   to %d: %s: %s", p.id, describe(req), outcome(resp, err)) })
 	if isControl && err == nil {
 		p.accepted(control, floor)

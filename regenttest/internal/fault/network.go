@@ -79,10 +79,10 @@ type transport struct {
 	network cluster.Transport
 }
 
-// Carries passes on chunks, which change nothing that a service can see.
+// Carries passes on the features that faults are known to work with.
 func (t transport) Carries(f cluster.Feature) bool {
 	inner, ok := t.network.(cluster.FeatureTransport)
-	return ok && f == cluster.FeatureChunks && inner.Carries(f)
+	return ok && (f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats) && inner.Carries(f)
 }
 
 func (t transport) Listen(address string) (cluster.Listener, error) {

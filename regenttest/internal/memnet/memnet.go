@@ -9,6 +9,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"github.com/regent/regent/cluster"
 )
@@ -24,7 +25,9 @@ type Network struct {
 }
 
 // Carries reports whether the network delivers all that the feature sends.
-func (*Network) Carries(f cluster.Feature) bool { return f == cluster.FeatureChunks }
+func (*Network) Carries(f cluster.Feature) bool {
+	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats
+}
 
 // Listen binds a host:port. Any host will do, and port 0 picks an unused one.
 func (n *Network) Listen(address string) (cluster.Listener, error) {
@@ -61,7 +64,7 @@ func (n *Network) Dial(ctx context.Context, address string) (cluster.Conn, error
 	defer n.mu.Unlock()
 	l := n.listeners[address]
 	if l == nil {
-		return nil, fmt.Errorf("dial %s: connection refused", address)
+		return nil, fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
 	}
 	l.accepted++
 	c := &conn{listener: l, turn: make(chan struct{}, 1), peer: cluster.Peer{Conn: l.accepted, Address: "in-process"}}

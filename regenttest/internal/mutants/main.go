@@ -71,13 +71,17 @@ func (m mutant) hunt(dir string) (string, error) {
 	if err := errors.Join(err, os.WriteFile(changed, source, 0o600), os.WriteFile(overlay, plan, 0o600)); err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=30m", "-run=^TestSimulation$", "./regenttest")
+	tests, violation := []string{"-run=^TestSimulation$", "./regenttest"}, `seed \d+: .*`
+	if pkg := caughtByTests[m.name]; pkg != "" {
+		tests, violation = []string{"-run=Verdict|Paused", pkg}, `--- FAIL: \w+`
+	}
+	cmd := exec.Command("go", append([]string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-failfast", "-timeout=30m"}, tests...)...)
 	cmd.Env = append(os.Environ(), "REGENT_SEEDS="+seeds)
 	out, err := cmd.CombinedOutput()
 	if err == nil {
-		return "", fmt.Errorf("seeds %s did not catch it", seeds)
+		return "", errors.New("nothing caught it")
 	}
-	if caught := regexp.MustCompile(`seed \d+: .*`).Find(out); caught != nil {
+	if caught := regexp.MustCompile(violation).Find(out); caught != nil {
 		return string(caught), nil
 	}
 	return "", fmt.Errorf("%w, but with no violation:\n%.2000s", err, out)

@@ -6,6 +6,10 @@ type mutant struct {
 	name, file, old, new string
 }
 
+// caughtByTests names the package whose tests must catch a bug that the simulation cannot. Its
+// pauses hold a node's calls but not its timers, and it does not check what only costs availability.
+var caughtByTests = map[string]string{"paused-node-judges": "./internal/detect", "verdict-removes-last-member": "./regenttest"}
+
 var mutants = []mutant{
 	{
 		"no-fence", "internal/metastore/term_commit.go",
@@ -64,5 +68,17 @@ var mutants = []mutant{
 	{
 		"proposed-isr-hidden", "broker/replica.go",
 		"role.Proposed = r.proposal.ids()", "role.Proposed = nil",
+	},
+	{
+		"verdict-without-witness", "internal/verdict/verdict.go",
+		"return witnessed && !massSilence", "return !massSilence",
+	},
+	{
+		"verdict-removes-last-member", "fsm/leader.go",
+		"return s.Standing(id).Up() && s.holdsData(p, id) })", "return s.Standing(id).Up() && s.holdsData(p, id) && !s.Standing(id).Judged })",
+	},
+	{
+		"paused-node-judges", "internal/detect/line.go",
+		"time.Since(began) > 2*tick", "began.IsZero()",
 	},
 }

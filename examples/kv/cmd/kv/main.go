@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -36,7 +37,7 @@ func main() {
 	flag.StringVar(&node.ServiceAddress, "http", "127.0.0.1:8081", "the address of its API")
 	flag.StringVar(&node.Listen, "listen", "127.0.0.1:0", "the address at which the controller reaches it")
 	flag.StringVar(&node.Advertise, "advertise", "", "that address as others dial it, if it differs")
-	flag.DurationVar(&node.SessionTimeout, "session-timeout", 6*time.Second, "how long it may be silent before it counts as dead")
+	flag.DurationVar(&node.SessionTimeout, "session-timeout", 0, "how long it may be silent before it counts as dead (default: 3s for other nodes, 18s for the store)")
 	flag.DurationVar(&opts.MaxLag, "max-lag", 5*time.Second, "how long a follower may hold up requests")
 	flag.Parse()
 	if node.ID = cluster.BrokerID(*id); *id < 0 || int(node.ID) != *id || *store == "" || opts.Dir == "" || opts.MaxLag < 0 || flag.NArg() > 0 {
@@ -86,7 +87,7 @@ func run(url string, cfg regent.Config, opts kv.Options) error {
 	case err = <-served:
 	case <-ctx.Done():
 	}
-	leaving, cancel := context.WithTimeout(context.Background(), 2*cfg.SessionTimeout)
+	leaving, cancel := context.WithTimeout(context.Background(), 2*cmp.Or(cfg.SessionTimeout, regent.DefaultSessionTimeout))
 	defer cancel()
 	_, shutdownErr := node.Shutdown(leaving) // hands its partitions over
 	return errors.Join(err, shutdownErr)
