@@ -49,6 +49,8 @@ type Trial struct {
 	line       measure.Line
 	cluster    *regenttest.Cluster
 	samples    []Sample
+	// detectFailures is set before the cluster starts.
+	detectFailures bool
 }
 
 // Time takes one sample: how long work lasts, and what it asks of the store.
@@ -99,7 +101,7 @@ func (t *Trial) Cluster(ctx context.Context) (*regenttest.Cluster, error) {
 func (t *Trial) startEmpty(ctx context.Context) (topics []cluster.Topic, err error) {
 	o := t.cfg
 	t.cluster, err = regenttest.New(ctx, regenttest.Config{
-		Store: t.Store, Brokers: o.Brokers, Controllers: 2, TCP: true, Patience: o.Patience, Logger: o.Logger,
+		Store: t.Store, Brokers: o.Brokers, Controllers: 2, TCP: true, DetectFailures: t.detectFailures, Patience: o.Patience, Logger: o.Logger,
 		Handler: func(cluster.BrokerID) broker.Handler { return broker.Dataless{} },
 		Configure: func(c *regent.Config) {
 			c.SessionTimeout = steadyTimeout

@@ -15,6 +15,8 @@ func Workloads() []Workload {
 	return []Workload{
 		{"election", "The winner's session ends, until one of two other candidates has won", false, election},
 		{"broker-loss", "A broker's session ends, until it leads nothing and is in no ISR", true, against(brokerLoss)},
+		{"crash", "A broker crashes and leaves its session behind, until it leads nothing and is in no ISR", true, detecting(against(brokerCrash))},
+		{"controller-crash", "The controller and a broker crash and leave their sessions behind, until all partitions have live leaders", true, detecting(against(controllerCrash))},
 		{"controlled-shutdown", "A broker asks to leave, until it leads nothing and is in no ISR", true, against(controlledShutdown)},
 		{"preferred-election", "A restarted broker is to lead its partitions again, until it does", true, against(preferredElection)},
 		{"takeover", "The sessions of the controller and a broker end, until all partitions have live leaders", true, against(takeover)},
@@ -30,7 +32,7 @@ func Workloads() []Workload {
 // scene is a settled cluster, with a broker that leads something.
 type scene struct {
 	*Trial
-	controller office
+	controller controllerLink
 	before     []cluster.Topic
 	victim     cluster.BrokerID
 }
@@ -56,6 +58,31 @@ func (s scene) goal(reached func(string, *cluster.Partition) bool) measure.Goal 
 
 func brokerLoss(ctx context.Context, s scene) error {
 	return s.race(ctx, s.goal(measure.RidOf(s.victim)), func() error { return s.cluster.Kill(ctx, s.victim) })
+}
+
+// detecting has the nodes of a workload judge each other by heartbeats.
+func detecting(run func(context.Context, *Trial) error) func(context.Context, *Trial) error {
+	return func(ctx context.Context, t *Trial) error {
+		t.detectFailures = true
+		return run(ctx, t)
+	}
+}
+
+func brokerCrash(ctx context.Context, s scene) error {
+	return s.crash(ctx, measure.RidOf(s.victim), s.victim)
+}
+
+func controllerCrash(ctx context.Context, s scene) error {
+	return s.crash(ctx, measure.LedByOther(s.victim), s.controller.id, s.victim)
+}
+
+// crash starts the nodes again afterwards, since the cluster is not settled while their old
+// sessions hold their registrations.
+func (s scene) crash(ctx context.Context, reached func(string, *cluster.Partition) bool, ids ...cluster.BrokerID) error {
+	if err := s.race(ctx, s.goal(reached), func() error { return s.cluster.Crash(ctx, ids...) }); err != nil {
+		return err
+	}
+	return s.cluster.Start(ctx, ids...)
 }
 
 func takeover(ctx context.Context, s scene) error {

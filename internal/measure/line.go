@@ -44,6 +44,13 @@ type transport struct {
 	id   cluster.BrokerID
 }
 
+// Carries passes on heartbeats. It holds back chunks, since a broker has not applied a chunk
+// when it has answered it.
+func (t transport) Carries(f cluster.Feature) bool {
+	inner, ok := t.Transport.(cluster.FeatureTransport)
+	return ok && f == cluster.FeatureHeartbeats && inner.Carries(f)
+}
+
 func (t transport) Listen(address string) (cluster.Listener, error) {
 	inner, err := t.Transport.Listen(address)
 	if err != nil {

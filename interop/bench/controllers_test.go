@@ -49,8 +49,8 @@ type candidate interface {
 // kafkaSession is short because a halted JVM has to sit it out.
 const kafkaSession = 10 * time.Second
 
-// kafkaNode is frozen where the others are killed, so that its JVM stays warm. It wakes
-// to an expired session and joins as a new broker.
+// kafkaNode is thawed where the others are started afresh, so that its JVM stays warm. It
+// wakes to an expired session and joins as a new broker.
 type kafkaNode struct {
 	*kafkatest.Broker
 	t      testing.TB
@@ -95,7 +95,7 @@ const sessionTimeout = time.Minute
 
 func candidateConfig(id cluster.BrokerID, listen string) regent.Config {
 	return regent.Config{
-		ID: id, Listen: listen, Role: regent.RoleController, SessionTimeout: sessionTimeout, Logger: logger(id),
+		ID: id, Listen: listen, Role: regent.RoleController, SessionTimeout: sessionTimeout, FailAfter: regent.DefaultFailAfter, Logger: logger(id),
 		Controller: controller.Options{DisableAutoRebalance: true},
 	}
 }
@@ -119,6 +119,9 @@ type child struct {
 const childEnv = "REGENT_BENCH_CONTROLLER"
 
 func (r *regentNode) start() {
+	if r.process != nil {
+		r.process.Kill()
+	}
 	self, err := os.Executable()
 	require.NoError(r.t, err)
 	config, err := json.Marshal(r.child)
@@ -132,7 +135,9 @@ func (r *regentNode) start() {
 	})
 }
 
-func (r *regentNode) halt()                { r.process.Kill() }
+// halt freezes it. A crash would be noticed before the clock has started.
+func (r *regentNode) halt() { r.process.Signal(syscall.SIGSTOP) }
+
 func (r *regentNode) address() string      { return r.Listen }
 func (r *regentNode) registration() string { return layout.CandidatePath(r.ID) }
 func (r *regentNode) pid() int             { return r.process.PID() }
@@ -222,7 +227,9 @@ type localNode struct {
 
 func (l *localNode) start() {
 	crashing := onEnd(l.store, func(context.Context, coord.Conn) error { return nil })
-	node, err := regent.Start(l.t.Context(), crashing, candidateConfig(l.id, "127.0.0.1:0"))
+	cfg := candidateConfig(l.id, "127.0.0.1:0")
+	cfg.FailAfter, cfg.DisableFailureDetection = 0, true // Its crash would be noticed before the clock has started.
+	node, err := regent.Start(l.t.Context(), crashing, cfg)
 	require.NoError(l.t, err)
 	l.node = node
 	l.t.Cleanup(func() { _ = node.Close() })

@@ -136,7 +136,7 @@ func (r *rig) startBroker(id cluster.BrokerID) {
 		return conn.End(ctx)
 	})
 	node, err := regent.Start(r.t.Context(), store, regent.Config{
-		ID: id, Listen: "127.0.0.1:0", Role: regent.RoleBroker, SessionTimeout: sessionTimeout, Logger: logger(id),
+		ID: id, Listen: "127.0.0.1:0", Role: regent.RoleBroker, SessionTimeout: sessionTimeout, FailAfter: regent.DefaultFailAfter, Logger: logger(id),
 		Transport: r.line.Transport(id, kafkawire.New(kafkawire.Config{})),
 	})
 	require.NoError(r.t, err)
@@ -201,6 +201,7 @@ func (r *rig) settle() {
 // reset empties the cluster, while the standby is halted. Deleting topics by request would take Kafka minutes, so their
 // nodes are removed and the controller is elected again, which makes it forget them.
 func (r *rig) reset() {
+	r.requireNoFailures()
 	commit(r.t, r.session, removal(r.topics)...)
 	r.topics = nil
 	r.awaitController()
@@ -211,6 +212,13 @@ func (r *rig) reset() {
 	})
 	r.awaitController()
 	r.stopBrokers()
+}
+
+// requireNoFailures fails if the detector has ever stored a failure, since that makes the folder.
+// These runs end every session themselves, so it would have been about a healthy node.
+func (r *rig) requireNoFailures() {
+	_, err := r.session.Get(r.t.Context(), layout.Failures)
+	require.ErrorIs(r.t, err, coord.ErrNoNode, "a healthy node was found unreachable")
 }
 
 // prepare starts whatever reset has stopped.

@@ -33,6 +33,13 @@ var titles = map[work]string{
 	standbyHeap: "Standby's memory",
 	idle:        "Idle CPU, controller",
 	idleBrokers: "Idle CPU, five brokers",
+
+	brokerKilled:     "A broker is killed",
+	controllerKilled: "The controller is killed",
+	brokerFrozen:     "A broker is frozen",
+	controllerFrozen: "The controller is frozen",
+	gapAtBroker:      "Gap in writes, a broker is killed",
+	gapAtController:  "Gap in writes, the controller is killed",
 }
 
 // study gathers the samples of one part, and its table.
@@ -190,8 +197,9 @@ func (s *study) markdown() string {
 
 func (s *study) publish() {
 	var rows []measure.Row
-	sweep := slices.ContainsFunc(s.Series, func(x *series) bool { return x.Size != s.Series[0].Size })
-	for _, w := range append(slices.Clone(timed), oneChange) {
+	plotted := slices.Concat(timed, []work{oneChange, brokerKilled, controllerKilled, brokerFrozen, controllerFrozen})
+	sweep := slices.ContainsFunc(s.Series, func(x *series) bool { return slices.Contains(plotted, x.Work) && x.Size != s.Series[0].Size })
+	for _, w := range plotted {
 		for _, x := range s.Series {
 			if row := (measure.Row{Group: titles[w], Series: x.Subject, Samples: x.Samples, Median: x.median()}); x.Work == w {
 				if sweep {

@@ -8,23 +8,23 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
-// office reaches the controller directly. The client would read the store while the clock runs.
-type office struct {
+// controllerLink reaches the controller directly. The client would read the store while the clock runs.
+type controllerLink struct {
 	id        cluster.BrokerID
 	address   string
 	transport cluster.Transport
 }
 
-func (t *Trial) controller(ctx context.Context) (office, error) {
+func (t *Trial) controller(ctx context.Context) (controllerLink, error) {
 	id, _, err := t.cluster.AwaitController(ctx)
 	if err != nil {
-		return office{}, err
+		return controllerLink{}, err
 	}
-	return office{id, t.cluster.Node(id).Address(), t.cluster.Transport()}, nil
+	return controllerLink{id, t.cluster.Node(id).Address(), t.cluster.Transport()}, nil
 }
 
-func ask[R cluster.Response](ctx context.Context, o office, req cluster.RequestFor[R]) (resp R, err error) {
-	conn, err := o.transport.Dial(ctx, o.address)
+func ask[R cluster.Response](ctx context.Context, l controllerLink, req cluster.RequestFor[R]) (resp R, err error) {
+	conn, err := l.transport.Dial(ctx, l.address)
 	if err != nil {
 		return resp, err
 	}
@@ -32,7 +32,7 @@ func ask[R cluster.Response](ctx context.Context, o office, req cluster.RequestF
 	return cluster.Call(ctx, conn, req)
 }
 
-func (o office) create(ctx context.Context, topics []cluster.Topic) error {
+func (l controllerLink) create(ctx context.Context, topics []cluster.Topic) error {
 	for some := range slices.Chunk(topics, 1000) { // a request's size is bounded
 		req := &cluster.CreateTopicsRequest{}
 		for _, t := range some {
@@ -42,7 +42,7 @@ func (o office) create(ctx context.Context, topics []cluster.Topic) error {
 			}
 			req.Topics = append(req.Topics, topic)
 		}
-		resp, err := ask(ctx, o, req)
+		resp, err := ask(ctx, l, req)
 		if err != nil {
 			return err
 		}
@@ -56,8 +56,8 @@ func (o office) create(ctx context.Context, topics []cluster.Topic) error {
 }
 
 // change sends a request that has a result for each partition.
-func (o office) change(ctx context.Context, req cluster.RequestFor[*cluster.PartitionsResponse]) error {
-	resp, err := ask(ctx, o, req)
+func (l controllerLink) change(ctx context.Context, req cluster.RequestFor[*cluster.PartitionsResponse]) error {
+	resp, err := ask(ctx, l, req)
 	if err != nil {
 		return err
 	}
