@@ -98,7 +98,8 @@ type Partition struct {
 	ID PartitionID `json:"partition"`
 	Assignment
 	PartitionState
-	// Offline lists the replicas whose broker is gone or has reported them failed.
+	// Offline lists the replicas whose broker is gone, does not answer the controller, or has
+	// reported them failed. They cannot join the ISR.
 	Offline []BrokerID `json:"offline,omitempty"`
 	// Annotated says that the stored state holds more than travels between
 	// nodes, so that a new controller must read it.

@@ -16,7 +16,7 @@ import (
 )
 
 // TestControllerChangesHands has each controller finish a move and a deletion that the other began.
-// A broker that is down holds both up while the office passes back and forth.
+// A broker that is down holds both up while Kafka and Regent take turns as controller.
 func TestControllerChangesHands(t *testing.T) {
 	c := kafkatest.NewCluster(t, kafkatest.Options{ClientListener: true})
 	brokers := c.Start(1, 2, 3)
@@ -31,7 +31,7 @@ func TestControllerChangesHands(t *testing.T) {
 	toRegent := func(meanwhile func()) {
 		node = r.startNode(regent.Config{ID: regentID, Role: regent.RoleController})
 		meanwhile()
-		r.until("Regent takes office", func() bool { return node.ControllerStats().Active })
+		r.until("Regent is the controller", func() bool { return node.ControllerStats().Active })
 	}
 	// Kafka's brokers cannot stay out of an election, so it may take several.
 	elect := func() {
@@ -42,7 +42,7 @@ func TestControllerChangesHands(t *testing.T) {
 	}
 	toKafka := func() {
 		require.NoError(t, node.Close())
-		r.until("Kafka takes office", func() bool {
+		r.until("Kafka is the controller", func() bool {
 			id := r.describe().Controller
 			if id == cluster.NoBroker || id == regentID {
 				return false

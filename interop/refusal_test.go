@@ -48,7 +48,7 @@ func TestTreesThatCannotBeHonoured(t *testing.T) {
 			node, err := regent.Start(ctx, store, regent.Config{ID: 1, Listen: "127.0.0.1:0"})
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = node.Close() })
-			kafkatest.Await(t, "the node has taken office, or knows why not", func() error {
+			kafkatest.Await(t, "the node is the controller, or knows why not", func() error {
 				if stats := node.ControllerStats(); !stats.Active && stats.Trouble == nil {
 					return fmt.Errorf("%+v", stats)
 				}

@@ -5,6 +5,7 @@ package kv_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -75,6 +76,7 @@ func (w *world) suffer() error {
 		{"kill -9 of the controller during a reassignment", w.killController},
 		{"an empty disk", w.emptyDisk},
 		{"a slow link from the controller", w.slowLink},
+		{"verdicts on healthy nodes", w.judgeHealthyNodes},
 		{"kill -9 of every node", w.killAll},
 	} {
 		began := time.Now()
@@ -156,6 +158,7 @@ func (w *world) withoutLeader(leave, comeBack func(*node)) *node {
 func (w *world) kill(n *node) {
 	require.False(w.t, n.Exited(), "node %d has ended by itself", n.id)
 	n.Stop(syscall.SIGKILL)
+	n.link.Close()
 }
 
 func (w *world) killLeader() *node { return w.withoutLeader(w.kill, w.start) }
@@ -205,6 +208,29 @@ func (w *world) emptyDisk() *node {
 	w.await("new storage", func(d *client.Description) bool {
 		return d.Brokers[n[0].id].Live && d.Brokers[n[0].id].Storage != before.Storage
 	})
+	w.place(n...)
+	return n[0]
+}
+
+// judgeHealthyNodes has one node after another taken for crashed, the controller among them. Each
+// keeps its session, serves clients and followers all along, and cannot hear what it has lost.
+func (w *world) judgeHealthyNodes() *node {
+	for round := range 8 {
+		controller, n := w.cast()
+		victim := n[rand.IntN(len(n))]
+		if round%2 == 1 {
+			victim = controller
+		}
+		victim.link.Close()
+		w.await("a verdict", func(d *client.Description) bool {
+			b := d.Brokers[victim.id]
+			return b.Failure != nil && b.Failure.Verdict
+		})
+		time.Sleep(rand.N(500 * time.Millisecond)) // The verdict is lifted at any stage of the failover.
+		victim.openLink(w.t)
+		w.await("the end of the verdict", func(d *client.Description) bool { return d.Brokers[victim.id].Failure == nil })
+	}
+	_, n := w.cast()
 	w.place(n...)
 	return n[0]
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -31,14 +32,25 @@ import (
 
 type node struct {
 	*program.Process
-	id                cluster.BrokerID
-	dir, http, listen string
-	link              *faultproxy.Proxy // from the controller
-	held              bool              // that link
+	id                           cluster.BrokerID
+	dir, http, listen, advertise string
+	link                         *faultproxy.Proxy // from the controller and from witnesses
+	held                         bool              // that link
 }
 
 func (n *node) hold() { n.held = true; n.link.HoldRequests() }
 func (n *node) heal() { n.held = false; n.link.Heal() }
+
+// openLink has the advertised address lead to the node. Once the link is closed, that address
+// refuses connections, which is what a crash looks like.
+func (n *node) openLink(t *testing.T) {
+	listener, err := net.Listen("tcp", n.advertise)
+	require.NoError(t, err)
+	n.link = faultproxy.On(faultproxy.Route{Listener: listener, Dial: func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", n.listen)
+	}})
+	t.Cleanup(n.link.Close)
+}
 
 // world is four kv processes on a real store, and all that was asked of them.
 type world struct {
@@ -65,10 +77,7 @@ func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = w.admin.Close() })
 	for id := range cluster.BrokerID(4) {
-		n := &node{id: id, dir: t.TempDir(), http: testserver.FreeAddr(t), listen: testserver.FreeAddr(t)}
-		n.link, err = faultproxy.New(n.listen)
-		require.NoError(t, err)
-		t.Cleanup(n.link.Close)
+		n := &node{id: id, dir: t.TempDir(), http: testserver.FreeAddr(t), listen: testserver.FreeAddr(t), advertise: testserver.FreeAddr(t)}
 		w.nodes = append(w.nodes, n)
 		w.start(n)
 	}
@@ -82,9 +91,12 @@ func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	return w
 }
 
+// start gives a node a long limit for silence, so that a held link delays what it hears, and
+// takes nothing from it.
 func (w *world) start(n *node) {
+	n.openLink(w.t)
 	n.Process = program.Start(w.t, exec.Command(w.binary, "-store", w.url, "-id", fmt.Sprint(n.id), "-dir", n.dir, "-http", n.http,
-		"-listen", n.listen, "-advertise", n.link.Addrs()[0], "-session-timeout", "2s", "-max-lag", "1s"), syscall.SIGKILL)
+		"-listen", n.listen, "-advertise", n.advertise, "-session-timeout", "2s", "-fail-after", "10m", "-max-lag", "1s"), syscall.SIGKILL)
 }
 
 // await returns the first state of the cluster in which a condition holds.

@@ -112,11 +112,16 @@ func (l *leader) fetch(ctx context.Context, req fetchRequest) (resp fetchRespons
 	return fetchResponse{Entries: batch, Round: now.Round}, errors.Join(err, context.Cause(l.role))
 }
 
+// The pause after a failed fetch starts short, since a follower often hears of its role a moment
+// before the new leader does, and every write waits for it.
+const firstPause, longestPause = 2 * time.Millisecond, 100 * time.Millisecond
+
 // follow copies from the role's leader until the role ends. From then on it neither
 // writes nor fetches, which is what fences that leader.
 func (s *Service) follow(ctx context.Context, role broker.Role, l *log, tail mark) error {
 	member := s.member.Load()
 	var round uint64
+	pause := firstPause
 	for role.Leader != cluster.NoBroker && ctx.Err() == nil {
 		resp, err := s.fetchFrom(ctx, role.Leader, fetchRequest{
 			TopicPartition: role.TopicPartition,
@@ -130,10 +135,12 @@ func (s *Service) follow(ctx context.Context, role broker.Role, l *log, tail mar
 			s.logger.Debug("a fetch failed", "partition", role.TopicPartition, "error", err)
 			select {
 			case <-ctx.Done():
-			case <-time.After(100 * time.Millisecond):
+			case <-time.After(pause):
 			}
+			pause = min(2*pause, longestPause)
 			continue
 		}
+		pause = firstPause
 		if round = resp.Round; resp.Diverged != nil {
 			from := tail.End
 			tail, err = l.truncate(ctx, *resp.Diverged)

@@ -145,7 +145,7 @@ func (r *run) play(length time.Duration, seed uint64) {
 	for _, n := range r.nodes[:elders] {
 		s, err := n.ask(askStatus)
 		require.NoError(r.t, err)
-		r.t.Logf("node %d took office %d times", n.id, s.Takeovers)
+		r.t.Logf("node %d became the controller %d times", n.id, s.Takeovers)
 	}
 	r.requireFlat()
 }

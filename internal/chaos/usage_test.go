@@ -34,7 +34,7 @@ func (r *run) measure() {
 			}
 			s := r.sample()
 			if status, err := elder.ask(askStatus); err != nil || !status.Active {
-				return fmt.Errorf("node %d lost office while it was measured", elder.id)
+				return fmt.Errorf("node %d lost its term while it was measured", elder.id)
 			}
 			r.note("with node %d as controller: %+v", elder.id, s)
 			r.samples[i] = append(r.samples[i], s)

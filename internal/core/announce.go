@@ -20,8 +20,8 @@ type announcer struct {
 	recipients map[cluster.BrokerID]Recipient
 	synced     map[cluster.BrokerID]bool
 	unsynced   set[cluster.BrokerID]
-	// partial has those that may still list topics that are gone, because their complete state
-	// could not say exactly what to keep: they take no chunks, or a quarantined topic had no id.
+	// partial has those that got their complete state during a quarantine. It could not say
+	// exactly what to keep, so they may still list topics that are gone.
 	partial set[cluster.BrokerID]
 	serial  int
 	// begun says that the first complete state of this term has been sent.
@@ -30,8 +30,9 @@ type announcer struct {
 	trouble map[cluster.BrokerID]error
 	reports queue[ReplicaReport]
 
-	// brokers is the list that nodes were last sent.
-	brokers []cluster.Broker
+	// brokers and unreachable are the lists that the publisher was last given.
+	brokers     []cluster.Broker
+	unreachable []cluster.BrokerID
 	// The rest collects the present step's update.
 	brokersChanged bool
 	pending        []*topic
@@ -58,8 +59,10 @@ func (a *announcer) announce(p *partition) {
 // takeUpdate ends a step. It returns nil if there is nothing to tell.
 func (a *announcer) takeUpdate() *Update {
 	if a.brokersChanged {
-		if list := a.c.members.forMetadata(); !reflect.DeepEqual(list, a.brokers) {
-			a.brokers, a.update.Brokers = list, list
+		list, unreachable := a.c.members.forMetadata(), sortedKeys(a.c.failures.standing)
+		if !reflect.DeepEqual(list, a.brokers) || !slices.Equal(unreachable, a.unreachable) {
+			a.brokers, a.unreachable = list, unreachable
+			a.update.Brokers, a.update.Unreachable = list, unreachable
 		}
 	}
 	a.pending = slices.DeleteFunc(a.pending, func(t *topic) bool {
@@ -221,7 +224,7 @@ func (a *announcer) sendCompleteState() bool {
 		}
 	}
 	a.update.CompleteFor = sortedKeys(wanted)
-	var quarantined, withoutID bool
+	var quarantined bool
 	for t := range a.c.topics.all() {
 		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: t.roles(wanted)}
 		for _, p := range t.partitions {
@@ -235,11 +238,10 @@ func (a *announcer) sendCompleteState() bool {
 		if !t.deleting && (len(u.Partitions) > 0 || t.quarantined && cluster.ValidateTopicName(t.Name) == nil) {
 			a.update.Complete = append(a.update.Complete, u)
 			quarantined = quarantined || t.quarantined || t.quarantinedStates > 0
-			withoutID = withoutID || t.ID.IsZero()
 		}
 	}
 	for _, id := range a.update.CompleteFor {
-		if withoutID || quarantined && (!a.c.cfg.Self.Has(cluster.FeatureChunks) || !a.recipients[id].Has(cluster.FeatureChunks)) {
+		if quarantined {
 			a.partial.add(id)
 		}
 	}

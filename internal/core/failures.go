@@ -165,6 +165,8 @@ func (fs *failures) follow(now map[cluster.BrokerID]cluster.Failure) {
 			fs.ended(was[id])
 		}
 	}
+	// Leaders learn from the metadata whom not to propose for an ISR.
+	c.announcer.brokersChanged = c.announcer.brokersChanged || len(changed) > 0
 	for p := range c.topics.hostedBy(changed...) {
 		c.leaders.markDirty(p)
 	}

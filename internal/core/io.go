@@ -134,10 +134,11 @@ type Recipient struct {
 // Update is what one step has changed. The store holds all of it.
 type Update struct {
 	ControllerEpoch cluster.ControllerEpoch
-	// Recipients and Brokers replace the last lists, unless they are nil. A replica
-	// is offline if Brokers lacks its broker.
-	Recipients []Recipient
-	Brokers    []cluster.Broker
+	// Recipients and Brokers replace the last lists, unless they are nil. Unreachable
+	// comes with Brokers. A replica is offline if its broker is in that, or not in Brokers.
+	Recipients  []Recipient
+	Brokers     []cluster.Broker
+	Unreachable []cluster.BrokerID
 	// Topics is for every recipient that has had a complete state, and is in the
 	// order in which the changes were made.
 	Topics []TopicUpdate

@@ -51,7 +51,7 @@ func New() *Checker {
 	}
 }
 
-// Controller takes anyone's word, however late, that id held office in an epoch.
+// Controller takes anyone's word, however late, that id was the controller in an epoch.
 func (c *Checker) Controller(id cluster.BrokerID, epoch cluster.ControllerEpoch) error {
 	if other, ok := c.controllers[epoch]; ok && other != id {
 		return fmt.Errorf("%w: %d and %d in epoch %d", ErrTwoControllers, other, id, epoch)

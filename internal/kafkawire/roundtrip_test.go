@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -120,6 +121,9 @@ func samples() []sample {
 		{&cluster.ControlledShutdownRequest{Sender: someSender}, &cluster.ControlledShutdownResponse{Remaining: []cluster.TopicPartition{orders1, users0}}},
 		{&cluster.AllocateProducerIDsRequest{Sender: someSender}, &cluster.AllocateProducerIDsResponse{First: 1 << 33, Count: 1000}},
 		{&cluster.MetadataRequest{}, metadata},
+		{&cluster.MetadataRequest{Await: &cluster.LeaderChange{TopicPartition: users0, TopicID: usersID, After: 3, Timeout: time.Second}}, metadata},
+		{&cluster.HeartbeatRequest{Hold: time.Second}, &cluster.HeartbeatResponse{Process: "p1"}},
+		{&cluster.WitnessRequest{Address: "h:1", Process: "p1", Timeout: time.Second}, &cluster.WitnessResponse{Finding: cluster.Silent}},
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{}}, metadata},
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{{Name: "orders"}, {ID: usersID}}}, metadata},
 		{&cluster.CreateTopicsRequest{ValidateOnly: true, Topics: []cluster.NewTopic{

@@ -17,10 +17,13 @@ type brokerList struct {
 	up map[cluster.BrokerID]bool
 }
 
-func newBrokerList(brokers []cluster.Broker) *brokerList {
+func newBrokerList(brokers []cluster.Broker, unreachable ...cluster.BrokerID) *brokerList {
 	l := &brokerList{all: brokers, up: map[cluster.BrokerID]bool{}}
 	for _, b := range brokers {
 		l.up[b.ID] = !b.ControllerOnly
+	}
+	for _, id := range unreachable {
+		delete(l.up, id)
 	}
 	return l
 }

@@ -57,7 +57,7 @@ func (p *Publisher) Publish(u *core.Update) {
 		p.connect(u.Recipients)
 	}
 	if u.Brokers != nil {
-		p.brokers = newBrokerList(u.Brokers)
+		p.brokers = newBrokerList(u.Brokers, u.Unreachable...)
 	}
 	topics, complete := mapSlice(u.Topics, split), mapSlice(u.Complete, split)
 	for id, ch := range p.channels {

@@ -70,7 +70,7 @@ type comparison struct {
 // compare plays a transcript's steps under Regent, up to the first unexplained difference.
 func (total *tally) compare(t *testing.T, tr transcript, store *coord.Store) {
 	total.scenarios++
-	w := newWorld(t, store, &regentOffice{}, "s.")
+	w := newWorld(t, store, &regentCandidate{}, "s.")
 	c := &comparison{tally: total, t: t, apart: map[string]bool{}, origins: map[string]ids{}}
 	for _, kafka := range tr.outcomes {
 		c.kafka, c.regent = side{c.kafka.tree, kafka}, side{c.regent.tree, w.play(kafka.step)}

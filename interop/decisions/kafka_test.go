@@ -21,13 +21,13 @@ import (
 
 var update = flag.Bool("update", false, "compare nothing, and put the scenarios that run into "+recording)
 
-// kafkaOffice is Kafka's controller, in a broker that is given no replicas.
-type kafkaOffice struct{ broker *kafkatest.Broker }
+// kafkaCandidate is Kafka's controller, in a broker that is given no replicas.
+type kafkaCandidate struct{ broker *kafkatest.Broker }
 
-func (o kafkaOffice) address() string { return o.broker.Addr }
+func (o kafkaCandidate) address() string { return o.broker.Addr }
 
 // depose makes the claim name another broker. Kafka resigns, and waits for the claim to go.
-func (kafkaOffice) depose(w *world) {
+func (kafkaCandidate) depose(w *world) {
 	w.commit(coord.Set("/controller", []byte(`{"version":2,"brokerid":998,"timestamp":"0","kraftControllerEpoch":-1}`), w.read("/controller")[0].Version))
 	kafkatest.Await(w.t, "Kafka's controller resigns", func() error {
 		if err := w.governing(); !errors.Is(err, cluster.ErrNotController) {
@@ -37,11 +37,11 @@ func (kafkaOffice) depose(w *world) {
 	})
 }
 
-func (kafkaOffice) resume(w *world) { w.remove("/controller") }
+func (kafkaCandidate) resume(w *world) { w.remove("/controller") }
 
 // wipe leaves nothing of a scenario in the store. The next one starts with a takeover, so nothing
 // is left in the controller either.
-func (o kafkaOffice) wipe(w *world) {
+func (o kafkaCandidate) wipe(w *world) {
 	o.depose(w)
 	for _, id := range w.live() {
 		w.kill(id)
@@ -66,7 +66,7 @@ func TestSameDecisions(t *testing.T) {
 	zk := testserver.Start(t, testserver.ZooKeeper, testserver.Options{Settings: map[string]string{"forceSync": "no"}})
 	// Kafka logs a stack trace for each election that finds nobody.
 	c := kafkatest.NewCluster(t, kafkatest.Options{ZooKeeper: zk, LogLevel: "FATAL"})
-	kafka := kafkaOffice{c.Start(controllerID)[0]}
+	kafka := kafkaCandidate{c.Start(controllerID)[0]}
 	kafkatest.Await(t, "Kafka's broker is the controller", func() error {
 		_, err := kafkatest.Call(t.Context(), kafka.address(), &cluster.ListReassignmentsRequest{})
 		return err

@@ -60,10 +60,10 @@ func (w *world) play(step string) outcome {
 		w.remove("/controller")
 		w.awaitController()
 	case "depose":
-		w.office.depose(w)
+		w.candidate.depose(w)
 		w.deposed = true
 	case "resume":
-		w.office.resume(w)
+		w.candidate.resume(w)
 		w.awaitController()
 		w.deposed = false
 	case "remove":
@@ -119,7 +119,7 @@ func (w *world) note(a answers, subject string, err error) {
 
 // ask returns nil if the controller refused the whole request.
 func ask[R cluster.Response](w *world, a answers, req cluster.RequestFor[R]) R {
-	resp, err := kafkatest.Call(w.t.Context(), w.office.address(), req)
+	resp, err := kafkatest.Call(w.t.Context(), w.candidate.address(), req)
 	w.note(a, "request", err)
 	return resp
 }

@@ -27,8 +27,8 @@ const (
 	timeout  = time.Minute
 )
 
-// office is a controller that holds no replicas.
-type office interface {
+// candidate is a controller that holds no replicas.
+type candidate interface {
 	address() string
 	// depose leaves the cluster without a controller until resume is called.
 	depose(*world)
@@ -38,10 +38,10 @@ type office interface {
 // world is where one scenario is played. Its brokers never change an ISR by themselves, so all
 // that happens follows from the steps.
 type world struct {
-	t       *testing.T
-	store   *coord.Store
-	session *coord.Session
-	office  office
+	t         *testing.T
+	store     *coord.Store
+	session   *coord.Session
+	candidate candidate
 	// prefix is put before the scenario's topic names, as Kafka's broker remembers earlier ones.
 	prefix string
 
@@ -51,11 +51,11 @@ type world struct {
 	tree    tree
 }
 
-func newWorld(t *testing.T, store *coord.Store, o office, prefix string) *world {
+func newWorld(t *testing.T, store *coord.Store, c candidate, prefix string) *world {
 	session, err := store.Connect(t.Context(), coord.SessionConfig{Timeout: timeout})
 	require.NoError(t, err)
 	w := &world{
-		t: t, store: store, session: session, office: o, prefix: prefix,
+		t: t, store: store, session: session, candidate: c, prefix: prefix,
 		nodes: map[cluster.BrokerID]*regent.Node{}, drained: map[cluster.BrokerID]bool{}, tree: tree{},
 	}
 	t.Cleanup(func() {
@@ -95,7 +95,7 @@ func (w *world) live() ids { return slices.Sorted(maps.Keys(w.nodes)) }
 
 // governing asks a question that only the active controller answers.
 func (w *world) governing() error {
-	_, err := kafkatest.Call(w.t.Context(), w.office.address(), &cluster.ListReassignmentsRequest{})
+	_, err := kafkatest.Call(w.t.Context(), w.candidate.address(), &cluster.ListReassignmentsRequest{})
 	return err
 }
 
@@ -199,14 +199,14 @@ func (s promptServer) Serve(ctx context.Context, from cluster.Peer, req cluster.
 	}
 }
 
-// regentOffice is Regent's controller.
-type regentOffice struct{ node *regent.Node }
+// regentCandidate is Regent's controller.
+type regentCandidate struct{ node *regent.Node }
 
-func (o *regentOffice) address() string { return o.node.Address() }
+func (o *regentCandidate) address() string { return o.node.Address() }
 
-func (o *regentOffice) depose(w *world) { require.NoError(w.t, o.node.Close()) }
+func (o *regentCandidate) depose(w *world) { require.NoError(w.t, o.node.Close()) }
 
-func (o *regentOffice) resume(w *world) {
+func (o *regentCandidate) resume(w *world) {
 	n, err := regent.Start(w.t.Context(), w.store, regent.Config{
 		ID: controllerID, Listen: "127.0.0.1:0", Role: regent.RoleController, SessionTimeout: timeout,
 		Controller: controller.Options{DisableAutoRebalance: true},

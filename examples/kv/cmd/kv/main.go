@@ -37,7 +37,8 @@ func main() {
 	flag.StringVar(&node.ServiceAddress, "http", "127.0.0.1:8081", "the address of its API")
 	flag.StringVar(&node.Listen, "listen", "127.0.0.1:0", "the address at which the controller reaches it")
 	flag.StringVar(&node.Advertise, "advertise", "", "that address as others dial it, if it differs")
-	flag.DurationVar(&node.SessionTimeout, "session-timeout", 0, "how long it may be silent before it counts as dead (default: 3s for other nodes, 18s for the store)")
+	flag.DurationVar(&node.SessionTimeout, "session-timeout", 0, "how long the store waits for it when it is silent (default 18s)")
+	flag.DurationVar(&node.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: -session-timeout if given, else 3s)")
 	flag.DurationVar(&opts.MaxLag, "max-lag", 5*time.Second, "how long a follower may hold up requests")
 	flag.Parse()
 	if node.ID = cluster.BrokerID(*id); *id < 0 || int(node.ID) != *id || *store == "" || opts.Dir == "" || opts.MaxLag < 0 || flag.NArg() > 0 {
