@@ -43,7 +43,7 @@ type Simulation struct {
 	// until it loses its disk. The handler must bring followers into the ISR; one that
 	// leaves that to [broker.Dataless] calls it from its own Handle.
 	Handler func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
-	// DetectFailures has the nodes of every fourth seed judge each other by heartbeats.
+	// DetectFailures has the nodes of every second seed judge each other by heartbeats.
 	DetectFailures bool
 }
 
@@ -178,7 +178,7 @@ func span(r *rand.Rand, longest time.Duration) time.Duration {
 func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := &simRun{simShape: drawShape(r), base: memory.New()}
-	detect := sim.DetectFailures && seed%4 == 1
+	detect := sim.DetectFailures && seed%2 == 1
 	s.ledger = audit.New(seed, s.latency, func(topic string) bool { return s.options.UncleanElection || topic == simRiskyTopic })
 	s.ledger.Notef("shape: nodes %v, latency %v, %d%% of writes unknown, heartbeats %t, options %+v", s.everyone, s.latency, s.lossy, detect, s.options)
 	if sim.Handler != nil {
