@@ -16,16 +16,18 @@ type serverClock struct {
 	// watched is the server's time since which its clock has run steadily and it
 	// has kept answering. It is nil before the first reading.
 	watched *time.Time
-	// disturbed says that a step or a silence came just before watched.
+	// disturbed says that a step, a silence or a refusal came just before watched.
 	disturbed bool
+	// refused says that the server has refused a reading since the last, as it then did heartbeats.
+	refused bool
 }
 
 // observe takes in a reading, and reports whether the clock has stepped. A
 // silence longer than gap also counts as a disturbance: the other clients could
 // probably not reach the server either.
 func (c *serverClock) observe(r reading, gap time.Duration) (stepped bool) {
-	before := c.last
-	c.last = r
+	before, refused := c.last, c.refused
+	c.last, c.refused = r, false
 	if c.watched == nil {
 		c.watched = &r.server
 		return false
@@ -36,7 +38,7 @@ func (c *serverClock) observe(r reading, gap time.Duration) (stepped bool) {
 	// bear that, as they are in doubt a third before their timeout.
 	slack := 50*time.Millisecond + most.Abs()/10
 	stepped = passed < least-slack || passed > most+slack
-	if stepped || r.received.Sub(before.received) > gap {
+	if stepped || refused || r.received.Sub(before.received) > gap {
 		c.watched, c.disturbed = &r.server, true
 	}
 	return stepped

@@ -47,6 +47,9 @@ func TestBadConfigurationsAreRefusedWithoutTheirPassword(t *testing.T) {
 		"another root":                 {URL: user + "@a/app?root=/a", Root: "/b"},
 		"orders":                       {URL: user + "@a/app?root=orders"},
 		"connection string":            {URL: "host=a password='" + password},
+		"needs single quotes":          {URL: "host=a password=correct " + password + " sslmode=require"},
+		"neither a URL":                {URL: "postgres:/u:" + password + "@a/app?sslmode=require"},
+		"starts with postgres://":      {URL: "dbname=" + user + "@a/app"},
 		"a pool brings its own":        {Pool: new(pgxpool.Pool), Password: password},
 	} {
 		_, err := postgres.Open(cfg)

@@ -51,7 +51,10 @@ func (c *conn) open(ctx context.Context) error {
 		return err
 	}
 	var isDue bool
-	err := cl.pool.run(ctx, c.request(heartbeats), func(ctx context.Context, l *link, _ func()) (err error) {
+	// A first copy that arrived late could bring the session back after it had expired.
+	opening := c.request(heartbeats)
+	opening.once = true
+	err := cl.pool.run(ctx, opening, func(ctx context.Context, l *link, _ func()) (err error) {
 		args := []any{c.info.ID, c.info.Timeout, cl.listener.backend.Load()}
 		isDue, err = cl.reaper.read(ctx, l, "CALL regent_open($1, $2, $3, $4, $5, NULL, NULL)", args)
 		return err

@@ -12,36 +12,36 @@ import (
 
 // The SQLSTATE codes that the driver acts on.
 const (
-	codeNotDurable      = "RG001" // raised by schema.sql
-	codeBadValue        = "22023"
-	codeReadOnly        = "25006"
-	codeNotAuthorized   = "28000"
-	codeWrongPassword   = "28P01"
-	codeNoDatabase      = "3D000"
-	codeDeadlock        = "40P01"
-	codeNoPrivilege     = "42501"
-	codeUnknownSetting  = "42704"
-	codeDuplicateTable  = "42P07"
-	codeDiskFull        = "53100"
-	codeNotifyQueueFull = "54000"
-	codeLockTimeout     = "55P03"
+	codeNotDurable     = "RG001" // raised by schema.sql
+	codeBadValue       = "22023"
+	codeReadOnly       = "25006"
+	codeNotAuthorized  = "28000"
+	codeWrongPassword  = "28P01"
+	codeNoDatabase     = "3D000"
+	codeDeadlock       = "40P01"
+	codeNoPrivilege    = "42501"
+	codeUnknownSetting = "42704"
+	codeDuplicateTable = "42P07"
+	codeDiskFull       = "53100"
+	codeLimitExceeded  = "54000"
+	codeLockTimeout    = "55P03"
 )
 
 // refusals are the errors that the server raises only before it commits. After
 // any other, such as a cancellation, a procedure may have committed.
 var refusals = map[string]error{
-	codeNotDurable:      coord.ErrInvalid,
-	codeBadValue:        coord.ErrInvalid,
-	codeNoDatabase:      coord.ErrInvalid,
-	codeUnknownSetting:  coord.ErrInvalid,
-	codeNotAuthorized:   coord.ErrDenied,
-	codeWrongPassword:   coord.ErrDenied,
-	codeNoPrivilege:     coord.ErrDenied,
-	codeDiskFull:        coord.ErrNoSpace,
-	codeNotifyQueueFull: coord.ErrNoSpace,
-	codeReadOnly:        coord.ErrUnavailable,
-	codeDeadlock:        coord.ErrUnavailable,
-	codeLockTimeout:     coord.ErrUnavailable,
+	codeNotDurable:     coord.ErrInvalid,
+	codeBadValue:       coord.ErrInvalid,
+	codeNoDatabase:     coord.ErrInvalid,
+	codeUnknownSetting: coord.ErrInvalid,
+	codeNotAuthorized:  coord.ErrDenied,
+	codeWrongPassword:  coord.ErrDenied,
+	codeNoPrivilege:    coord.ErrDenied,
+	codeDiskFull:       coord.ErrNoSpace,
+	codeLimitExceeded:  coord.ErrNoSpace,
+	codeReadOnly:       coord.ErrUnavailable,
+	codeDeadlock:       coord.ErrUnavailable,
+	codeLockTimeout:    coord.ErrUnavailable,
 }
 
 var (
@@ -58,6 +58,13 @@ func sqlState(err error) string {
 	return ""
 }
 
+// isQueueFull tells a full queue of notifications from the other limits that share its code,
+// such as that on transaction ids.
+func isQueueFull(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgErr.Code == codeLimitExceeded && pgErr.Routine == "PreCommit_Notify"
+}
+
 // refusal translates an error after which nothing was or will be applied. For
 // any other it returns nil.
 func refusal(err error) error {
@@ -65,7 +72,7 @@ func refusal(err error) error {
 	if !ok || refusals[pgErr.Code] == nil || pgErr.SeverityUnlocalized == "PANIC" {
 		return nil
 	}
-	if pgErr.Code == codeNotifyQueueFull {
+	if isQueueFull(err) {
 		return fmt.Errorf("%w: %s: end the connection that listens and does not read, which the server's log names", coord.ErrNoSpace, pgErr.Message)
 	}
 	if refusals[pgErr.Code] == coord.ErrInvalid { //nolint:errorlint // the table holds the bare errors

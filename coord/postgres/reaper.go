@@ -60,13 +60,15 @@ func (r *reaper) read(ctx context.Context, l *link, sql string, args []any, out 
 
 	var left time.Duration
 	now := reading{sent: time.Now()}
-	if err := l.call(ctx, sql, args, append(out, &now.server, &left)...); err != nil {
-		return false, err
-	}
+	err = l.call(ctx, sql, args, append(out, &now.server, &left)...)
 	now.received = time.Now()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err != nil {
+		r.clock.refused = r.clock.refused || refusal(err) != nil
+		return false, err
+	}
 	if r.clock.observe(now, gap) {
 		r.pool.log.Warn("the PostgreSQL server's clock has stepped, so every session gets a full timeout")
 	}

@@ -60,6 +60,8 @@ BEGIN
         OR current_setting('synchronous_commit') = 'local' AND current_setting('synchronous_standby_names') <> '' THEN
         RAISE 'synchronous_commit is %, so acknowledged writes can be lost: add synchronous_commit=on to the URL, or set it for the role',
             current_setting('synchronous_commit') USING ERRCODE = 'RG001';
+    ELSIF current_setting('transaction_read_only')::boolean THEN
+        RAISE 'default_transaction_read_only is on' USING ERRCODE = 'read_only_sql_transaction';
     END IF;
 END $$;
 
@@ -124,12 +126,14 @@ RETURN s.timeout + CASE
     ELSE s.renewed
 END;
 
--- Reads the server's clock, and how long it is until regent_reap has work.
+-- Reads the server's clock, and how long it is until regent_reap has work. It fails
+-- whenever a heartbeat would, so that clients count that time against no session.
 CREATE PROCEDURE regent_look(watched timestamptz, disturbed boolean, OUT clock timestamptz, OUT due interval) LANGUAGE plpgsql AS $$
 DECLARE
     earliest timestamptz;
     latest_renewal timestamptz;
 BEGIN
+    PERFORM regent_require_durability();
     SELECT min(regent_deadline(s, coalesce(watched, clock_timestamp()), disturbed)), max(renewed)
     INTO earliest, latest_renewal FROM regent_sessions s;
     clock := clock_timestamp();

@@ -48,10 +48,11 @@ const linkSettings = `SELECT ` + plannerSettings + `,
 	set_config('idle_session_timeout', '1min', $1),
 	set_config('tcp_user_timeout', '30s', $1)`
 
-// inspectSQL finds the tables on the search path, or else where to make them.
+// inspectSQL looks for the tables in the first schema of the search path alone. Those in a later
+// one, such as public, may be another cluster's.
 const inspectSQL = `SELECT current_setting('server_version_num')::integer, current_setting('server_version'),
-	current_setting('transaction_read_only')::boolean, pg_backend_pid(), to_regclass('regent_format') IS NOT NULL,
-	coalesce((SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass('regent_format')), quote_ident(current_schema()), '')`
+	current_setting('transaction_read_only')::boolean, pg_backend_pid(),
+	to_regclass(quote_ident(current_schema()) || '.regent_format') IS NOT NULL, coalesce(quote_ident(current_schema()), '')`
 
 // setUp refuses a server that cannot keep the contract, and makes the link ready
 // for calls. It changes and prepares nothing until it knows that no other client
@@ -109,7 +110,7 @@ func (d *dialer) testNotifications(ctx context.Context, l *link, log hclog.Logge
 	}
 	// While the queue is full nothing can be written, but reading must still work.
 	_, err = other.Exec(ctx, "NOTIFY "+channel)
-	queueFull := sqlState(err) == codeNotifyQueueFull
+	queueFull := isQueueFull(err)
 	if err != nil && !queueFull {
 		return err
 	}

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -52,7 +53,7 @@ func TestSchemasKeepStoresApart(t *testing.T) {
 	requireWatchFires(t, open(t, postgres.Config{URL: in("%22Odd%20%22%22name%22%22;%25s%22")}))
 	requireWatchFires(t, open(t, postgres.Config{URL: in("public")}))
 
-	requireRefused(t, in("closed"), coord.ErrDenied, "needs CREATE on the schema closed")
+	requireRefused(t, in("closed,public"), coord.ErrDenied, "needs CREATE on the schema closed")
 	requireRefused(t, in("missing"), coord.ErrInvalid, "search_path")
 	runSQL(t, server, "UPDATE public.regent_format SET version = 2")
 	requireRefused(t, in("public"), coord.ErrInvalid, "have version 2")
@@ -130,6 +131,31 @@ func TestNothingIsWrittenWhileARunningServerStopsSyncing(t *testing.T) {
 	}
 	reconfigure(t, server, "synchronous_commit", "on")
 	require.NoError(t, create())
+}
+
+// The client with the long timeout sends no heartbeat meanwhile, but would reap the other.
+func TestATimeInWhichHeartbeatsAreRefusedExpiresNobody(t *testing.T) {
+	t.Parallel()
+	for setting, values := range map[string][2]string{"synchronous_commit": {"off", "on"}, "default_transaction_read_only": {"on", "off"}} {
+		t.Run(setting, func(t *testing.T) {
+			t.Parallel()
+			const timeout = 5 * time.Second
+			server := start(t, nil)
+			other := dial(t, server.OpenAt(t, ""), time.Hour)
+			conn := dial(t, server.OpenAt(t, ""), timeout)
+			_, err := conn.Commit(bounded(t), []coord.Op{coord.CreateEphemeral("/e", nil)})
+			require.NoError(t, errors.Join(err, conn.Heartbeat(bounded(t))))
+			reconfigure(t, server, setting, values[0])
+			awaitSQL(t, server, "SELECT bool_or(renewed + timeout + interval '1s' < clock_timestamp()) FROM regent_sessions")
+			reconfigure(t, server, setting, values[1])
+
+			require.NoError(t, other.Heartbeat(bounded(t)))
+			var until string
+			runSQL(t, server, "SELECT (clock_timestamp() + interval '500ms')::text", &until)
+			awaitSQL(t, server, "SELECT clock_timestamp() > '"+until+"'") // Each reaper has had several turns.
+			require.NoError(t, conn.Heartbeat(bounded(t)))
+		})
+	}
 }
 
 // dropNotifications returns the address of a proxy that passes on everything else.

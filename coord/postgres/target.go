@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,10 +109,32 @@ func poolConfig(cfg Config) (*pgxpool.Config, error) {
 	}
 	pool, err := pgxpool.ParseConfig(text)
 	if bad, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		bad.ConnString = ""
+		if bad.ConnString = ""; strings.Contains(bad.Error(), "keyword/value") {
+			return nil, errMalformed // pgx would quote the word at which it stopped.
+		}
 		return nil, fmt.Errorf("the connection string: %s", strings.TrimPrefix(bad.Error(), "cannot parse ``: "))
 	}
+	if err == nil && hidesURL(pool.ConnConfig) {
+		return nil, errMalformed
+	}
 	return pool, err
+}
+
+var (
+	errMalformed = errors.New("the connection string is neither a URL that starts with postgres:// nor a list of KEYWORD=VALUE, " +
+		"in which a value with spaces needs single quotes")
+	parameterName = regexp.MustCompile(`^[\w.]+$`)
+)
+
+// hidesURL reports whether pgx has taken a URL, with any password in it, for a name. Names are
+// printed, and are sent to a server, which quotes those that it does not know.
+func hidesURL(c *pgx.ConnConfig) bool {
+	for name := range c.RuntimeParams {
+		if !parameterName.MatchString(name) {
+			return true
+		}
+	}
+	return slices.ContainsFunc([]string{c.Host, c.Database, c.User}, func(name string) bool { return strings.Contains(name, "://") })
 }
 
 func cleanParameters(params map[string]string) {
