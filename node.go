@@ -31,7 +31,7 @@ type Node struct {
 	sessions   *coord.Keeper
 	broker     *broker.Broker
 	controller *controller.Controller // nil with RoleBroker
-	detector   *detect.Detector
+	process    cluster.ProcessID
 	// joined is closed once the broker and the controller exist. served has what the
 	// listener ended with, and serving waits for that.
 	joined  chan struct{}
@@ -82,7 +82,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 		return err
 	}
 	// Heartbeats are answered from now on, so that nobody takes a slow start for silence.
-	n.detector = detect.New(self, cfg.Transport)
+	n.process = self.Process
 	n.serving.Go(func() { n.served <- n.listener.Serve(router{n}) })
 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
@@ -156,13 +156,11 @@ func (n *Node) release() error {
 type router struct{ n *Node }
 
 func (r router) Serve(ctx context.Context, from cluster.Peer, req cluster.Request) (cluster.Response, error) {
-	if req.Class() == cluster.ClassHeartbeat {
-		return r.n.detector.Serve(ctx, req)
+	if heartbeat, ok := req.(*cluster.HeartbeatRequest); ok {
+		return detect.Answer(ctx, r.n.process, heartbeat), nil
 	}
-	select {
-	case <-r.n.joined:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := r.n.awaitJoined(ctx, req); err != nil {
+		return nil, err
 	}
 	if req.Class().ForController() && r.n.controller != nil {
 		return r.n.controller.Serve(ctx, from, req)
@@ -221,5 +219,24 @@ func (n *Node) Err() error {
 		return n.err
 	default:
 		return nil
+	}
+}
+
+// awaitJoined holds a request back until the node can serve it. A witness that is still
+// starting declines at once, so that it delays no verdict.
+func (n *Node) awaitJoined(ctx context.Context, req cluster.Request) error {
+	select {
+	case <-n.joined:
+		return nil
+	default:
+	}
+	if req.Class() == cluster.ClassHeartbeat {
+		return cluster.ErrBrokerNotAvailable.Errorf("this node has yet to join")
+	}
+	select {
+	case <-n.joined:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

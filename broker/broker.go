@@ -29,8 +29,8 @@ const handlerTimeout = 5 * time.Second
 // Deprecated: A service needs only the root package's Config. This one keeps working.
 type Config struct {
 	// Self is the registration to make, without Epoch and Features. With the id
-	// [cluster.NoBroker], the store hands one out. Whoever sets Process and FailAfter
-	// must answer heartbeats.
+	// [cluster.NoBroker], the store hands one out. With Process and FailAfter, the
+	// broker takes part in failure detection.
 	Self cluster.Broker
 	// Sessions stays the caller's to close, which ends the registration.
 	Sessions  *coord.Keeper
@@ -113,6 +113,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	p := &process{self: cfg.describeSelf(), log: cfg.Logger, store: metastore.New(cfg.Sessions)}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	m := newMember(p, cfg.Transport, cfg.Replicas)
+	_, m.registrar.dataless = cfg.Handler.(Dataless)
 	if err := m.registrar.join(ctx, cfg.ClusterID, cfg.Random); err != nil {
 		p.stop(err)
 		return nil, err
@@ -173,6 +174,10 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 			b.metadata.await(ctx, req.Await)
 		}
 		return b.describe(req.Topics), nil
+	case *cluster.HeartbeatRequest:
+		return detect.Answer(ctx, b.self.Process, req), nil
+	case *cluster.WitnessRequest:
+		return &cluster.WitnessResponse{Finding: b.standing.testify(ctx, req)}, nil
 	case *cluster.DescribeSettingsRequest:
 		return b.admin.describe(ctx, req), nil
 	case *cluster.AlterSettingsRequest:

@@ -52,6 +52,8 @@ type registrar struct {
 	epochs   *epochGuard
 	wake     signal
 	detector *detect.Detector
+	// dataless says that the node has no storage that it could have lost.
+	dataless bool
 	// registered is called after each registration.
 	registered func()
 	current    published[registration]
@@ -108,7 +110,7 @@ func (r *registrar) join(ctx context.Context, clusterID string, random io.Reader
 		if rival == nil || err != nil {
 			return err
 		}
-		replaced, err := r.replaceCrashed(ctx, rival)
+		replaced, err := r.replaceCrashed(ctx, rival, random)
 		if !replaced && err == nil {
 			err = r.awaitExpiry(ctx, rival)
 		}
@@ -124,8 +126,8 @@ func (r *registrar) enter(ctx context.Context, s *metastore.Session, random io.R
 	if rival != nil || err != nil {
 		return rival, err
 	}
-	if r.clusterID, err = s.Ensure(ctx, random); err != nil {
-		return nil, fmt.Errorf("prepare the store: %w", err)
+	if err := r.prepare(ctx, s, random); err != nil {
+		return nil, err
 	}
 	if r.self.ID == cluster.NoBroker {
 		id, err := s.NextBrokerID(ctx)
@@ -135,6 +137,14 @@ func (r *registrar) enter(ctx context.Context, s *metastore.Session, random io.R
 		r.self.ID = id
 	}
 	return r.register(ctx, s)
+}
+
+// prepare makes what the store lacks, and refuses one of a later format.
+func (r *registrar) prepare(ctx context.Context, s *metastore.Session, random io.Reader) (err error) {
+	if r.clusterID, err = s.Ensure(ctx, random); err != nil {
+		return fmt.Errorf("prepare the store: %w", err)
+	}
+	return nil
 }
 
 // checkCluster refuses a store that holds another cluster than want, if that is

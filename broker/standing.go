@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
 )
@@ -91,33 +90,15 @@ func (s *standing) reachesAnotherFailed(ctx context.Context, session *metastore.
 	return false, err
 }
 
-// challengeWait is how long a process that seems to have crashed is given to show, through
-// the store, that it lives.
-const challengeWait = 500 * time.Millisecond
-
-// replaceCrashed removes the registration of this broker's last run, and reports whether it
-// has. That takes the same storage, an address at which the old process is no more, and a
-// challenge that it leaves unanswered.
-func (r *registrar) replaceCrashed(ctx context.Context, rival *metastore.Rival) (replaced bool, err error) {
-	old := rival.Node
-	if !detect.Detects(r.self) || !detect.Detects(old) || rival.Permanent || old.ID != r.self.ID || old.Storage != r.self.Storage ||
-		r.detector.Probe(ctx, old, challengeWait) != cluster.Crashed {
-		return false, nil
-	}
-	err = r.attempt(ctx, func(ctx context.Context, s *metastore.Session) error {
-		began := time.Now()
-		if err := s.Challenge(ctx, old.ID); err != nil {
-			return err
-		}
-		// A store that was slow or away may have held up the answer.
-		if backoff.Sleep(ctx, challengeWait); time.Since(began) > 2*challengeWait || time.Since(r.store.LastGap()) < rival.SessionTimeout {
-			return s.AnswerChallenge(ctx, old.ID)
-		}
-		replaced, err = s.Evict(ctx, rival)
+// testify finds nothing unless the store knows the process, as a registration or a claim.
+func (s *standing) testify(ctx context.Context, req *cluster.WitnessRequest) (found cluster.Finding) {
+	var node cluster.Broker
+	err := s.attempt(ctx, func(ctx context.Context, session *metastore.Session) (err error) {
+		node, err = session.FindProcess(ctx, req.Broker, req.Process)
 		return err
 	})
-	if replaced {
-		r.log.Info("replaced the registration of a process that has crashed", "broker", old.ID, "broker_epoch", old.Epoch)
+	if err != nil || !detect.Detects(s.self) || !detect.Detects(node) {
+		return ""
 	}
-	return replaced, err
+	return s.detector.Testify(ctx, node)
 }

@@ -38,7 +38,7 @@ func (c *Client) SafeToStop(ctx context.Context, id cluster.BrokerID) (StopCheck
 		return StopCheck{}, err
 	}
 	check := StopCheck{Broker: id, Stranded: []cluster.TopicPartition{}, Unreadable: []string{}}
-	if d.brokers.live(id) {
+	if b := d.brokers[id]; b != nil && b.Live && !b.ControllerOnly { // One with a verdict may still serve.
 		stays := func(other cluster.BrokerID) bool {
 			return other == id || d.brokers.available(other)
 		}

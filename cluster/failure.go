@@ -70,13 +70,12 @@ type HeartbeatResponse struct {
 	Process ProcessID
 }
 
-// WitnessRequest asks a node to try another process itself. It needs [FeatureHeartbeats].
+// WitnessRequest asks a node to try another process itself. It needs [FeatureHeartbeats]. The
+// witness takes the address from the store, so no request can make it dial another.
 type WitnessRequest struct {
 	answeredBy[*WitnessResponse]
-	Address string
+	Broker  BrokerID
 	Process ProcessID
-	// Timeout is how long the process must fail to answer to count as silent.
-	Timeout time.Duration
 }
 
 // Class returns [ClassHeartbeat].

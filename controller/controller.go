@@ -64,7 +64,8 @@ const (
 	// the other candidates try first for yieldFor.
 	lastInLineFor = time.Minute
 	yieldFor      = 500 * time.Millisecond
-	// resignPause keeps candidates that are all cut off from taking turns for ever.
+	// One that has resigned for being cut off yields as long again, and does not resign again,
+	// for resignPause. Nodes that are all cut off would otherwise take turns for ever.
 	resignPause = 10 * time.Minute
 )
 
@@ -73,10 +74,13 @@ func (c *Controller) campaign(ctx context.Context, store *metastore.Store, sessi
 	self := c.cfg.Self
 	candidate := metastore.Candidate{Self: self, MaxBatch: c.cfg.MaxBatch, Trouble: c.meter.setTrouble, Yield: func() {}, Logger: c.cfg.Logger}
 	if detect.Detects(self) {
-		defer inBackground(ctx, standby{c.cfg, session, detect.New(self, c.cfg.Transport)}.run)()
+		defer inBackground(ctx, standby{c.cfg, session, detect.New(self, c.cfg.Transport), !c.cutOff.IsZero()}.run)()
 		candidate.Yield = func() {
 			failures, _ := session.Failures(ctx, self) // The election meets the same error, and reports it.
 			if len(failures) > 0 || time.Since(c.lostTerm) < lastInLineFor {
+				backoff.Sleep(ctx, yieldFor)
+			}
+			if time.Since(c.cutOff) < resignPause {
 				backoff.Sleep(ctx, yieldFor)
 			}
 		}

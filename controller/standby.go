@@ -21,6 +21,9 @@ type standby struct {
 	cfg      Config
 	session  *metastore.Session
 	detector *detect.Detector
+	// wasCutOff says that this node has once resigned for not reaching the others. It then
+	// deposes only a controller that has answered it before.
+	wasCutOff bool
 }
 
 // run watches one controller after another, until ctx ends.
@@ -59,13 +62,14 @@ func (s standby) watch(ctx context.Context, incumbent metastore.Incumbent) {
 	if !detect.Detects(incumbent.Broker) || incumbent.Process == s.cfg.Self.Process {
 		return
 	}
-	stop := func() {}
+	stop, mayJudge := func() {}, !s.wasCutOff
 	defer func() { stop() }()
 	s.detector.Watch(ctx, incumbent.Broker, s.peers, func(o verdict.Observation) {
 		// An answer calls off a verdict that still waits for the store.
 		stop()
+		mayJudge = mayJudge || o.Finding == cluster.Answers
 		// The witnesses are a sample of the cluster, beside this node and the controller.
-		if f := o.Failure(s.cfg.Self.ID, verdict.MassSilence(o.Mute+1, o.Asked+2)); f.Verdict {
+		if f := o.Amid(o.Mute+1, o.Asked+2).Failure(s.cfg.Self.ID); f.Verdict && mayJudge {
 			f.Time = time.Now().Truncate(time.Millisecond)
 			stop = inBackground(ctx, func(ctx context.Context) { s.depose(ctx, incumbent, f) })
 		}

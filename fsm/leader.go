@@ -31,6 +31,26 @@ func (s Situation) CanWait(p *cluster.Partition) bool {
 	return !slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Restarted })
 }
 
+// Undecided reports whether some members of p's ISR have restarted, and it is not known whether
+// any other has kept running. If one has, only it is sure to have the whole log. If none has, the
+// restarted ones are all that is left. So they stay in the ISR and do not lead, and must
+// still count as Restarted when p is next reconciled.
+func (s Situation) Undecided(p *cluster.Partition) bool {
+	var restarted, unconfirmed bool
+	for _, id := range p.ISR {
+		switch standing := s.Standing(id); {
+		case !standing.Up() || !s.holdsData(p, id):
+		case standing.Restarted:
+			restarted = true
+		case standing.Unconfirmed:
+			unconfirmed = true
+		default:
+			return false
+		}
+	}
+	return restarted && unconfirmed
+}
+
 func (s Situation) reconcile(p *cluster.Partition) Decision {
 	d := Decision{Next: *p}
 	if !p.HasState() {
@@ -39,9 +59,7 @@ func (s Situation) reconcile(p *cluster.Partition) Decision {
 	}
 	adoptStrangers(&d.Next)
 	s.repairLeadership(&d)
-	// An ISR member that only does not answer may be alive, so its session decides.
-	unreachable := func(id cluster.BrokerID) bool { return s.Standing(id).Unreachable }
-	if d.Next.Leader == cluster.NoBroker && s.Unclean && !slices.ContainsFunc(d.Next.ISR, unreachable) {
+	if d.Next.Leader == cluster.NoBroker && s.Unclean {
 		s.electUnclean(&d)
 	}
 	s.advanceMove(&d)
@@ -70,7 +88,12 @@ func (s Situation) repairLeadership(d *Decision) {
 		s.keepLastMember(p)
 		return
 	}
-	p.LostStorage = ""
+	if p.LostStorage = ""; s.Undecided(p) {
+		if p.ISR = isr; !slices.Contains(isr, p.Leader) || s.Standing(p.Leader).Restarted {
+			p.Leader = cluster.NoBroker
+		}
+		return
+	}
 	// A restart may have lost the tail of the log; those that kept running have it.
 	if steady := keepIDs(isr, func(id cluster.BrokerID) bool { return !s.Standing(id).Restarted }); len(steady) > 0 {
 		isr = steady
@@ -141,7 +164,8 @@ func (s Situation) keepLastMember(p *cluster.Partition) {
 // electUnclean gives a leaderless partition to any available replica.
 func (s Situation) electUnclean(d *Decision) {
 	p := &d.Next
-	if slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Silent }) {
+	mayReturn := func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Silent || s.Standing(id).Unreachable }
+	if slices.ContainsFunc(p.ISR, mayReturn) || s.Undecided(p) {
 		return // a clean leader may be moments away
 	}
 	// An available ISR member is here only because its disk is empty: last choice.
@@ -164,7 +188,7 @@ func (s Situation) Elect(p *cluster.Partition, kind cluster.ElectionKind) (Decis
 		if p.HasState() && p.Leader == preferred {
 			return Decision{}, cluster.ErrElectionNotNeeded
 		}
-		if !s.available(preferred) || !slices.Contains(p.ISR, preferred) || !s.holdsData(p, preferred) {
+		if !s.available(preferred) || !slices.Contains(p.ISR, preferred) || !s.holdsData(p, preferred) || s.Undecided(p) {
 			return Decision{}, cluster.ErrPreferredLeaderNotAvailable.Errorf("the preferred leader, broker %d, is not live and in sync", preferred)
 		}
 		d.Next.Leader = preferred

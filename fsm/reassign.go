@@ -113,12 +113,16 @@ func (s Situation) cancel(d *Decision) bool {
 }
 
 // confine drops all ISR members but those in replicas, moving the leadership if
-// it must. If that would leave no leader, it changes nothing and reports false.
+// it must. If that would leave no leader, or it is not known who has the whole log,
+// it changes nothing and reports false.
 func (s Situation) confine(d *Decision, replicas []cluster.BrokerID) bool {
 	p := &d.Next
 	isr := idsWithin(p.ISR, replicas)
 	if len(isr) == len(p.ISR) {
 		return true
+	}
+	if s.Undecided(p) {
+		return false
 	}
 	if !slices.Contains(isr, p.Leader) {
 		order := s.ranked(p.ID, replicas)

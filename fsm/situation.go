@@ -40,6 +40,9 @@ type Standing struct {
 	// It is given nothing new. Judged says that a verdict stands against it too, so it
 	// also loses what others can take.
 	Unreachable, Judged bool
+	// Unconfirmed says that the broker is registered, but that its session may have outlived
+	// its process: it is Unreachable, is late to answer, or has not been tried yet.
+	Unconfirmed bool
 }
 
 // Registered reports whether the broker can be sent requests.
@@ -101,7 +104,7 @@ func (s Situation) conclude(p *cluster.Partition, d Decision) Decision {
 	d.WriteAssignment = !next.Equal(p.Assignment)
 	d.WriteState = next.HasState() && (d.WriteState || d.WriteAssignment || next.Leader != p.Leader ||
 		!slices.Equal(next.ISR, p.ISR) || next.LostStorage != p.LostStorage || !slices.Equal(next.Queued, p.Queued))
-	if d.WriteState && s.Standing(next.Leader).Unreachable {
+	if d.WriteState && s.Standing(next.Leader).Unreachable && !s.Undecided(next) {
 		// It would not hear of the new leader epoch, and its followers would.
 		if successor := s.successor(next, next.ISR); successor != cluster.NoBroker {
 			next.Leader = successor

@@ -239,54 +239,85 @@ func TestAnOutageOfTheStoreGivesNoVerdict(t *testing.T) {
 	}
 }
 
-func TestACrashedBrokerTakesItsIDAgainAtOnce(t *testing.T) {
-	restart := func(s scene, id cluster.BrokerID) time.Duration {
-		began := time.Now()
-		s.ok(s.Start(s.Context(), id))
-		return time.Since(began)
-	}
-	t.Run("alone, as the controller", func(t *testing.T) {
-		detecting(t, Config{Brokers: 1}, ids{1}, func(s scene) {
-			s.ok(s.Crash(s.Context(), 1))
-			require.Less(s, restart(s, 1), time.Second)
-			time.Sleep(atOnce)
-			require.True(s, s.Node(1).Health().InSync)
-			s.after(pastSession, 1, 1)
-			require.True(s, s.Node(1).Health().Registered, "the old session's end takes nothing with it")
-		})
-	})
-	t.Run("but not with other storage", func(t *testing.T) {
-		detecting(t, Config{Brokers: 3}, ids{2, 3}, func(s scene) {
-			s.ok(s.Crash(s.Context(), 2))
-			s.ok(s.Wipe(2))
-			require.Greater(s, restart(s, 2), 10*time.Second)
-		})
+func TestTheEndOfAMassSilenceGivesNoVerdict(t *testing.T) {
+	detecting(t, Config{Brokers: 5}, ids{2, 3}, func(s scene) {
+		s.ok(s.Pause(2, 5))
+		time.Sleep(8 * time.Second)
+		s.ok(s.Resume(5))
+		s.after(time.Second, 2, 2, 3)
+		s.ok(s.Resume(2))
+		time.Sleep(pastLimit)
+		require.Zero(s, s.Node(1).ControllerStats().Verdicts)
 	})
 }
 
-func TestALiveBrokersIDCannotBeTaken(t *testing.T) {
-	for name, tc := range map[string]struct {
-		advertise string
-		pause     bool
-	}{
-		"it answers": {}, "its address refuses, but it answers the challenge": {advertise: "127.0.0.1:9"}, "it is only frozen": {pause: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var twin regent.Config
-			detecting(t, Config{Brokers: 3, Configure: func(cfg *regent.Config) {
-				if cfg.ID == 2 {
-					twin, cfg.Advertise = regent.Config{ID: 2, Listen: "twin:9092", StorageID: cfg.StorageID}, tc.advertise
-				}
-			}}, ids{1, 3}, func(s scene) {
-				epoch := s.Node(2).Epoch()
-				if twin.Transport = s.Transport(); tc.pause {
-					s.ok(s.Pause(2))
-					time.AfterFunc(5*time.Second, func() { _ = s.Resume(2) })
-				}
-				_, err := regent.Start(s.Context(), s.Store(), twin)
-				require.ErrorContains(s, err, "that process is alive")
-				require.Equal(s, epoch, s.Node(2).Epoch())
-			})
-		})
+func TestAVerdictLapsesUnderAControllerThatDetectsNothing(t *testing.T) {
+	configure := func(cfg *regent.Config) {
+		if cfg.DisableFailureDetection = cfg.ID == 4; cfg.ID == 2 || cfg.ID == 3 {
+			cfg.Role = regent.RoleBroker
+		}
 	}
+	detecting(t, Config{Brokers: 4, Configure: configure}, ids{2, 3}, func(s scene) {
+		s.ok(s.Pause(2))
+		s.after(pastLimit, 3, 3)
+		s.ok(s.Kill(s.Context(), 1))
+		s.ok(s.Resume(2))
+		time.Sleep(pastLimit)
+		require.Empty(s, s.failures())
+		require.NoError(s, s.Node(2).Health().Problem)
+	})
+}
+
+func TestALastMemberWithAVerdictIsNotSafeToStop(t *testing.T) {
+	detecting(t, Config{Brokers: 3}, ids{2}, func(s scene) {
+		s.ok(s.Pause(2))
+		s.after(pastLimit, 2, 2)
+		check, err := s.client.SafeToStop(s.Context(), 2)
+		s.ok(err)
+		require.False(s, check.Safe)
+	})
+}
+
+func TestNobodyIsElectedUncleanWhileAnISRMemberMayBeAlive(t *testing.T) {
+	detecting(t, Config{Brokers: 3, Controllers: 1}, ids{1, 2, 3}, func(s scene) {
+		s.HoldOut(3)
+		s.ok(s.Kill(s.Context(), 3))
+		s.ok(s.Start(s.Context(), 3))
+		s.SetLink(FirstController, 2, Link{Cut: true})
+		time.Sleep(pastLimit)
+		s.ok(s.Kill(s.Context(), 1))
+		s.after(atOnce, cluster.NoBroker, 2)
+		_, _ = s.client.ElectLeaders(s.Context(), cluster.UncleanElection, scenePartition) // The stored state is the judge.
+		s.after(atOnce, cluster.NoBroker, 2)
+	})
+}
+
+func TestAControllerNamesItsOwnWrongAddress(t *testing.T) {
+	configure := func(cfg *regent.Config) {
+		if cfg.ID == 1 {
+			cfg.Advertise = "127.0.0.1:9"
+		} else {
+			cfg.Role = regent.RoleBroker
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		c := Start(t, Config{DetectFailures: true, Configure: configure})
+		require.NoError(t, c.Start(t.Context(), 1, 2))
+		time.Sleep(pastLimit)
+		require.ErrorContains(t, c.Node(1).Health().Problem, "127.0.0.1:9")
+		require.Equal(t, 1, c.Node(1).ControllerStats().UnreachableNodes)
+	})
+}
+
+func TestAWitnessTriesOnlyWhatTheStoreNames(t *testing.T) {
+	detecting(t, Config{Brokers: 3}, ids{2, 3}, func(s scene) {
+		conn, err := s.Transport().Dial(s.Context(), s.Node(3).Address())
+		s.ok(err)
+		defer func() { _ = conn.Close() }()
+		for process, want := range map[cluster.ProcessID]cluster.Finding{s.description().Brokers[1].Process: cluster.Answers, "unknown": ""} {
+			resp, err := cluster.Call(s.Context(), conn, &cluster.WitnessRequest{Broker: 2, Process: process})
+			s.ok(err)
+			require.Equal(s, want, resp.Finding)
+		}
+	})
 }

@@ -3,6 +3,7 @@ package regenttest
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -111,6 +112,64 @@ func TestLeadersAndControllerSettleUnderEveryPatternOfOneWayCuts(t *testing.T) {
 				time.Sleep(40 * time.Second)
 				require.Equal(s, settled, s.leadership())
 			})
+		})
+	}
+}
+
+// Five nodes have too many patterns to try all, and witnesses that can disagree.
+func TestLeadersAndControllerSettleUnderRandomCutsAmongFive(t *testing.T) {
+	for seed := range uint64(60) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random, f := rand.New(rand.NewPCG(seed, 0)), &firewall{refuses: seed%2 == 1}
+			var cut [6][6]bool
+			for from := range cut {
+				for to := range cut {
+					cut[from][to] = from != to && random.Uint64N(6) <= seed%5
+				}
+			}
+			behindFirewall(t, 5, f, func(s scene) {
+				f.block(func(from, to cluster.BrokerID) bool { return cut[from][to] })
+				time.Sleep(time.Minute)
+				settled := s.leadership()
+				time.Sleep(time.Minute)
+				require.Equal(s, settled, s.leadership())
+			})
+		})
+	}
+}
+
+func TestTwoNodesThatHearNoOthersDeposeNobody(t *testing.T) {
+	f := &firewall{}
+	behindFirewall(t, 5, f, func(s scene) {
+		before := s.leadership()
+		f.block(func(from, to cluster.BrokerID) bool { return from > 3 && to <= 3 })
+		time.Sleep(pastSession)
+		require.Equal(s, before, s.leadership())
+	})
+}
+
+// To those two it looks as if the three others had crashed, until each has been the controller.
+func TestTwoNodesThatAllOthersRefuseEndUpLeavingThemAlone(t *testing.T) {
+	f := &firewall{refuses: true}
+	behindFirewall(t, 5, f, func(s scene) {
+		f.block(func(from, to cluster.BrokerID) bool { return from > 3 && to <= 3 })
+		time.Sleep(2 * time.Minute)
+		settled := s.leadership()
+		require.LessOrEqual(s, s.description().Controller, cluster.BrokerID(3))
+		require.Empty(s, s.failures())
+		time.Sleep(12 * time.Minute)
+		require.Equal(s, settled, s.leadership())
+	})
+}
+
+func TestAWitnessIsOutvotedByThoseThatReachTheNode(t *testing.T) {
+	for _, refuses := range []bool{false, true} {
+		f := &firewall{refuses: refuses}
+		behindFirewall(t, 5, f, func(s scene) {
+			before := s.leadership()
+			f.block(func(from, to cluster.BrokerID) bool { return from > 3 && to == 1 })
+			time.Sleep(pastSession)
+			require.Equal(s, before, s.leadership())
 		})
 	}
 }

@@ -78,9 +78,17 @@ func TestSIGTERMHandsOverFirst(t *testing.T) {
 	})
 }
 
-func TestKilledBrokerWaitsOutItsRegistration(t *testing.T) {
+func TestKilledBrokerTakesItsIDAgainAtOnce(t *testing.T) {
+	killAndRestart(t, "replaced the registration", "--session-timeout=1m")
+}
+
+func TestKilledBrokerWithoutDetectionWaitsOutItsRegistration(t *testing.T) {
+	killAndRestart(t, "still registered", "--session-timeout=8s", "--detect-failures=false")
+}
+
+func killAndRestart(t *testing.T, logged string, flags ...string) {
 	onEachStore(t, func(t *testing.T, s *site) {
-		s.startThree("--session-timeout=8s")
+		s.startThree(flags...)
 		s.ok(t, "topics", "create", "t", "--replica-assignment", "1:3:2,2:1:3")
 		first := s.status(t).Brokers[0]
 
@@ -89,7 +97,7 @@ func TestKilledBrokerWaitsOutItsRegistration(t *testing.T) {
 		again := s.spawnBroker(1)
 		s.ok(t, "topics", "create", "u", "--replica-assignment", "2:3") // outlasts the failover
 		again.awaitText("is serving")
-		assert.Contains(t, again.stderr.String(), "still registered")
+		assert.Contains(t, again.stderr.String(), logged)
 
 		s.eventually(func(c *assert.CollectT) { assert.Equal(c, ids{3, 2}, s.leaders(c, "t")) })
 		s.awaitInSync()

@@ -39,6 +39,11 @@ func (fs *failures) note(o verdict.Observation) {
 	}
 	_, stands := fs.standing[o.Node]
 	fs.observed[o.Node], fs.due = o, fs.due || stands || o.Failing() || len(fs.standing) > 0
+	if m := fs.c.members.byID[o.Node]; m != nil {
+		if m.unconfirmed = o.Finding != cluster.Answers; !m.unconfirmed {
+			fs.c.members.confirmed()
+		}
+	}
 	if o.Failing() && !stands {
 		// A node that stops cleanly ends its session first, and that news may be on its way.
 		fs.c.members.due.set(fs.c.now)
@@ -59,7 +64,7 @@ func (fs *failures) membersRead(now meta.Membership) {
 	}
 	kept := map[cluster.BrokerID]cluster.Failure{}
 	for _, id := range sortedKeys(known) {
-		if f := known[id]; fs.c.cfg.DetectFailures && id != fs.c.cfg.Self.ID && verdict.Stands(f, fs.c.announcer.recipients[id].Broker, fs.c.epoch) {
+		if f := known[id]; fs.c.cfg.DetectFailures && !(f.Verdict && id == fs.c.cfg.Self.ID) && verdict.Stands(f, fs.c.announcer.recipients[id].Broker, fs.c.epoch) {
 			kept[id] = f
 		}
 	}
@@ -74,6 +79,7 @@ func (fs *failures) judge() bool {
 		return false
 	}
 	fs.due = false
+	fs.dismissMassSilence()
 	wanted := fs.wanted()
 	if fs.isCutOff(wanted) {
 		c.out.Err = ErrCutOff
@@ -102,14 +108,14 @@ func (fs *failures) judge() bool {
 
 // wanted returns the failures that should stand. A verdict lasts until its process answers.
 func (fs *failures) wanted() map[cluster.BrokerID]cluster.Failure {
-	c, wanted, massSilence := fs.c, map[cluster.BrokerID]cluster.Failure{}, fs.massSilence()
+	c, wanted := fs.c, map[cluster.BrokerID]cluster.Failure{}
 	for _, id := range sortedKeys(c.announcer.recipients) {
 		f, stands := fs.standing[id]
 		switch o := fs.observed[id]; {
 		case o.Finding == cluster.Answers:
 			continue
-		case o.Failing() && (!stands || !f.Verdict && o.Given(massSilence)):
-			f = o.Failure(c.cfg.Self.ID, massSilence)
+		case o.Failing() && (!stands || !f.Verdict && o.Given()):
+			f = o.Failure(c.cfg.Self.ID)
 			f.Time = c.now.UTC().Truncate(time.Millisecond)
 		case !stands:
 			continue
@@ -120,15 +126,19 @@ func (fs *failures) wanted() map[cluster.BrokerID]cluster.Failure {
 	return wanted
 }
 
-// massSilence counts the brokers that are overdue too, since no two reach their limit at once.
-func (fs *failures) massSilence() bool {
+// dismissMassSilence strikes out the witnesses of brokers that have fallen silent together.
+// That is for good: when a network heals, the last to answer again has not failed. The count
+// includes the brokers that are overdue, since no two reach their limit at once.
+func (fs *failures) dismissMassSilence() {
 	silent := 0
 	for id, o := range fs.observed {
 		if o.Quiet() && !fs.standing[id].Verdict && !fs.c.announcer.recipients[id].ControllerOnly {
 			silent++
 		}
 	}
-	return verdict.MassSilence(silent, fs.c.members.registered)
+	for id, o := range fs.observed {
+		fs.observed[id] = o.Amid(silent, fs.c.members.registered)
+	}
 }
 
 func (fs *failures) isCutOff(failing map[cluster.BrokerID]cluster.Failure) bool {

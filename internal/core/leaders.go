@@ -239,7 +239,8 @@ func (l *leaders) markClean(p *partition) {
 		delete(l.floors, p)
 	}
 	p.setDirty(false)
-	p.lane, p.needsNewEpoch, p.decided = noLane, false, l.c.members.generation
+	p.lane, p.needsNewEpoch = noLane, false
+	l.c.members.markDecided(p)
 	if p.changed {
 		l.c.announcer.announce(p)
 	}

@@ -273,7 +273,7 @@ func (l *loader) addTopic(name string) *topic {
 			t.cached.decided = c.members.generation
 		}
 	} else if delete(l.cache, name); c.takeover.loaded {
-		c.members.quarantineEnded()
+		c.members.debtSettled()
 	}
 	return t
 }

@@ -21,6 +21,8 @@ type member struct {
 	presence fsm.Presence
 	// silentUntil ends the grace of a silent broker.
 	silentUntil time.Time
+	// unconfirmed says that it takes heartbeats, and has not answered this controller's, or not lately.
+	unconfirmed bool
 
 	// record is the registration that was last handled, if known is set. recordDue
 	// says that the store does not hold it yet. Its Owed lists the restarts that earlier
@@ -61,6 +63,8 @@ type membership struct {
 	firstGenerated, lastGenerated cluster.BrokerID
 	departed                      []cluster.BrokerID
 	forgetDue                     *alarm
+	// undecided has every partition of that kind, and perhaps some that were.
+	undecided set[*partition]
 }
 
 func newMembership(c *Controller) membership {
@@ -133,7 +137,11 @@ func (ms *membership) update(now meta.Membership) {
 		if isRegistered {
 			ms.present(m, registration)
 		} else {
-			ms.absent(m, retired[id], ms.graceEnd(now))
+			graceEnd := ms.graceEnd(now)
+			if soon := c.now.Add(restartGrace); slices.Contains(now.Restarting, id) && graceEnd.Before(soon) {
+				graceEnd = soon
+			}
+			ms.absent(m, retired[id], graceEnd)
 		}
 		if isRegistered && retired[id] {
 			returned = append(returned, id)
@@ -155,6 +163,10 @@ func (ms *membership) update(now meta.Membership) {
 	}
 }
 
+// restartGrace is how long a broker is waited for between two registrations. Were it taken for
+// gone, it would leave an ISR whose other members may all have died with it.
+const restartGrace = time.Second
+
 // graceEnd returns until when a broker that vanishes now is waited for. That is in the
 // past unless this node has lately been out of touch with the store, which can expire
 // every session at once.
@@ -162,6 +174,9 @@ func (ms *membership) graceEnd(now meta.Membership) time.Time { return now.LastG
 
 func (ms *membership) present(m *member, registration cluster.Broker) {
 	same := m.isRegistered() && m.Epoch == registration.Epoch
+	if m.Process != registration.Process || !m.isRegistered() {
+		m.unconfirmed = ms.c.cfg.DetectFailures && registration.Has(cluster.FeatureHeartbeats) && registration.FailAfter > 0
+	}
 	if m.Broker = registration; same {
 		return
 	}
@@ -227,6 +242,7 @@ func (ms *membership) standing(p *partition, id cluster.BrokerID) fsm.Standing {
 	if f, stands := ms.c.failures.standing[id]; stands {
 		s.Unreachable, s.Judged = true, f.Verdict
 	}
+	s.Unconfirmed = s.Unreachable || m.unconfirmed
 	s.Restarted, s.LostStorage = m.restartSince(p.decided, p.topic.Name, p.ID)
 	return s
 }

@@ -27,6 +27,8 @@ type partition struct {
 	quarantined   bool
 	// needsNewEpoch asks for a new leader epoch even if nothing else changes.
 	needsNewEpoch bool
+	// undecided says that it was last found to be [fsm.Situation.Undecided].
+	undecided bool
 
 	// changed says that brokers must hear of it once it has been reconciled, and
 	// newRoles that its replicas must, not only the metadata. pending says that it

@@ -57,7 +57,7 @@ func (q *quarantine) release(key meta.Key) bool {
 	delete(q.damaged, key)
 	q.flag(key, false)
 	if key.Kind == meta.TopicDoc || key.Kind == meta.State {
-		q.c.members.quarantineEnded()
+		q.c.members.debtSettled()
 		q.c.announcer.quarantineEnded()
 		q.c.members.replicasDropped()
 	}

@@ -29,6 +29,28 @@ func (m *member) restartSince(decided generation, topic string, p cluster.Partit
 	return restarted || m.restarted > decided, lost
 }
 
+// markDecided notes that p has taken every restart into account, unless it cannot yet.
+func (ms *membership) markDecided(p *partition) {
+	was := p.undecided
+	restarted := func(id cluster.BrokerID) bool { return ms.standing(p, id).Restarted }
+	if p.undecided = slices.ContainsFunc(p.ISR, restarted) && ms.c.leaders.situation(p).Undecided(p.whole()); p.undecided {
+		ms.undecided.add(p)
+		return
+	}
+	if p.decided = ms.generation; was {
+		ms.debtSettled()
+	}
+}
+
+// confirmed has the undecided partitions looked at again, since a broker has answered.
+func (ms *membership) confirmed() {
+	for _, p := range ms.undecided.take(ms.undecided.len()) {
+		if p.undecided {
+			ms.c.leaders.markDirty(p)
+		}
+	}
+}
+
 // anyPartition stands for the partitions of a topic that has not been loaded.
 const anyPartition cluster.PartitionID = -1
 
@@ -37,9 +59,9 @@ func (ms *membership) recordLater(m *member) {
 	ms.recordsDue.add(m.ID)
 }
 
-// quarantineEnded has the records written again that may owe a restart to what was
-// quarantined. They are written once that has been reconciled.
-func (ms *membership) quarantineEnded() {
+// debtSettled has the records written again that may owe a restart to what was
+// quarantined or undecided. They are written once that has been reconciled.
+func (ms *membership) debtSettled() {
 	if ms.owingAreDue {
 		return
 	}
@@ -78,6 +100,14 @@ func (ms *membership) currentRecord(m *member) meta.BrokerRecord {
 	record := m.record
 	if m.restarted == 0 && len(record.Owed) == 0 {
 		return record
+	}
+	// There may be too many undecided partitions to list. A record that matches no process has
+	// the next controller handle the restart again for all, which can cost a leader change.
+	for p := range ms.undecided.has {
+		if standing := ms.standing(p, m.ID); p.undecided && p.managed() && slices.Contains(p.ISR, m.ID) && standing.Restarted && standing.LostStorage == "" {
+			record.Process, record.Epoch = "", 0
+			break
+		}
 	}
 	record.Owed = map[string]meta.Owed{}
 	oweAll := func(name string, decided generation) {

@@ -48,30 +48,26 @@ func Detects(node cluster.Broker) bool {
 	return node.Has(cluster.FeatureHeartbeats) && node.FailAfter > 0 && node.Process != ""
 }
 
-// longestHold bounds how long a request can make this node keep a call open.
-const longestHold = 10 * time.Minute
+// longestHold bounds how long a heartbeat can make this node keep a call open.
+const longestHold = time.Minute
 
-// Serve answers the requests of [cluster.ClassHeartbeat].
-func (d *Detector) Serve(ctx context.Context, req cluster.Request) (cluster.Response, error) {
-	switch req := req.(type) {
-	case *cluster.HeartbeatRequest:
-		if req.Hold > 0 {
-			backoff.Sleep(ctx, min(req.Hold, longestHold))
-		}
-		return &cluster.HeartbeatResponse{Process: d.self.Process}, nil
-	case *cluster.WitnessRequest:
-		return &cluster.WitnessResponse{Finding: d.probe(ctx, req.Address, req.Process, min(req.Timeout, longestHold))}, nil
+// Answer answers a heartbeat on behalf of a process.
+func Answer(ctx context.Context, self cluster.ProcessID, req *cluster.HeartbeatRequest) *cluster.HeartbeatResponse {
+	if req.Hold > 0 {
+		backoff.Sleep(ctx, min(req.Hold, longestHold))
 	}
-	return nil, cluster.ErrInvalidRequest.Errorf("%T is no heartbeat", req)
+	return &cluster.HeartbeatResponse{Process: self}
+}
+
+// Testify tries a node as a witness does: for half its limit, which the watcher that asks
+// has still to wait.
+func (d *Detector) Testify(ctx context.Context, node cluster.Broker) cluster.Finding {
+	return d.Probe(ctx, node, node.FailAfter/2)
 }
 
 // Probe tries a node once, for at most timeout.
 func (d *Detector) Probe(ctx context.Context, node cluster.Broker, timeout time.Duration) cluster.Finding {
-	return d.probe(ctx, d.addressOf(node), node.Process, timeout)
-}
-
-func (d *Detector) probe(ctx context.Context, address string, process cluster.ProcessID, timeout time.Duration) cluster.Finding {
-	l := d.open(ctx, address, process, 2*timeout)
+	l := d.open(ctx, d.addressOf(node), node.Process, 2*timeout)
 	defer l.close()
 	return l.await(ctx, timeout)
 }

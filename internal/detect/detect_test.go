@@ -77,7 +77,7 @@ func TestAPausedWatcherCountsSilenceAfresh(t *testing.T) {
 			d := New(node(1, "self"), network{serve: frozen})
 			pausedOnce(d, timer, pause)
 			found, after := firstFailure(t, d)
-			require.True(t, found.Given(false))
+			require.True(t, found.Given())
 			if timer == 0 {
 				require.Equal(t, 3*time.Second, after, "without a pause")
 			} else {
@@ -92,22 +92,19 @@ func TestAPausedWitnessFindsNothing(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			d := New(node(3, "witness"), network{serve: frozen})
 			pausedOnce(d, int32(timer), time.Second)
-			resp, err := d.Serve(t.Context(), &cluster.WitnessRequest{Address: "watched:9092", Process: "watched", Timeout: time.Second})
-			require.NoError(t, err)
-			require.Equal(t, &cluster.WitnessResponse{Finding: want}, resp)
+			require.Equal(t, want, d.Testify(t.Context(), node(2, "watched")))
 		})
 	}
 }
 
 func TestABrokenConnectionAloneProvesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		watched := New(node(2, "watched"), nil)
 		var calls atomic.Int32
 		found, _ := firstFailure(t, New(node(1, "self"), network{serve: func(ctx context.Context, req cluster.Request) (cluster.Response, error) {
 			if calls.Add(1)%3 == 0 {
 				return nil, errors.New("the connection was reset")
 			}
-			return watched.Serve(ctx, req)
+			return Answer(ctx, "watched", req.(*cluster.HeartbeatRequest)), nil
 		}}))
 		require.Zero(t, found)
 	})

@@ -28,13 +28,14 @@ func (d *Detector) Group(ctx context.Context, report func(verdict.Observation)) 
 	return &Group{d: d, ctx: ctx, report: report, crashed: map[cluster.ProcessID]bool{}}
 }
 
-// Set replaces the nodes. Only those that detect failures themselves are watched.
+// Set replaces the nodes. Only those that detect failures themselves are watched. This node is
+// too, since its own updates go to the address that it advertises.
 func (g *Group) Set(nodes []cluster.Broker) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	stops := map[cluster.ProcessID]context.CancelFunc{}
 	for _, node := range nodes {
-		if !Detects(g.d.self) || !Detects(node) || node.ID == g.d.self.ID {
+		if !Detects(g.d.self) || !Detects(node) {
 			continue
 		}
 		if stops[node.Process] = g.stops[node.Process]; stops[node.Process] == nil {
@@ -54,7 +55,7 @@ func (g *Group) Set(nodes []cluster.Broker) {
 func (g *Group) watch(ctx context.Context, node cluster.Broker) {
 	defer g.setCrashed(node.Process, false)
 	g.d.Watch(ctx, node, g.peers, func(o verdict.Observation) {
-		g.setCrashed(node.Process, o.Finding == cluster.Crashed && o.Given(false))
+		g.setCrashed(node.Process, o.Finding == cluster.Crashed && o.Given())
 		g.report(o)
 	})
 }

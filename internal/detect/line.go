@@ -77,8 +77,6 @@ func (l *line) converse(ctx context.Context) (answered bool, last beat) {
 		calling, cancel := context.WithTimeout(ctx, l.limit)
 		resp, err := cluster.Call(calling, conn, req)
 		switch cancel(); {
-		case errors.Is(err, cluster.ErrNotAuthorized):
-			return false, beat{finding: cluster.Answers} // It runs, whatever is wrong with this node's identity.
 		case err != nil:
 			return answered, beat{err: err}
 		case resp.Process != l.process:

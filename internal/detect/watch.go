@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/verdict"
@@ -93,10 +92,12 @@ type testimony struct {
 const maxWitnesses = 6
 
 func (w *watcher) askWitnesses(ctx context.Context, suspected cluster.Finding) testimony {
-	timeout := w.node.FailAfter / 2
+	if w.node.Process == w.self.Process {
+		return testimony{witness: cluster.NoBroker} // Nobody gives a verdict on itself.
+	}
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	ctx, cancel := context.WithTimeout(ctx, timeout+timeout/3)
+	ctx, cancel := context.WithTimeout(ctx, w.node.FailAfter*2/3) // A witness takes half of it.
 	defer cancel()
 
 	others, err := w.peers(ctx)
@@ -114,30 +115,39 @@ func (w *watcher) askWitnesses(ctx context.Context, suspected cluster.Finding) t
 	answers := make(chan answer, t.asked)
 	for _, witness := range others[:t.asked] {
 		asking.Go(func() {
-			found, err := w.ask(ctx, witness, timeout)
+			found, err := w.ask(ctx, witness)
 			answers <- answer{witness.ID, found, err}
 		})
 	}
-	for range t.asked {
+	var agreeing []cluster.BrokerID
+	reaching, awaited := 0, t.asked
+	// Only silence needs every answer, for the count of those that are silent too.
+	settled := func() bool {
+		return suspected == cluster.Crashed && len(agreeing) > 0 && !verdict.Outvoted(len(agreeing), reaching+awaited)
+	}
+	for ; awaited > 0 && !settled(); awaited-- {
 		switch a := <-answers; {
 		case errors.Is(a.err, context.DeadlineExceeded):
 			t.mute++
-		case a.found == suspected && t.witness == cluster.NoBroker:
-			if t.witness = a.from; suspected == cluster.Crashed {
-				return t // Only silence needs the count of those that are silent too.
-			}
+		case a.found == suspected:
+			agreeing = append(agreeing, a.from)
+		case a.found == cluster.Answers:
+			reaching++
 		}
+	}
+	if len(agreeing) > 0 && !verdict.Outvoted(len(agreeing), reaching) {
+		t.witness = agreeing[0]
 	}
 	return t
 }
 
-func (w *watcher) ask(ctx context.Context, witness cluster.Broker, timeout time.Duration) (cluster.Finding, error) {
+func (w *watcher) ask(ctx context.Context, witness cluster.Broker) (cluster.Finding, error) {
 	conn, err := w.transport.Dial(ctx, w.addressOf(witness))
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = conn.Close() }() // Nothing more is expected of it.
-	resp, err := cluster.Call(ctx, conn, &cluster.WitnessRequest{Address: w.line.address, Process: w.node.Process, Timeout: timeout})
+	resp, err := cluster.Call(ctx, conn, &cluster.WitnessRequest{Broker: w.node.ID, Process: w.node.Process})
 	if err != nil {
 		return "", err
 	}

@@ -11,11 +11,11 @@ import (
 // Kafka's ZooKeeper mode has no heartbeat between nodes. Regent's borrows the frame of
 // KRaft's, leaves its fields empty, and puts all that it says in a tag.
 
-// heartbeatExtras is a heartbeat or, with an address, a request to a witness. In a response
+// heartbeatExtras is a heartbeat or, with a process, a request to a witness. In a response
 // it has the process that answers, or the witness's finding.
 type heartbeatExtras struct {
 	Millis  int64             `json:"ms,omitempty"`
-	Address string            `json:"address,omitempty"`
+	Broker  cluster.BrokerID  `json:"broker,omitempty"`
 	Process cluster.ProcessID `json:"process,omitempty"`
 	Finding cluster.Finding   `json:"finding,omitempty"`
 }
@@ -41,7 +41,7 @@ func (c *call) heartbeat(req *cluster.HeartbeatRequest) (cluster.Response, error
 }
 
 func (c *call) witness(req *cluster.WitnessRequest) (cluster.Response, error) {
-	answer, err := c.sendHeartbeat(heartbeatExtras{Millis: req.Timeout.Milliseconds(), Address: req.Address, Process: req.Process})
+	answer, err := c.sendHeartbeat(heartbeatExtras{Broker: req.Broker, Process: req.Process})
 	if err != nil {
 		return nil, err
 	}
@@ -53,10 +53,11 @@ func serveHeartbeat(x *exchange, in *kmsg.BrokerHeartbeatRequest) kmsg.Response 
 	if !flag(&in.UnknownTags, tagHeartbeat) || readJSON(&in.UnknownTags, tagHeartbeat, &got) != nil {
 		x.refuse(cluster.ErrInvalidRequest.Errorf("this node is no KRaft controller"))
 	}
-	if wait := time.Duration(min(got.Millis, maxTimeout.Milliseconds())) * time.Millisecond; got.Address == "" {
-		answer.Process = ask(x, &cluster.HeartbeatRequest{Hold: wait}).Process
+	if got.Process == "" {
+		hold := time.Duration(min(got.Millis, maxTimeout.Milliseconds())) * time.Millisecond
+		answer.Process = ask(x, &cluster.HeartbeatRequest{Hold: hold}).Process
 	} else {
-		answer.Finding = ask(x, &cluster.WitnessRequest{Address: got.Address, Process: got.Process, Timeout: wait}).Finding
+		answer.Finding = ask(x, &cluster.WitnessRequest{Broker: got.Broker, Process: got.Process}).Finding
 	}
 	out := &kmsg.BrokerHeartbeatResponse{ErrorCode: codeOf(x.err)}
 	setJSON(&out.UnknownTags, tagHeartbeat, answer)

@@ -123,7 +123,7 @@ func samples() []sample {
 		{&cluster.MetadataRequest{}, metadata},
 		{&cluster.MetadataRequest{Await: &cluster.LeaderChange{TopicPartition: users0, TopicID: usersID, After: 3, Timeout: time.Second}}, metadata},
 		{&cluster.HeartbeatRequest{Hold: time.Second}, &cluster.HeartbeatResponse{Process: "p1"}},
-		{&cluster.WitnessRequest{Address: "h:1", Process: "p1", Timeout: time.Second}, &cluster.WitnessResponse{Finding: cluster.Silent}},
+		{&cluster.WitnessRequest{Broker: 2, Process: "p1"}, &cluster.WitnessResponse{Finding: cluster.Silent}},
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{}}, metadata},
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{{Name: "orders"}, {ID: usersID}}}, metadata},
 		{&cluster.CreateTopicsRequest{ValidateOnly: true, Topics: []cluster.NewTopic{

@@ -43,6 +43,8 @@ type Membership struct {
 	// Records has an empty record for one that cannot be read. That matches no
 	// process, so the broker counts as restarted.
 	Records map[cluster.BrokerID]BrokerRecord
+	// Restarting lists those that have just vanished from Brokers, and are about to be back.
+	Restarting []cluster.BrokerID
 	// Failures is nil unless it was asked for. Objectors say that they reach nodes
 	// which the controller cannot.
 	Failures  map[cluster.BrokerID]cluster.Failure

@@ -44,6 +44,10 @@ func (s *Session) Failures(ctx context.Context, nodes ...cluster.Broker) (map[cl
 	if err != nil || !slices.ContainsFunc(stored, func(n coord.Node) bool { return n.Exists }) {
 		return nil, err
 	}
+	// A controller that detects no failures would never lift one.
+	if now, err := s.Incumbent(ctx); err != nil || now.claim != 0 && now.Process == "" {
+		return nil, err
+	}
 	epoch, err := s.ControllerEpoch(ctx, 0)
 	if errors.Is(err, ErrUnreadableEpoch) {
 		return nil, nil // No controller can be elected, and the candidates report that.
@@ -103,13 +107,37 @@ func (s *Session) Incumbent(ctx context.Context) (Incumbent, error) {
 	if err != nil {
 		return Incumbent{}, err
 	}
-	claim, damage := layout.DecodeClaim(nodes[0].Data)
+	return incumbentOf(nodes[0]), nil
+}
+
+func incumbentOf(node coord.Node) Incumbent {
+	claim, damage := layout.DecodeClaim(node.Data)
 	if damage != nil || claim.FailAfter == 0 {
-		return Incumbent{claim: nodes[0].Created}, nil
+		return Incumbent{claim: node.Created}
 	}
 	return Incumbent{cluster.Broker{
 		ID: claim.Broker, Endpoints: claim.Endpoints, Process: claim.Process, FailAfter: claim.FailAfter, Features: []cluster.Feature{cluster.FeatureHeartbeats},
-	}, nodes[0].Created}, nil
+	}, node.Created}
+}
+
+// FindProcess returns the registration or the claim of a process, or the zero value.
+func (s *Session) FindProcess(ctx context.Context, id cluster.BrokerID, process cluster.ProcessID) (cluster.Broker, error) {
+	if id < 0 {
+		return cluster.Broker{}, nil
+	}
+	nodes, err := s.conn.GetMany(ctx, []string{layout.BrokerPath(id), layout.CandidatePath(id), layout.Controller})
+	if err != nil {
+		return cluster.Broker{}, err
+	}
+	// What cannot be read names no process.
+	asBroker, _ := layout.DecodeBroker(id, nodes[0])
+	asCandidate, _ := layout.DecodeBroker(id, nodes[1])
+	for _, node := range []cluster.Broker{asBroker, asCandidate, incumbentOf(nodes[2]).Broker} {
+		if node.Process == process {
+			return node, nil
+		}
+	}
+	return cluster.Broker{}, nil
 }
 
 // Depose stores a verdict against a controller and removes its claim, both or neither. It

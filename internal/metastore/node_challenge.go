@@ -26,21 +26,19 @@ func (s *Session) AnswerChallenge(ctx context.Context, id cluster.BrokerID) erro
 }
 
 // Evict removes a rival's registration, provided that this session's challenge is still
-// there. It reports false if not, or if the rival has gone by itself.
+// there. It reports false if not, or if the rival has gone by itself. The challenge stays, and
+// tells the controller that the broker is about to register again.
 func (s *Session) Evict(ctx context.Context, r *Rival) (evicted bool, err error) {
 	challenge := layout.ChallengePath(r.Node.ID)
 	nodes, err := s.conn.GetMany(ctx, []string{challenge, r.Location})
-	if err != nil || nodes[0].Owner != s.conn.ID() {
+	if err != nil || nodes[0].Owner != s.conn.ID() || nodes[1].Created != r.created {
 		return false, err
 	}
-	ops := []coord.Op{coord.Delete(challenge, nodes[0].Version)}
-	if nodes[1].Created == r.created {
-		ops = append(ops, coord.Delete(r.Location, nodes[1].Version))
-	}
-	if _, err = s.conn.Commit(ctx, ops...); isAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
+	_, err = s.conn.Commit(ctx, coord.Check(challenge, nodes[0].Version), coord.Delete(r.Location, nodes[1].Version))
+	if isAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
 		return false, nil
 	}
-	return err == nil && len(ops) > 1, err
+	return err == nil, err
 }
 
 // SetObjection stores or removes a node's word that it reaches what the controller cannot.

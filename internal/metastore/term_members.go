@@ -55,6 +55,9 @@ func (r *memberReader) read(call *meta.ReadMembers) (m meta.Membership, err erro
 	if m.Objectors, err = listBrokers(io, layout.Objections); err != nil {
 		return m, err
 	}
+	if m.Restarting, err = r.restarting(paths); err != nil {
+		return m, err
+	}
 	generated, err := r.refresh(paths, stale)
 	if err != nil {
 		return m, err
@@ -130,6 +133,36 @@ func (r *memberReader) refresh(listed []string, stale map[string]bool) (generate
 		r.known[path] = known
 	}
 	return nodes[len(unread)].Version, nil
+}
+
+// restarting returns the brokers that are no longer listed because their next process has
+// evicted them. That process withdraws its challenge only once it has registered, so with the
+// challenge read first, one of the two is found.
+func (r *memberReader) restarting(listed []string) (ids []cluster.BrokerID, err error) {
+	vanished := maps.Clone(r.known)
+	for _, path := range listed {
+		delete(vanished, path)
+	}
+	for _, path := range slices.Sorted(maps.Keys(vanished)) {
+		if b := vanished[path]; b.Has(cluster.FeatureHeartbeats) && !b.ControllerOnly {
+			ids = append(ids, b.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	challenges, err := r.t.io.read(mapSlice(ids, layout.ChallengePath)...)
+	if err != nil {
+		return nil, err
+	}
+	registrations, err := r.t.io.read(mapSlice(ids, layout.BrokerPath)...)
+	var found []cluster.BrokerID
+	for i := range registrations {
+		if challenges[i].Exists || registrations[i].Exists {
+			found = append(found, ids[i])
+		}
+	}
+	return found, err
 }
 
 // listBrokers returns the ids that a folder's children are named for, in order.

@@ -71,7 +71,7 @@ var mutants = []mutant{
 	},
 	{
 		"verdict-without-witness", "internal/verdict/verdict.go",
-		"return witnessed && !massSilence", "return !massSilence",
+		"return witnessed //", "return true //",
 	},
 	{
 		"verdict-removes-last-member", "fsm/leader.go",
