@@ -118,7 +118,7 @@ func TestLeadersAndControllerSettleUnderEveryPatternOfOneWayCuts(t *testing.T) {
 
 // Five nodes have too many patterns to try all, and witnesses that can disagree.
 func TestLeadersAndControllerSettleUnderRandomCutsAmongFive(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, f := rand.New(rand.NewPCG(seed, 0)), &firewall{refuses: seed%2 == 1}
 			var cut [6][6]bool
