@@ -4,7 +4,7 @@ TAGS := interop,chaos,ensemble,long,prometheus
 # The parts of the benchmark.
 PARTS := Failover Kafka Stores Scale KRaft Busy Release Costs
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos conformance mutants ensemble long prometheus adoption upgrade bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus adoption upgrade bench
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -52,7 +52,11 @@ sim:
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).
 chaos: servers
-	go test -tags chaos -count=1 -v -timeout 0 ./internal/chaos
+	go test -tags chaos -count=1 -v -timeout 0 -skip TestSteady ./internal/chaos
+
+# No verdict on healthy nodes, with every core saturated for REGENT_CHAOS_TIME (10m); see docs/chaos.md.
+steady: servers
+	go test -tags chaos -count=1 -v -timeout 0 -run TestSteady ./internal/chaos
 
 # The full conformance suite on one server of each backend; make test runs the quick one.
 conformance: servers

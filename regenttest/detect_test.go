@@ -251,17 +251,14 @@ func TestTheEndOfAMassSilenceGivesNoVerdict(t *testing.T) {
 	})
 }
 
-func TestAVerdictLapsesUnderAControllerThatDetectsNothing(t *testing.T) {
-	configure := func(cfg *regent.Config) {
-		if cfg.DisableFailureDetection = cfg.ID == 4; cfg.ID == 2 || cfg.ID == 3 {
-			cfg.Role = regent.RoleBroker
-		}
-	}
-	detecting(t, Config{Brokers: 4, Configure: configure}, ids{2, 3}, func(s scene) {
+func TestAVerdictLapsesUnderAControllerThatWouldNeverLiftIt(t *testing.T) {
+	detecting(t, Config{Brokers: 3, Controllers: 1}, ids{2, 3}, func(s scene) {
 		s.ok(s.Pause(2))
 		s.after(pastLimit, 3, 3)
-		s.ok(s.Kill(s.Context(), 1))
+		s.ok(s.Kill(s.Context(), FirstController))
 		s.ok(s.Resume(2))
+		_, err := s.hand.Commit(s.Context(), coord.CreateEphemeral(layout.Controller, layout.EncodeClaim(layout.Claim{Broker: 7}, time.Now())))
+		s.ok(err)
 		time.Sleep(pastLimit)
 		require.Empty(s, s.failures())
 		require.NoError(s, s.Node(2).Health().Problem)

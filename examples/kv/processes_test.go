@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -41,14 +40,11 @@ type node struct {
 func (n *node) hold() { n.held = true; n.link.HoldRequests() }
 func (n *node) heal() { n.held = false; n.link.Heal() }
 
-// openLink has the advertised address lead to the node. Once the link is closed, that address
-// refuses connections, which is what a crash looks like.
+// openLink has the advertised address lead to the node. A closed link looks like a crash.
 func (n *node) openLink(t *testing.T) {
-	listener, err := net.Listen("tcp", n.advertise)
+	var err error
+	n.link, err = faultproxy.At(n.advertise, n.listen)
 	require.NoError(t, err)
-	n.link = faultproxy.On(faultproxy.Route{Listener: listener, Dial: func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", n.listen)
-	}})
 	t.Cleanup(n.link.Close)
 }
 

@@ -33,6 +33,7 @@ const (
 	elders         = 2
 	stormsPerRound = 4
 	sessionTimeout = 6 * time.Second
+	failAfter      = sessionTimeout / 3
 	// patience bounds each wait. It is long because machines are busy.
 	patience = 2 * time.Minute
 )
@@ -137,7 +138,7 @@ func (r *run) play(length time.Duration, seed uint64) {
 
 	r.check(func(c *checker) {
 		r.t.Logf("checked %+v; %d writes had no known outcome", c.counts, len(c.open))
-		require.Positive(r.t, min(c.counts.Elections, c.counts.LeaderChanges, c.counts.Roles, c.counts.Reads), "the checker saw too little")
+		require.Positive(r.t, min(c.counts.Elections, c.counts.LeaderChanges, c.counts.Roles, c.counts.Reads, c.counts.Verdicts), "the checker saw too little")
 	})
 	require.NoError(r.t, context.Cause(r.ctx))
 	r.t.Logf("%v, %d rounds, slowest convergence %v; %d of %d operator actions accepted; faults: %v",

@@ -30,7 +30,7 @@ var (
 // writer, a handler or the test's own read says so, and those must all agree.
 type checker struct {
 	violations []string
-	counts     struct{ Writes, Refused, Elections, States, LeaderChanges, Roles, Deletes, Reads int }
+	counts     struct{ Writes, Refused, Elections, States, LeaderChanges, Roles, Deletes, Reads, Verdicts int }
 
 	rules       *invariant.Checker
 	now         entry
@@ -52,10 +52,12 @@ type stateKey struct {
 }
 
 type attempt struct {
-	seq       int
-	fence     int // the epoch that it checks, or 0
-	wins      int // the epoch that it starts, or 0
-	deposed   bool
+	seq     int
+	fence   int // the epoch that it checks, or 0
+	wins    int // the epoch that it starts, or 0
+	deposed bool
+	// verdicts counts those that it stores.
+	verdicts  int
 	refused   bool
 	proposals []*proposal
 }
@@ -138,6 +140,13 @@ func (c *checker) sent(w write) {
 func (c *checker) propose(a *attempt, o op) {
 	if o.Path == layout.ControllerEpoch {
 		a.wins, _ = strconv.Atoi(o.Data)
+	} else if folder, _ := coord.SplitPath(o.Path); folder == layout.Failures {
+		f, err := layout.DecodeFailure([]byte(o.Data))
+		c.require(err == nil, "%s is unreadable: %v", o.Path, err)
+		if f.Verdict {
+			a.verdicts++
+			c.require(f.Witness != cluster.NoBroker || f.Finding == cluster.Crashed, "a verdict of silence has no witness: %s", o.Data)
+		}
 	} else if m := topicPath.FindStringSubmatch(o.Path); m != nil {
 		topic, err := layout.DecodeTopic([]byte(o.Data))
 		c.require(err == nil, "%s is unreadable: %v", o.Path, err)
@@ -176,6 +185,7 @@ func (c *checker) ended(o outcome) {
 		c.require(!taken, "epoch %d was won twice, first by node %d", a.wins, other)
 		c.controllers[a.wins], c.epoch = c.now.Node, max(c.epoch, a.wins)
 	}
+	c.counts.Verdicts += a.verdicts
 	if winner, known := c.controllers[a.fence]; known {
 		c.require(winner == c.now.Node, "it wrote in epoch %d, which node %d won", a.fence, winner)
 	}

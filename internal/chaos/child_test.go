@@ -117,7 +117,7 @@ func (c *child) start(ctx context.Context, store *coord.Store) *regent.Node {
 	log := hclog.New(&hclog.LoggerOptions{Name: fmt.Sprint("node-", c.ID), Level: hclog.Debug})
 	for ctx.Err() == nil {
 		node, err := regent.Start(ctx, store, regent.Config{
-			ID: c.ID, Listen: c.Listen, Advertise: c.Advertise, SessionTimeout: sessionTimeout, FailAfter: sessionTimeout / 3,
+			ID: c.ID, Listen: c.Listen, Advertise: c.Advertise, SessionTimeout: sessionTimeout, FailAfter: failAfter,
 			Handler: c, ClusterID: c.ClusterID, Replicas: c.Replicas, Logger: log,
 			StorageID:  cluster.StorageID(fmt.Sprint("disk-", c.ID)),
 			Controller: controller.Options{RebalanceInterval: 20 * time.Second},

@@ -37,6 +37,7 @@ var faults = []fault{
 	{name: "replies of the store lost", strike: func(_ *run, n *node) { n.toStore.DropReplies() }},
 	{name: "requests to the store delayed", strike: func(_ *run, n *node) { n.toStore.HoldRequests() }},
 	{name: "link from other nodes cut", strike: func(_ *run, n *node) { n.inbound.Cut() }},
+	{name: "connections from other nodes refused", strike: func(_ *run, n *node) { n.refuse() }},
 	{name: "requests from other nodes delayed", strike: func(_ *run, n *node) { n.inbound.HoldRequests() }},
 	{name: "replies to other nodes lost", strike: func(_ *run, n *node) { n.inbound.DropReplies() }},
 	{name: "store leader killed", onStore: true, strike: func(r *run, _ *node) {

@@ -23,10 +23,11 @@ import (
 
 // node is a place in the cluster, which one process after another fills.
 type node struct {
-	id     cluster.BrokerID
-	listen string
+	id                cluster.BrokerID
+	listen, advertise string
 	// toStore carries its traffic to the store, and inbound all that others send it.
 	toStore, inbound *faultproxy.Proxy
+	refusing         bool
 	*process         // nil while it is down
 }
 
@@ -40,26 +41,39 @@ type process struct {
 }
 
 func (r *run) addNode(id cluster.BrokerID) {
-	n := &node{id: id, listen: testserver.FreeAddr(r.t)}
+	n := &node{id: id, listen: testserver.FreeAddr(r.t), advertise: testserver.FreeAddr(r.t)}
 	var err error
 	n.toStore, err = faultproxy.New(r.server.Addrs()...)
 	require.NoError(r.t, err)
 	r.t.Cleanup(n.toStore.Close)
-	n.inbound, err = faultproxy.New(n.listen)
-	require.NoError(r.t, err)
-	r.t.Cleanup(n.inbound.Close)
-	r.t.Cleanup(func() { n.end(syscall.SIGKILL) })
+	r.t.Cleanup(func() {
+		n.end(syscall.SIGKILL)
+		n.refuse()
+	})
 	r.nodes = append(r.nodes, n)
 	r.start(n)
 }
 
-// start gives n a process, unless it has one.
+// refuse closes the advertised address. The proxy would hide a crash, by taking connections.
+func (n *node) refuse() {
+	if n.inbound != nil {
+		n.inbound.Close()
+	}
+	n.refusing = true
+}
+
+// start opens the advertised address, and gives n a process, unless it has one.
 func (r *run) start(n *node) {
+	if n.inbound == nil || n.refusing {
+		inbound, err := faultproxy.At(n.advertise, n.listen)
+		require.NoError(r.t, err)
+		n.inbound, n.refusing = inbound, false
+	}
 	if n.process != nil {
 		return
 	}
 	cfg := childConfig{
-		ID: n.id, Kind: r.server.Kind(), Servers: n.toStore.Addrs(), Listen: n.listen, Advertise: n.inbound.Addrs()[0],
+		ID: n.id, Kind: r.server.Kind(), Servers: n.toStore.Addrs(), Listen: n.listen, Advertise: n.advertise,
 		Journal: r.journal.file.Name(), ClusterID: r.clusterID,
 	}
 	r.check(func(c *checker) { cfg.Replicas = c.replicas(n.id) })
@@ -114,6 +128,7 @@ func (n *node) end(sig syscall.Signal) {
 		<-n.exited
 	}
 	n.process = nil
+	n.refuse()
 }
 
 // ask needs a process that is awake.

@@ -64,9 +64,15 @@ type Route struct {
 
 // New listens on a free loopback port for each target.
 func New(targets ...string) (*Proxy, error) {
+	return At("127.0.0.1:0", targets...)
+}
+
+// At is New on a given address. Once that proxy is closed, the address refuses connections, as a
+// crashed server's does, until another is opened there.
+func At(address string, targets ...string) (*Proxy, error) {
 	p := On()
 	for _, target := range targets {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+		l, err := net.Listen("tcp", address)
 		if err != nil {
 			p.Close()
 			return nil, err
