@@ -48,7 +48,7 @@ type Node struct {
 // is [RoleBroker], has it run for controller. ctx bounds only the start. The store
 // stays the caller's, to close after the node.
 //
-// A node that has crashed and comes back on the same storage takes its own id again
+// A node that has crashed and comes back with the same StorageID takes its own id again
 // at once. If the id or address is otherwise still registered, Start waits for that
 // session to expire, and fails if it does not. A start that fails for that, a bad config, a
 // taken port or another cluster's store has written nothing.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 )
 
 const (
@@ -216,7 +217,7 @@ func refused(err error) bool { return errors.As(err, new(cluster.Code)) }
 
 // temporary reports whether a refusal is about the moment and not the request.
 func temporary(err error) bool {
-	return isAny(err, cluster.ErrNotController, cluster.ErrTimedOut, cluster.ErrBusy)
+	return errs.IsAny(err, cluster.ErrNotController, cluster.ErrTimedOut, cluster.ErrBusy)
 }
 
 // temporaryRefusal finds such a refusal among the results, where Kafka's protocol
@@ -245,7 +246,7 @@ func firstTemporary[T any](results []T, errOf func(T) error) error {
 // hungUp reports whether the peer was there and would not talk.
 func hungUp(err error) bool {
 	var op *net.OpError
-	return isAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE) ||
+	return errs.IsAny(err, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE) ||
 		errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
 		errors.As(err, &op) && op.Op == "remote error"
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/errs"
 )
 
 // ErrNotSent is for the function that [Client.OnLeader] calls. Wrap it when the connection
@@ -26,7 +27,7 @@ func (c *Client) AwaitRoute(ctx context.Context, old Route) (Route, error) {
 			return r, nil
 		case ctx.Err() != nil:
 			return Route{}, ctx.Err()
-		case err != nil && !isAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable):
+		case err != nil && !errs.IsAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable):
 			return Route{}, err
 		}
 		if !c.awaitNews(ctx, old.TopicPartition, probeTimeout, pause.Next()) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/errs"
 )
 
 // Route says where a partition's traffic goes. It is a hint: only the leader
@@ -59,10 +60,10 @@ func (c *Client) OnLeader(ctx context.Context, tp cluster.TopicPartition, do fun
 			if err = do(ctx, r); err != nil {
 				c.Forget(r)
 			}
-			if !isAny(err, cluster.ErrNotLeader, ErrNotSent) {
+			if !errs.IsAny(err, cluster.ErrNotLeader, ErrNotSent) {
 				return err
 			}
-		} else if !isAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable) {
+		} else if !errs.IsAny(err, cluster.ErrLeaderNotAvailable, cluster.ErrBrokerNotAvailable) {
 			return err
 		}
 		wait := pause.Next()

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/regent/regent/cluster"
@@ -81,12 +80,3 @@ func (c *Client) catchUp(ctx context.Context) {
 const longestPause = 500 * time.Millisecond
 
 func newBackoff() *backoff.Backoff { return &backoff.Backoff{Max: longestPause} }
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
-}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -198,7 +199,7 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) (Topic, error) {
 		ref.Name = name
 	}
 	_, repeated, err := c.askAboutTopic(ctx, &cluster.DeleteTopicsRequest{Topics: []cluster.TopicRef{ref}})
-	if repeated && isAny(err, cluster.ErrUnknownTopicID, cluster.ErrUnknownTopicOrPartition) {
+	if repeated && errs.IsAny(err, cluster.ErrUnknownTopicID, cluster.ErrUnknownTopicOrPartition) {
 		err = nil
 	}
 	return t, err

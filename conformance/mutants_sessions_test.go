@@ -11,10 +11,9 @@ import (
 	"github.com/regent/regent/coord"
 )
 
-// noFreshTimeout expires sessions that a restart finds past their time, once the store is next used.
-// A heartbeat that comes first saves its session.
-func noFreshTimeout(c *twisted) {
-	var heard atomic.Int64
+// lastHeartbeat keeps the time, in nanoseconds, at which the store last heard from the session.
+func lastHeartbeat(c *twisted) *atomic.Int64 {
+	heard := new(atomic.Int64)
 	heard.Store(time.Now().UnixNano())
 	c.heartbeat = func(ctx Ctx) error {
 		err := c.right.Heartbeat(ctx)
@@ -23,6 +22,13 @@ func noFreshTimeout(c *twisted) {
 		}
 		return err
 	}
+	return heard
+}
+
+// noFreshTimeout expires sessions that a restart finds past their time, once the store is next used.
+// A heartbeat that comes first saves its session.
+func noFreshTimeout(c *twisted) {
+	heard := lastHeartbeat(c)
 	c.after(&c.onRestart, func() {
 		time.AfterFunc(time.Second, func() {
 			if time.Since(time.Unix(0, heard.Load())) > c.info.Timeout {

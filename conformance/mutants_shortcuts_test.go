@@ -111,15 +111,7 @@ func recoveryMutants() []pinnedMutant {
 		{17, "quiet restart", "a restart recovers the last session id from the surviving sessions", idsFromSurvivors},
 		{17, "quiet failover", "a failover recovers the last session id from the surviving sessions", idsFromSurvivors},
 		{27, "restart expires nobody", "a restart gives a session only the time that it had left", func(c *twisted) {
-			var heard atomic.Int64
-			heard.Store(time.Now().UnixNano())
-			c.heartbeat = func(ctx Ctx) error {
-				err := c.right.Heartbeat(ctx)
-				if err == nil {
-					heard.Store(time.Now().UnixNano())
-				}
-				return err
-			}
+			heard := lastHeartbeat(c)
 			c.after(&c.onCrash, func() {
 				last := heard.Load()
 				left := c.info.Timeout - time.Since(time.Unix(0, last))

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/text"
 )
 
@@ -194,7 +195,7 @@ func commitGuarded(ctx context.Context, s *Session, guards, ops []Op) ([]Result,
 		return nil, err
 	case refusal.Index >= len(guards):
 		return nil, &OpError{Index: refusal.Index - len(guards), Op: refusal.Op, Err: refusal.Err}
-	case isAny(refusal.Err, ErrNoNode, ErrBadVersion, ErrExists):
+	case errs.IsAny(refusal.Err, ErrNoNode, ErrBadVersion, ErrExists):
 		return nil, fmt.Errorf("%w: %s has changed", ErrFenced, refusal.Op.Path)
 	}
 	return nil, fmt.Errorf("%v: %w", refusal.Op, refusal.Err)

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 )
 
 // Verdict is what an [Election] makes of the bytes of a claim.
@@ -71,7 +72,7 @@ func (e Election) Campaign(ctx context.Context, s *Session) (*Term, error) {
 			pause.Reset()
 			c.failingSince = time.Time{}
 		case ctx.Err() == nil && s.Err() == nil:
-			if isAny(err, ErrUnavailable, ErrUnknownOutcome) {
+			if errs.IsAny(err, ErrUnavailable, ErrUnknownOutcome) {
 				c.interrupted(err)
 			} else {
 				c.report(err)
@@ -213,7 +214,7 @@ func (c *candidate) step(err error) error {
 }
 
 func lostRace(err error) bool {
-	return isAny(err, ErrFenced, ErrExists, ErrNoNode, ErrBadVersion)
+	return errs.IsAny(err, ErrFenced, ErrExists, ErrNoNode, ErrBadVersion)
 }
 
 func (c *candidate) run(now scene) error {

@@ -56,12 +56,3 @@ func (e *OpError) Error() string { return fmt.Sprintf("%v: %v", e.Op, e.Err) }
 
 // Unwrap returns the cause.
 func (e *OpError) Unwrap() error { return e.Err }
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
-}

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 )
 
 // maxCloseWait keeps a store that is down from holding up a shutdown.
@@ -136,7 +137,7 @@ func (s *Session) read(ctx context.Context, call func(context.Context) error) er
 	err := call(callCtx)
 	s.notice(err)
 	switch {
-	case err == nil || isAny(err, ErrNoNode, ErrDenied, ErrNoSpace, ErrInvalid, ErrTooLarge):
+	case err == nil || errs.IsAny(err, ErrNoNode, ErrDenied, ErrNoSpace, ErrInvalid, ErrTooLarge):
 		return err
 	case s.Err() != nil:
 		return s.Err()
@@ -272,7 +273,7 @@ func (s *Session) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 // notApplied reports whether a driver's error promises that a write is void.
 func notApplied(err error) bool {
 	return !errors.Is(err, ErrUnknownOutcome) &&
-		isAny(err, ErrUnavailable, ErrExpired, ErrDenied, ErrNoSpace, ErrTooLarge)
+		errs.IsAny(err, ErrUnavailable, ErrExpired, ErrDenied, ErrNoSpace, ErrTooLarge)
 }
 
 // withEnd puts the end of the session, if it has come, in place of the error
@@ -302,7 +303,7 @@ func (s *Session) retry(ctx context.Context, call func() error) error {
 	defer release()
 	for pause := new(backoff.Backoff); ; pause.Wait(waitCtx) {
 		err := call()
-		if ctx.Err() != nil || !isAny(err, ErrUnavailable, ErrUnknownOutcome) {
+		if ctx.Err() != nil || !errs.IsAny(err, ErrUnavailable, ErrUnknownOutcome) {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 )
 
 const defaultTimeout = 18 * time.Second
@@ -94,7 +95,7 @@ func (st *Store) Connect(ctx context.Context, cfg SessionConfig) (*Session, erro
 		if err == nil {
 			return st.adopt(ctx, newSession(conn, began, cfg.Logger, st.family.forget))
 		}
-		if isAny(err, ErrDenied, ErrNoSpace, ErrInvalid) {
+		if errs.IsAny(err, ErrDenied, ErrNoSpace, ErrInvalid) {
 			return nil, fmt.Errorf("connect to %v: %w", st, err)
 		}
 		// An attempt that was cut short says less than one that failed.

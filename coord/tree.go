@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/regent/regent/internal/errs"
 )
 
 // parallelLists is how many nodes DeleteTree lists at a time.
@@ -43,7 +45,7 @@ func (s *Session) DeleteTree(ctx context.Context, path string) error {
 			_, err = s.Commit(ctx, ops[:n]...)
 			ops = ops[n:]
 		}
-		if !isAny(err, ErrNoNode, ErrNotEmpty) {
+		if !errs.IsAny(err, ErrNoNode, ErrNotEmpty) {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 )
 
 // headStart is how long one address may take before the others are tried too,
@@ -148,7 +149,9 @@ func race[T comparable](ctx context.Context, candidates []T, favourite T, try fu
 }
 
 // isFinal reports whether waiting is unlikely to cure a failure to connect.
-func isFinal(err error) bool { return isAny(err, coord.ErrDenied, coord.ErrInvalid, coord.ErrNoSpace) }
+func isFinal(err error) bool {
+	return errs.IsAny(err, coord.ErrDenied, coord.ErrInvalid, coord.ErrNoSpace)
+}
 
 // verdict sums up the candidates' failures. Read-only servers are the user's
 // mistake only if there is no other, which might be the primary.

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 )
 
 // The SQLSTATE codes that the driver acts on.
@@ -89,7 +90,7 @@ func unsuitable(format string, args ...any) error {
 // classify gives any failure of a call that is safe to repeat one of package
 // coord's errors.
 func classify(err error) error {
-	if err == nil || isAny(err, coord.ErrUnavailable, coord.ErrUnknownOutcome, coord.ErrInvalid, coord.ErrDenied, coord.ErrNoSpace) {
+	if err == nil || errs.IsAny(err, coord.ErrUnavailable, coord.ErrUnknownOutcome, coord.ErrInvalid, coord.ErrDenied, coord.ErrNoSpace) {
 		return err
 	}
 	if cause := refusal(err); cause != nil {
@@ -110,13 +111,4 @@ func oneLine(err error) string {
 		return first
 	}
 	return strings.ReplaceAll(text, "\n", "; ")
-}
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // creation creates and expands topics. It only stores their assignments: the new
@@ -70,7 +71,7 @@ func (g *growth) step() {
 			write.Topics, indexes, added = append(write.Topics, doc), append(indexes, i), append(added, count)
 		}
 	}
-	names := mapSlice(write.Topics, func(doc meta.TopicWrite) string { return doc.Name })
+	names := xslices.Map(write.Topics, func(doc meta.TopicWrite) string { return doc.Name })
 	g.awaitTopics(names, func() {
 		if g.todo.len() > 0 {
 			g.step()
@@ -121,7 +122,7 @@ func (g *growth) refuse(i int, err error) {
 
 // create stores each topic's assignment and settings, whole or not at all.
 func (cr creation) create(t *task, req *cluster.CreateTopicsRequest) {
-	g := newGrowth(t, mapSlice(req.Topics, func(t cluster.NewTopic) string { return t.Name }), req.ValidateOnly)
+	g := newGrowth(t, xslices.Map(req.Topics, func(t cluster.NewTopic) string { return t.Name }), req.ValidateOnly)
 	accepted := map[string]string{} // The request's topics, by their fsm.NameKey.
 	g.kind = Created
 	g.stored = func(doc meta.TopicWrite, t *topic) bool { return t.ID == doc.ID }
@@ -193,7 +194,7 @@ func (cr creation) assignNew(wanted cluster.NewTopic, budget int) ([]cluster.Ass
 
 // expand adds partitions to topics.
 func (cr creation) expand(t *task, req *cluster.CreatePartitionsRequest) {
-	g := newGrowth(t, mapSlice(req.Topics, func(e cluster.Expansion) string { return e.Name }), req.ValidateOnly)
+	g := newGrowth(t, xslices.Map(req.Topics, func(e cluster.Expansion) string { return e.Name }), req.ValidateOnly)
 	had := map[string]int{}
 	g.kind = Expanded
 	g.stored = func(doc meta.TopicWrite, t *topic) bool {
@@ -259,7 +260,7 @@ func (cr creation) assign(p fsm.Placement, lists [][]cluster.BrokerID, weight, b
 	if err != nil {
 		return nil, err
 	}
-	return mapSlice(lists, func(replicas []cluster.BrokerID) cluster.Assignment { return cluster.Assignment{Replicas: replicas} }), nil
+	return xslices.Map(lists, func(replicas []cluster.BrokerID) cluster.Assignment { return cluster.Assignment{Replicas: replicas} }), nil
 }
 
 // checkKnown refuses lists that name a broker which the cluster does not have. A broker

@@ -8,6 +8,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // Decision is one entry of the decision log. Which fields are set depends on its kind.
@@ -196,7 +197,7 @@ func (l *decisionLog) notes() []cluster.Note {
 		l.add(d)
 	}
 	l.listed, l.more = 0, nil
-	return mapSlice(l.recent, Decision.note)
+	return xslices.Map(l.recent, Decision.note)
 }
 
 func (l *decisionLog) stateChanged(c *change, cause Cause) {

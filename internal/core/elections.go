@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 const (
@@ -104,7 +105,7 @@ func (e *elections) elect(t *task, kind cluster.ElectionKind, names []cluster.To
 // runStored tries once what the stored election asks for, and removes it.
 func (e *elections) runStored(t *task) {
 	readStored(t, meta.Election, func(stored meta.StoredRequest) {
-		names := mapSlice(stored.Entries, func(entry cluster.Move) cluster.TopicPartition { return entry.TopicPartition })
+		names := xslices.Map(stored.Entries, func(entry cluster.Move) cluster.TopicPartition { return entry.TopicPartition })
 		e.elect(t, cluster.PreferredElection, names, func(results []cluster.PartitionResult) {
 			for _, result := range results {
 				if result.Err != nil && !errors.Is(result.Err, cluster.ErrElectionNotNeeded) {

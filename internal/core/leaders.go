@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // lane is a queue of dirty partitions. The lower its number, the sooner it is served.
@@ -176,7 +177,7 @@ func (l *leaders) decide(b *batch, then func()) {
 		return
 	}
 	l.c.settings.read(risky.take(risky.len()), func() {
-		l.storeStates(l.changesTo(mapSlice(changes, func(c change) *partition { return c.p }), b), b, then)
+		l.storeStates(l.changesTo(xslices.Map(changes, func(c change) *partition { return c.p }), b), b, then)
 	})
 }
 

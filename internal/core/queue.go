@@ -137,11 +137,3 @@ func (l *listing) grew(by int) { l.length, l.ownChange = l.length+by, true }
 func (l *listing) listed(length int) { l.length, l.read, l.ownChange = length, l.due.c.now, false }
 
 func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
-
-func mapSlice[From, To any](from []From, convert func(From) To) []To {
-	to := make([]To, len(from))
-	for i, item := range from {
-		to[i] = convert(item)
-	}
-	return to
-}

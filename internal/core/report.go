@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 const (
@@ -215,7 +216,7 @@ func (r *report) whyMoving(p *partition) string {
 }
 
 func (r *report) nameBrokers(ids []cluster.BrokerID) string {
-	return strings.Join(mapSlice(ids, func(id cluster.BrokerID) string {
+	return strings.Join(xslices.Map(ids, func(id cluster.BrokerID) string {
 		switch m := r.c.members.byID[id]; {
 		case m == nil:
 			return brokerName(id) + " (never registered)"

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // task is a request, or a job of the controller's own, that may take several steps.
@@ -65,15 +66,15 @@ func (r *requests) add(request Request) {
 	case *cluster.AllocateProducerIDsRequest:
 		fromBroker(func() { allocateProducerIDs(t, req) })
 	case *cluster.CreateTopicsRequest:
-		r.enqueue(t, mapSlice(req.Topics, func(t cluster.NewTopic) string { return t.Name }), func() { c.creation.create(t, req) })
+		r.enqueue(t, xslices.Map(req.Topics, func(t cluster.NewTopic) string { return t.Name }), func() { c.creation.create(t, req) })
 	case *cluster.CreatePartitionsRequest:
-		about(mapSlice(req.Topics, func(e cluster.Expansion) string { return e.Name }), func() { c.creation.expand(t, req) })
+		about(xslices.Map(req.Topics, func(e cluster.Expansion) string { return e.Name }), func() { c.creation.expand(t, req) })
 	case *cluster.DeleteTopicsRequest:
-		about(mapSlice(req.Topics, c.deletions.nameOf), func() { c.deletions.serve(t, req) })
+		about(xslices.Map(req.Topics, c.deletions.nameOf), func() { c.deletions.serve(t, req) })
 	case *cluster.ReassignRequest:
-		about(append(mapSlice(req.Moves, func(m cluster.Move) string { return m.Topic }), movesClaim), func() { c.moves.serve(t, req) })
+		about(append(xslices.Map(req.Moves, func(m cluster.Move) string { return m.Topic }), movesClaim), func() { c.moves.serve(t, req) })
 	case *cluster.ElectLeadersRequest:
-		about(mapSlice(req.Partitions, func(tp cluster.TopicPartition) string { return tp.Topic }), func() { c.elections.serve(t, req) })
+		about(xslices.Map(req.Partitions, func(tp cluster.TopicPartition) string { return tp.Topic }), func() { c.elections.serve(t, req) })
 	case *cluster.ListReassignmentsRequest:
 		about(nil, func() { t.finish(c.moves.list(req), nil) })
 	default:

@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // topic is the controller's copy of a topic.
@@ -214,5 +215,5 @@ func (t *topic) key() meta.Key { return meta.Key{Kind: meta.TopicDoc, Topic: t.N
 
 // document returns the write that would store the topic as it is.
 func (t *topic) document() meta.TopicWrite {
-	return meta.TopicWrite{TopicRef: t.TopicRef, Assignments: mapSlice(t.partitions, (*partition).Assignment), Extra: t.extra}
+	return meta.TopicWrite{TopicRef: t.TopicRef, Assignments: xslices.Map(t.partitions, (*partition).Assignment), Extra: t.extra}
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/text"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // ControllerStatus is what the store says about the controller.
@@ -71,7 +73,7 @@ func (j *Job) DeposeController(ctx context.Context) error {
 	if c.counter.Exists {
 		ops = append(ops, coord.Check(layout.ControllerEpoch, c.counter.Version))
 	}
-	if err := j.commit(ctx, unguarded, ops); !isAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
+	if err := j.commit(ctx, unguarded, ops); !errs.IsAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
 		return err
 	}
 	return nil
@@ -138,7 +140,7 @@ func (j *Job) Brokers(ctx context.Context) (map[cluster.BrokerID]StoredBroker, e
 		return nil, err
 	}
 	failures, err := step(ctx, j, func(ctx context.Context, s *Session) (map[cluster.BrokerID]cluster.Failure, error) {
-		return s.Failures(ctx, mapSlice(live, func(b StoredBroker) cluster.Broker { return b.Broker })...)
+		return s.Failures(ctx, xslices.Map(live, func(b StoredBroker) cluster.Broker { return b.Broker })...)
 	})
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // HighestEpoch is the highest epoch that a stored state may have. It leaves the
@@ -176,7 +177,7 @@ func (j *Job) markUnlistedPartitions(ctx context.Context, topics []*StoredTopic)
 // replaced or marked for deletion while they were read.
 func (j *Job) confirmDamage(ctx context.Context, topics []*StoredTopic) error {
 	suspects := slices.DeleteFunc(slices.Clone(topics), func(t *StoredTopic) bool { return !t.Damage.inferred() && len(t.DamagedStates) == 0 })
-	deleting, err := j.deleting(ctx, mapSlice(suspects, func(t *StoredTopic) string { return t.Name }))
+	deleting, err := j.deleting(ctx, xslices.Map(suspects, func(t *StoredTopic) string { return t.Name }))
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // ErrNoCluster means that no node has ever started on the store's root.
@@ -77,7 +79,7 @@ func (st *Store) Begin(ctx context.Context, cfg JobConfig) (*Job, error) {
 // Unanswered reports whether a job failed because the store did not answer in
 // time, so that a later one may succeed.
 func Unanswered(err error) bool {
-	return isAny(err, coord.ErrUnavailable, coord.ErrExpired, coord.ErrUnknownOutcome, context.DeadlineExceeded)
+	return errs.IsAny(err, coord.ErrUnavailable, coord.ErrExpired, coord.ErrUnknownOutcome, context.DeadlineExceeded)
 }
 
 // step runs work, which must be safe to repeat, until the store has answered it
@@ -141,7 +143,7 @@ func inSteps[T any](j *Job, doing string, items []T, work func([]T) error) error
 // readEach visits each item, in order, with the node at its path.
 func readEach[T any](ctx context.Context, j *Job, doing string, items []T, path func(T) string, visit func(T, coord.Node)) error {
 	return inSteps(j, doing, items, func(some []T) error {
-		nodes, err := j.get(ctx, mapSlice(some, path)...)
+		nodes, err := j.get(ctx, xslices.Map(some, path)...)
 		for i, node := range nodes {
 			visit(some[i], node)
 		}

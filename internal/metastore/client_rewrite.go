@@ -9,6 +9,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -99,7 +100,7 @@ func (j *Job) Repair(ctx context.Context, w TopicRewrite) error {
 	if err == nil {
 		err = j.writeRepair(ctx, g, ops, w.States)
 	}
-	if isAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNoNode) {
+	if errs.IsAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNoNode) {
 		return fmt.Errorf("%w: %w", ErrTopicChanged, err)
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // StoredTopic is a topic as the store holds it. A partition whose state is
@@ -207,7 +208,7 @@ func (j *Job) Partitions(ctx context.Context, partitions []cluster.TopicPartitio
 	if err != nil {
 		return nil, err
 	}
-	names := mapSlice(partitions, func(tp cluster.TopicPartition) string { return tp.Topic })
+	names := xslices.Map(partitions, func(tp cluster.TopicPartition) string { return tp.Topic })
 	slices.Sort(names)
 	topics, err := j.Assignments(ctx, slices.Compact(names))
 	byName := make(map[string]*StoredTopic, len(topics))

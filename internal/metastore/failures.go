@@ -8,9 +8,11 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/verdict"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // Roster is the registered nodes, and the failures that stand against them.
@@ -40,7 +42,7 @@ func (s *Session) Failures(ctx context.Context, nodes ...cluster.Broker) (map[cl
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	stored, err := s.conn.GetMany(ctx, mapSlice(nodes, func(b cluster.Broker) string { return layout.FailurePath(b.ID) }))
+	stored, err := s.conn.GetMany(ctx, xslices.Map(nodes, func(b cluster.Broker) string { return layout.FailurePath(b.ID) }))
 	if err != nil || !slices.ContainsFunc(stored, func(n coord.Node) bool { return n.Exists }) {
 		return nil, err
 	}
@@ -68,7 +70,7 @@ func readFailures(io *fenced) (map[cluster.BrokerID]cluster.Failure, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := io.read(mapSlice(ids, layout.FailurePath)...)
+	nodes, err := io.read(xslices.Map(ids, layout.FailurePath)...)
 	failures := map[cluster.BrokerID]cluster.Failure{}
 	for i, node := range nodes {
 		failures[ids[i]], _ = layout.DecodeFailure(node.Data)
@@ -78,11 +80,11 @@ func readFailures(io *fenced) (map[cluster.BrokerID]cluster.Failure, error) {
 
 func writeFailures(io *fenced, call *meta.WriteFailures) error {
 	ids := slices.Sorted(maps.Keys(call.Failures))
-	data := mapSlice(ids, func(id cluster.BrokerID) []byte { return layout.EncodeFailure(call.Failures[id]) })
-	if err := io.put(mapSlice(ids, layout.FailurePath), data); err != nil {
+	data := xslices.Map(ids, func(id cluster.BrokerID) []byte { return layout.EncodeFailure(call.Failures[id]) })
+	if err := io.put(xslices.Map(ids, layout.FailurePath), data); err != nil {
 		return err
 	}
-	return io.remove(removalsOf(mapSlice(call.Lifted, layout.FailurePath)))
+	return io.remove(removalsOf(xslices.Map(call.Lifted, layout.FailurePath)))
 }
 
 // Incumbent is the process that holds the claim.
@@ -166,7 +168,7 @@ func (s *Session) Depose(ctx context.Context, i Incumbent, f cluster.Failure) (d
 		_, err = s.conn.Commit(ctx, append(ops, upsert(path, layout.EncodeFailure(f), before[1]))...)
 		if refused, ok := errors.AsType[*coord.OpError](err); ok && refused.Op.Path == layout.Controller {
 			return false, nil // It is gone, or was overwritten, which the election deals with.
-		} else if !isAny(err, coord.ErrBadVersion, coord.ErrExists) {
+		} else if !errs.IsAny(err, coord.ErrBadVersion, coord.ErrExists) {
 			return err == nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -35,7 +36,7 @@ func (s *Session) Evict(ctx context.Context, r *Rival) (evicted bool, err error)
 		return false, err
 	}
 	_, err = s.conn.Commit(ctx, coord.Check(challenge, nodes[0].Version), coord.Delete(r.Location, nodes[1].Version))
-	if isAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
+	if errs.IsAny(err, coord.ErrNoNode, coord.ErrBadVersion) {
 		return false, nil
 	}
 	return err == nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // ErrNoRegistry means that someone has removed the place where nodes register.
@@ -143,7 +144,7 @@ func (s *Session) RivalRemains(ctx context.Context, r *Rival) (bool, error) {
 // RegisteredIDs returns the id of every registered node, controller-only ones included.
 func (s *Session) RegisteredIDs(ctx context.Context) ([]cluster.BrokerID, error) {
 	registered, err := s.listRegistry(ctx)
-	return mapSlice(registered, func(r registryEntry) cluster.BrokerID { return r.id }), err
+	return xslices.Map(registered, func(r registryEntry) cluster.BrokerID { return r.id }), err
 }
 
 // allNodesHave reports whether some node is registered, and all that are list the feature.
@@ -183,7 +184,7 @@ func (s *Session) readRegistry(ctx context.Context) ([]registryEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := s.conn.GetMany(ctx, mapSlice(registered, func(r registryEntry) string { return r.path }))
+	nodes, err := s.conn.GetMany(ctx, xslices.Map(registered, func(r registryEntry) string { return r.path }))
 	if err != nil {
 		return nil, fmt.Errorf("read the registrations: %w", err)
 	}

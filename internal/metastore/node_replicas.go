@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // ReplicaRecord is what the store says about one partition on one broker. Wherever
@@ -55,7 +56,7 @@ func (s *Session) ReplicaRecords(ctx context.Context, id cluster.BrokerID, parti
 		}
 	}
 
-	states, err := s.conn.GetMany(ctx, mapSlice(unassigned, func(i int) string { return layout.StatePath(partitions[i].Topic, partitions[i].Partition) }))
+	states, err := s.conn.GetMany(ctx, xslices.Map(unassigned, func(i int) string { return layout.StatePath(partitions[i].Topic, partitions[i].Partition) }))
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // EntitySettings is what is stored for one entity itself, without defaults.
@@ -27,7 +28,7 @@ func (s *Session) Settings(ctx context.Context, entities ...cluster.Entity) ([]E
 			return nil, err
 		}
 	}
-	nodes, err := s.conn.GetMany(ctx, mapSlice(entities, layout.SettingsPath))
+	nodes, err := s.conn.GetMany(ctx, xslices.Map(entities, layout.SettingsPath))
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func (s *Session) ExistingTopics(ctx context.Context, names []string) (map[strin
 	// has not been made yet.
 	for _, pathOf := range []func(string) string{layout.PartitionsPath, layout.TopicPath} {
 		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return existing[name] })
-		nodes, err := s.conn.GetMany(ctx, mapSlice(names, pathOf))
+		nodes, err := s.conn.GetMany(ctx, xslices.Map(names, pathOf))
 		if err != nil {
 			return nil, err
 		}

@@ -11,7 +11,9 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *Session) ChangeSettings(ctx context.Context, req *cluster.AlterSettings
 }
 
 func changeSettings(ctx context.Context, session func(context.Context) (*Session, error), req *cluster.AlterSettingsRequest, validate cluster.SettingsValidator) []error {
-	edits := mapSlice(req.Changes, func(c cluster.SettingsChange) *settingsEdit {
+	edits := xslices.Map(req.Changes, func(c cluster.SettingsChange) *settingsEdit {
 		err := c.Entity.Validate()
 		return &settingsEdit{SettingsChange: c, done: err != nil, err: err}
 	})
@@ -62,7 +64,7 @@ func changeSettings(ctx context.Context, session func(context.Context) (*Session
 			break
 		}
 	}
-	return mapSlice(edits, func(e *settingsEdit) error { return e.err })
+	return xslices.Map(edits, func(e *settingsEdit) error { return e.err })
 }
 
 // settingsEdit is one change on its way into the store.
@@ -189,7 +191,7 @@ func (w *settingsWriter) attempt(ctx context.Context, batch []*settingsEdit) err
 }
 
 func (w *settingsWriter) readNodes(ctx context.Context, batch []*settingsEdit) ([]coord.Node, error) {
-	return w.conn.GetMany(ctx, mapSlice(batch, func(e *settingsEdit) string { return layout.SettingsPath(e.Entity) }))
+	return w.conn.GetMany(ctx, xslices.Map(batch, func(e *settingsEdit) string { return layout.SettingsPath(e.Entity) }))
 }
 
 // readFoldersAndTopics notes the folders' versions, and refuses the changes whose topic is gone.
@@ -206,8 +208,8 @@ func (w *settingsWriter) readFoldersAndTopics(ctx context.Context, batch []*sett
 			topics = append(topics, e)
 		}
 	}
-	topicPaths := mapSlice(topics, func(e *settingsEdit) string { return layout.TopicPath(e.Entity.Name) })
-	nodes, err := w.conn.GetMany(ctx, append(topicPaths, mapSlice(types, layout.SettingsFolder)...))
+	topicPaths := xslices.Map(topics, func(e *settingsEdit) string { return layout.TopicPath(e.Entity.Name) })
+	nodes, err := w.conn.GetMany(ctx, append(topicPaths, xslices.Map(types, layout.SettingsFolder)...))
 	if err != nil {
 		return err
 	}
@@ -288,7 +290,7 @@ func (w *settingsWriter) commitSome(ctx context.Context, edits []*settingsEdit) 
 	case errors.Is(err, coord.ErrNoNode):
 		// The next read tells whether it was a topic or a folder that went.
 		err = w.restoreFolders(ctx)
-	case isAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNotEmpty):
+	case errs.IsAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNotEmpty):
 		err = nil
 	}
 	if err != nil {
@@ -320,7 +322,7 @@ func (w *settingsWriter) transaction(edits []*settingsEdit) []coord.Op {
 		}
 	}
 	if !w.singleNotices {
-		ops = append(ops, layout.SettingsNoticeOp(mapSlice(edits, func(e *settingsEdit) cluster.Entity { return e.Entity })...))
+		ops = append(ops, layout.SettingsNoticeOp(xslices.Map(edits, func(e *settingsEdit) cluster.Entity { return e.Entity })...))
 	}
 	return ops
 }

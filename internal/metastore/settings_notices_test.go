@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // noticeReader follows the notices as a node does.
@@ -35,7 +36,7 @@ func (r *noticeReader) requireChanged(want ...cluster.Entity) {
 func (r *noticeReader) purge(n int) {
 	require.NoError(r, r.meta().Refresh(r.Context()))
 	names := r.list(layout.ConfigChanges)[:n]
-	ops := mapSlice(names, func(name string) coord.Op { return coord.Delete(layout.ConfigChanges+"/"+name, coord.AnyVersion) })
+	ops := xslices.Map(names, func(name string) coord.Op { return coord.Delete(layout.ConfigChanges+"/"+name, coord.AnyVersion) })
 	r.write(append(ops, coord.Set(layout.ConfigChanges, layout.EncodePurged(names[n-1]), coord.AnyVersion))...)
 }
 

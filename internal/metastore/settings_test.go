@@ -15,10 +15,11 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/xslices"
 )
 
 func settingsRequest(edit cluster.Edit, entities ...cluster.Entity) *cluster.AlterSettingsRequest {
-	return &cluster.AlterSettingsRequest{Changes: mapSlice(entities, func(e cluster.Entity) cluster.SettingsChange {
+	return &cluster.AlterSettingsRequest{Changes: xslices.Map(entities, func(e cluster.Entity) cluster.SettingsChange {
 		return cluster.SettingsChange{Entity: e, Edits: []cluster.Edit{edit}}
 	})}
 }
@@ -145,9 +146,9 @@ func (r *rig) registerWith(id cluster.BrokerID, features ...cluster.Feature) {
 
 // announced returns the entities of each notice.
 func (r *rig) announced() (notices [][]cluster.Entity) {
-	nodes, err := r.GetMany(r.Context(), mapSlice(r.list(layout.ConfigChanges), func(name string) string { return layout.ConfigChanges + "/" + name }))
+	nodes, err := r.GetMany(r.Context(), xslices.Map(r.list(layout.ConfigChanges), func(name string) string { return layout.ConfigChanges + "/" + name }))
 	require.NoError(r, err)
-	return mapSlice(nodes, func(node coord.Node) []cluster.Entity {
+	return xslices.Map(nodes, func(node coord.Node) []cluster.Entity {
 		entities, err := layout.DecodeSettingsNotice(node.Data)
 		require.NoError(r, err)
 		return entities
@@ -194,7 +195,7 @@ func TestOneEntitysTroubleFailsNoOtherOfItsRequest(t *testing.T) {
 		}
 		require.Equal(r,
 			[]cluster.Code{0, cluster.ErrInvalidSettings, cluster.ErrUnknownTopicOrPartition, 0, cluster.ErrInvalidSettings, 0, cluster.ErrInvalidRequest, 0},
-			mapSlice(r.meta().ChangeSettings(r.Context(), req, refuse), cluster.CodeOf))
+			xslices.Map(r.meta().ChangeSettings(r.Context(), req, refuse), cluster.CodeOf))
 		require.Equal(r, [][]cluster.Entity{{entities[0], entities[3], entities[5]}, {entities[0]}}, r.announced())
 		r.requireSettings(entities[0], cluster.Settings{"a": "1,2"}, 2)
 		r.requireSettings(entities[3], cluster.Settings{"a": "0,1"}, 2)
@@ -238,7 +239,7 @@ func TestAnOutageEndsARequestAndSaysWhatMayHaveApplied(t *testing.T) {
 			return nil, coord.ErrUnknownOutcome
 		})
 		errs := r.meta().ChangeSettings(ctx, settingsRequest(set("a", "1"), entities[0], entities[1], entities[0], entities[2]), nil)
-		require.Equal(r, []cluster.Code{cluster.ErrTimedOut, cluster.ErrTimedOut, cluster.ErrNotAttempted, cluster.ErrNotAttempted}, mapSlice(errs, cluster.CodeOf))
+		require.Equal(r, []cluster.Code{cluster.ErrTimedOut, cluster.ErrTimedOut, cluster.ErrNotAttempted, cluster.ErrNotAttempted}, xslices.Map(errs, cluster.CodeOf))
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -70,25 +71,7 @@ func (s *Session) children(ctx context.Context, folder string) ([]string, error)
 
 // IsOutage reports whether err only says that the store was out of reach.
 func IsOutage(err error) bool {
-	return isAny(err, coord.ErrUnavailable, coord.ErrUnknownOutcome, coord.ErrExpired, coord.ErrClosed)
-}
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
-}
-
-// mapSlice converts each item of a list.
-func mapSlice[From, To any](from []From, convert func(From) To) []To {
-	to := make([]To, len(from))
-	for i, item := range from {
-		to[i] = convert(item)
-	}
-	return to
+	return errs.IsAny(err, coord.ErrUnavailable, coord.ErrUnknownOutcome, coord.ErrExpired, coord.ErrClosed)
 }
 
 // upsert writes data over a node as it was read, or creates it.

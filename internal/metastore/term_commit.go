@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // commitsInFlight is how many transactions are sent at once.
@@ -67,7 +69,7 @@ func anchorsOf(groups []writeGroup) (anchors []*anchor) {
 
 // replaced returns the anchors that are no longer the nodes that were read.
 func (f *fenced) replaced(anchors []*anchor) (map[*anchor]bool, error) {
-	nodes, err := f.read(mapSlice(anchors, func(a *anchor) string { return a.path })...)
+	nodes, err := f.read(xslices.Map(anchors, func(a *anchor) string { return a.path })...)
 	gone := map[*anchor]bool{}
 	for i, node := range nodes {
 		if node.Created != anchors[i].created {
@@ -206,7 +208,7 @@ func (f *fenced) wasApplied(ops []coord.Op) (applied bool, err error) {
 	if err := f.conn.Settle(f.ctx); err != nil {
 		return false, err
 	}
-	nodes, err := f.conn.GetMany(f.ctx, mapSlice(ops, func(op coord.Op) string { return op.Path }))
+	nodes, err := f.conn.GetMany(f.ctx, xslices.Map(ops, func(op coord.Op) string { return op.Path }))
 	if err != nil {
 		return false, err
 	}
@@ -253,7 +255,7 @@ func (f *fenced) put(paths []string, data [][]byte) error {
 			}
 		}
 		refusals, err := f.checkAndCommit(w)
-		if refusal := cmp.Or(refusals...); err != nil || !isAny(refusal, coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion) {
+		if refusal := cmp.Or(refusals...); err != nil || !errs.IsAny(refusal, coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion) {
 			return errors.Join(err, refusal)
 		}
 	}
@@ -268,7 +270,7 @@ type removal struct {
 }
 
 func removalsOf(paths []string) []removal {
-	return mapSlice(paths, func(node string) removal { return removal{paths: []string{node}} })
+	return xslices.Map(paths, func(node string) removal { return removal{paths: []string{node}} })
 }
 
 // remove deletes nodes in bulk. Missing ones are fine.
@@ -322,5 +324,5 @@ func (f *fenced) removeChildren(folder string, a *anchor) error {
 	if err != nil {
 		return err
 	}
-	return f.remove(mapSlice(childPaths(folder, names), func(child string) removal { return removal{a, []string{child}} }))
+	return f.remove(xslices.Map(childPaths(folder, names), func(child string) removal { return removal{a, []string{child}} }))
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // fenced reads and writes nodes during a term. Its methods ride out trouble with the store,
@@ -55,7 +57,7 @@ func (f *fenced) persist(what string, call func() error) error {
 			return nil
 		case f.ctx.Err() != nil:
 			return context.Cause(f.ctx)
-		case isAny(err, coord.ErrFenced, coord.ErrExpired, coord.ErrClosed):
+		case errs.IsAny(err, coord.ErrFenced, coord.ErrExpired, coord.ErrClosed):
 			return err
 		}
 		f.candidate.Trouble(fmt.Errorf("%s: %w", what, err))
@@ -99,7 +101,7 @@ func (f *fenced) list(folder string) (names []string, err error) {
 }
 
 func childPaths(folder string, names []string) []string {
-	return mapSlice(names, func(name string) string { return folder + "/" + name })
+	return xslices.Map(names, func(name string) string { return folder + "/" + name })
 }
 
 // watchesInFlight is how many watches are being armed at once.
@@ -138,6 +140,6 @@ func (w *watches) remove(path string) {
 
 // isRefusal reports whether err says that the same write would fail again.
 func isRefusal(err error) bool {
-	return !errors.Is(err, coord.ErrFenced) && !errors.Is(err, coord.ErrUnknownOutcome) && isAny(err,
+	return !errors.Is(err, coord.ErrFenced) && !errors.Is(err, coord.ErrUnknownOutcome) && errs.IsAny(err,
 		coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion, coord.ErrNotEmpty, coord.ErrEphemeralParent, coord.ErrTooLarge, coord.ErrInvalid)
 }

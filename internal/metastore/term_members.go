@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // memberReader reads who is in the cluster. It watches each registration, and reads only
@@ -151,11 +152,11 @@ func (r *memberReader) restarting(listed []string) (ids []cluster.BrokerID, err 
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	challenges, err := r.t.io.read(mapSlice(ids, layout.ChallengePath)...)
+	challenges, err := r.t.io.read(xslices.Map(ids, layout.ChallengePath)...)
 	if err != nil {
 		return nil, err
 	}
-	registrations, err := r.t.io.read(mapSlice(ids, layout.BrokerPath)...)
+	registrations, err := r.t.io.read(xslices.Map(ids, layout.BrokerPath)...)
 	var found []cluster.BrokerID
 	for i := range registrations {
 		if challenges[i].Exists || registrations[i].Exists {
@@ -182,7 +183,7 @@ func readRecords(io *fenced) (map[cluster.BrokerID]meta.BrokerRecord, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := io.read(mapSlice(ids, layout.BrokerRecordPath)...)
+	nodes, err := io.read(xslices.Map(ids, layout.BrokerRecordPath)...)
 	records := map[cluster.BrokerID]meta.BrokerRecord{}
 	for i, node := range nodes {
 		var damage error
@@ -195,10 +196,10 @@ func readRecords(io *fenced) (map[cluster.BrokerID]meta.BrokerRecord, error) {
 
 func writeBrokers(io *fenced, call *meta.WriteBrokers) error {
 	ids := slices.Sorted(maps.Keys(call.Records))
-	data := mapSlice(ids, func(id cluster.BrokerID) []byte { return layout.EncodeBrokerRecord(call.Records[id]) })
-	if err := io.put(mapSlice(ids, layout.BrokerRecordPath), data); err != nil {
+	data := xslices.Map(ids, func(id cluster.BrokerID) []byte { return layout.EncodeBrokerRecord(call.Records[id]) })
+	if err := io.put(xslices.Map(ids, layout.BrokerRecordPath), data); err != nil {
 		return err
 	}
 	return io.remove(removalsOf(slices.Concat(
-		mapSlice(slices.Concat(call.Returned, call.Forgotten), layout.RetiredPath), mapSlice(call.Forgotten, layout.BrokerRecordPath))))
+		xslices.Map(slices.Concat(call.Returned, call.Forgotten), layout.RetiredPath), xslices.Map(call.Forgotten, layout.BrokerRecordPath))))
 }

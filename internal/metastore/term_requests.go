@@ -8,14 +8,15 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // This file has the controller's calls about single nodes and notices, which every layout
 // keeps where Kafka does.
 
 func readTopicSettings(io *fenced, topics []string) ([]meta.StoredSettings, error) {
-	nodes, err := io.read(mapSlice(topics, topicSettingsPath)...)
-	return mapSlice(nodes, decodeTopicSettings), err
+	nodes, err := io.read(xslices.Map(topics, topicSettingsPath)...)
+	return xslices.Map(nodes, decodeTopicSettings), err
 }
 
 func announceSettings(io *fenced, topics []string) error {
@@ -78,7 +79,7 @@ func readRequest(io *fenced, kind meta.Kind) (meta.StoredRequest, error) {
 		}
 	default:
 		names, damage := layout.DecodePartitionList(node.Data)
-		request.Entries = mapSlice(names, func(tp cluster.TopicPartition) cluster.Move { return cluster.Move{TopicPartition: tp} })
+		request.Entries = xslices.Map(names, func(tp cluster.TopicPartition) cluster.Move { return cluster.Move{TopicPartition: tp} })
 		if request.Damage = damage; damage != nil && len(names) > 0 {
 			request.Bad, request.Damage = []error{damage}, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // topicStore keeps topics and their states in Kafka's layout. It is the part that another
@@ -31,8 +32,8 @@ func (ts topicStore) readFor(topics []meta.TopicRef, paths ...func(name string) 
 }
 
 func (ts topicStore) read(topics []meta.TopicRef) ([]meta.StoredTopic, error) {
-	names := mapSlice(topics, func(t meta.TopicRef) string { return t.Name })
-	err := ts.watches.add(mapSlice(names, layout.TopicPath), coord.WatchNode, func(i int) {
+	names := xslices.Map(topics, func(t meta.TopicRef) string { return t.Name })
+	err := ts.watches.add(xslices.Map(names, layout.TopicPath), coord.WatchNode, func(i int) {
 		ts.watches.changed(meta.Key{Kind: meta.TopicDoc, Topic: names[i]})
 	})
 	if err != nil {
@@ -144,7 +145,7 @@ func (ts topicStore) keepIDs(topics []meta.TopicRef) error {
 func (ts topicStore) writeMarkers(markers []meta.MarkerWrite) ([]error, error) {
 	// Kafka's controller removes a topic's node before its settings, and may have died between.
 	orphans := slices.DeleteFunc(slices.Clone(markers), func(m meta.MarkerWrite) bool { return !m.Orphaned })
-	leftovers, err := ts.readFor(mapSlice(orphans, func(m meta.MarkerWrite) meta.TopicRef { return meta.TopicRef{Name: m.Topic} }), topicSettingsPath)
+	leftovers, err := ts.readFor(xslices.Map(orphans, func(m meta.MarkerWrite) meta.TopicRef { return meta.TopicRef{Name: m.Topic} }), topicSettingsPath)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +166,7 @@ func (ts topicStore) writeMarkers(markers []meta.MarkerWrite) ([]error, error) {
 		w.add(anchorAt(path, m.Over), ops...)
 	}
 	refusals, err := ts.io.checkAndCommit(w)
-	return mapSlice(refusals, outcome), err
+	return xslices.Map(refusals, outcome), err
 }
 
 func (ts topicStore) erase(parts []meta.Erasure) error {
@@ -211,7 +212,7 @@ func (ts topicStore) readStates(parts []meta.StateRead) ([]meta.StoredState, err
 		}
 	}
 
-	nodes, err := ts.io.read(mapSlice(unread, statePath)...)
+	nodes, err := ts.io.read(xslices.Map(unread, statePath)...)
 	if err != nil {
 		return nil, err
 	}
@@ -224,7 +225,7 @@ func (ts topicStore) readStates(parts []meta.StateRead) ([]meta.StoredState, err
 		states[i] = meta.StoredState{Presence: meta.Present, State: state, Extra: meta.Extra(extra), Damage: damage}
 	}
 
-	parents, err := ts.io.read(mapSlice(missing, func(i int) string { return layout.PartitionPath(parts[i].Topic, parts[i].Partition) })...)
+	parents, err := ts.io.read(xslices.Map(missing, func(i int) string { return layout.PartitionPath(parts[i].Topic, parts[i].Partition) })...)
 	for n, parent := range parents {
 		if parent.Exists {
 			states[missing[n]].Presence = meta.Emptied

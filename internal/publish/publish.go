@@ -18,6 +18,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // Config is what a [Publisher] needs.
@@ -59,7 +60,7 @@ func (p *Publisher) Publish(u *core.Update) {
 	if u.Brokers != nil {
 		p.brokers = newBrokerList(u.Brokers, u.Unreachable...)
 	}
-	topics, complete := mapSlice(u.Topics, split), mapSlice(u.Complete, split)
+	topics, complete := xslices.Map(u.Topics, split), xslices.Map(u.Complete, split)
 	for id, ch := range p.channels {
 		_, getsComplete := slices.BinarySearch(u.CompleteFor, id)
 		ch.offer(func(b *backlog) {
@@ -120,12 +121,4 @@ func (r Receipt) Await(ctx context.Context) {
 		waiting.Go(func() { ch.awaitDelivery(ctx, timeout) })
 	}
 	waiting.Wait()
-}
-
-func mapSlice[From, To any](from []From, convert func(From) To) []To {
-	to := make([]To, len(from))
-	for i, item := range from {
-		to[i] = convert(item)
-	}
-	return to
 }

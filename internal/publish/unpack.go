@@ -6,6 +6,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // unpack returns partitions as nodes are told them.
@@ -29,7 +30,7 @@ func (l *brokerList) unpack(partitions []*meta.Partition) []cluster.Partition {
 
 // removed returns partitions as a tombstone lists them.
 func removed(partitions []*meta.Partition) []cluster.Partition {
-	return mapSlice(partitions, func(p *meta.Partition) cluster.Partition {
+	return xslices.Map(partitions, func(p *meta.Partition) cluster.Partition {
 		return cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
 	})
 }
