@@ -72,7 +72,7 @@ func newWorld(t *testing.T, store *coord.Store, c candidate, prefix string) *wor
 			coord.Create(topics+"/"+sentinel+"/partitions/0", nil),
 			coord.Create(statePath(sentinel, "0"), []byte(`{"version":1,"leader":-1,"leader_epoch":0,"controller_epoch":1,"isr":[999]}`)))
 	}
-	o.resume(w)
+	c.resume(w)
 	w.awaitController()
 	return w
 }
