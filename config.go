@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"regexp"
@@ -113,7 +114,13 @@ type Config struct {
 	ListenerName string
 	// Rack keeps a partition's replicas apart. Give it on all brokers or on none.
 	Rack string
-	Role Role
+	// Capacity is this broker's size beside the others: 1 if zero. The balancer gives one of
+	// capacity 2 twice the load.
+	Capacity float64
+	// LoadLimits has the most load that the balancer may give it, in the dimensions and units of
+	// [broker.Member.ReportLoad].
+	LoadLimits cluster.Load
+	Role       Role
 	// SessionTimeout is how long the store waits for a silent node before it counts
 	// as dead: [DefaultSessionTimeout] if zero. A store may grant another.
 	SessionTimeout time.Duration
@@ -206,6 +213,10 @@ func (c Config) validate() error {
 		return errors.New("neither SessionTimeout nor CatchUp can be negative")
 	case c.FailAfter != 0 && (c.FailAfter < minFailAfter || c.FailAfter > maxFailAfter):
 		return fmt.Errorf("FailAfter is %v, and must be from %v to %v", c.FailAfter, minFailAfter, maxFailAfter)
+	case cluster.ValidateCapacity(c.Capacity) != nil:
+		return cluster.ValidateCapacity(c.Capacity)
+	case c.LoadLimits.Validate() != nil:
+		return fmt.Errorf("LoadLimits: %w", c.LoadLimits.Validate())
 	case c.FailAfter != 0 && c.DisableFailureDetection:
 		return errors.New("FailAfter is set, but failure detection is disabled")
 	case c.CatchUp > 0 && c.Handler != nil:
@@ -266,7 +277,7 @@ func (c Config) self(bound string) (cluster.Broker, error) {
 	}
 	self := cluster.Broker{
 		ID: c.ID, Endpoints: []cluster.Endpoint{e}, Rack: c.Rack, ServiceAddress: c.ServiceAddress,
-		Storage: c.StorageID, ControllerOnly: c.Role == RoleController,
+		Storage: c.StorageID, ControllerOnly: c.Role == RoleController, Capacity: c.Capacity, LoadLimits: maps.Clone(c.LoadLimits),
 	}
 	if err == nil && !c.DisableFailureDetection {
 		self.FailAfter = c.FailAfter

@@ -230,7 +230,7 @@ func (n *Node) awaitJoined(ctx context.Context, req cluster.Request) error {
 		return nil
 	default:
 	}
-	if req.Class() == cluster.ClassHeartbeat {
+	if req.Class() == cluster.ClassPeer {
 		return cluster.ErrBrokerNotAvailable.Errorf("this node has yet to join")
 	}
 	select {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -87,6 +88,9 @@ func (c Config) describeSelf() cluster.Broker {
 	self := c.Self
 	if self.Features = []cluster.Feature{cluster.FeatureBulkNotices}; carries(cluster.FeatureChunks) {
 		self.Features = append(self.Features, cluster.FeatureChunks)
+	}
+	if carries(cluster.FeatureBalancer) {
+		self.Features = append(self.Features, cluster.FeatureBalancer)
 	}
 	if self.Process != "" && self.FailAfter > 0 && carries(cluster.FeatureHeartbeats) {
 		self.Features = append(self.Features, cluster.FeatureHeartbeats)
@@ -176,6 +180,8 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 		return b.describe(req.Topics), nil
 	case *cluster.HeartbeatRequest:
 		return detect.Answer(ctx, b.self.Process, req), nil
+	case *cluster.LoadRequest:
+		return b.replicas.loads(req.Topics), nil
 	case *cluster.WitnessRequest:
 		return &cluster.WitnessResponse{Finding: b.standing.testify(ctx, req)}, nil
 	case *cluster.DescribeSettingsRequest:
@@ -193,7 +199,7 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 func (b *Broker) Self() cluster.Broker {
 	self := b.self
 	self.Endpoints, self.Features = slices.Clone(self.Endpoints), slices.Clone(self.Features)
-	self.Epoch = b.Epoch()
+	self.Epoch, self.LoadLimits = b.Epoch(), maps.Clone(self.LoadLimits)
 	return self
 }
 

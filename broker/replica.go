@@ -46,6 +46,7 @@ type replica struct {
 	// so will not move its leadership.
 	unmanaged bool
 	failure   error
+	load      *reportedLoad
 	role      *roleContext // made when the service first asks for it
 	proposal  *proposal
 	policy    isrPolicy // set while the replica leads, if the service has chosen one

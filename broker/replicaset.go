@@ -21,6 +21,8 @@ type replicaSet struct {
 	epochs   *epochGuard
 	metadata *metadataCache
 	settings *settingsCache
+	// loadReported is when the service last reported any. The lock guards it.
+	loadReported time.Time
 	// healthChanged is sent when a replica has failed or recovered.
 	healthChanged signal
 	// rounds is the latest round that any tracker has begun. It starts from the clock,

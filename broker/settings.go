@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -64,14 +65,7 @@ func (c *settingsCache) set(e cluster.Entity, settings cluster.Settings) {
 
 // minISR returns the least ISR size at which a topic takes writes.
 func (c *settingsCache) minISR(topic string, builtIn int) int {
-	for _, e := range []cluster.Entity{topicEntity(topic), defaultEntity(cluster.BrokerEntity)} {
-		if stored := c.get(e); stored[cluster.SettingMinISR] != "" {
-			if n, ok := stored.Int(cluster.SettingMinISR); ok {
-				return n
-			}
-		}
-	}
-	return builtIn
+	return cmp.Or(health.MinISR(c.get(topicEntity(topic)), c.get(defaultEntity(cluster.BrokerEntity))), builtIn)
 }
 
 // want has a topic's settings read, and returns the number of the first read that can do so.

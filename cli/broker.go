@@ -50,6 +50,9 @@ A second signal exits at once.`,
 		if flags.sessionGiven = cmd.Flags().Changed("session-timeout"); cmd.Flags().Changed("fail-after") && (cfg.FailAfter < 100*time.Millisecond || !flags.detect) {
 			return usagef("--fail-after must be at least 100ms, and cannot go with --detect-failures=false")
 		}
+		if cfg.Capacity == 0 || cluster.ValidateCapacity(cfg.Capacity) != nil {
+			return usagef("--capacity must be a number above 0, such as 2 for a broker of twice the size")
+		}
 		if err := a.completeConfig(&cfg, flags); err != nil {
 			return err
 		}
@@ -61,6 +64,7 @@ A second signal exits at once.`,
 	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` at which others reach it (default: --listen)")
 	f.StringVar(&cfg.ListenerName, "listener-name", "", "the listener's `NAME`, to match that of Kafka brokers")
 	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
+	f.Float64Var(&cfg.Capacity, "capacity", 1, "its size beside the other brokers, for the balancer")
 	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
 	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store waits for it when it is silent")
 	f.DurationVar(&cfg.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: --session-timeout if given, else 3s)")

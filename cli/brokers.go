@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +15,10 @@ import (
 )
 
 func (a *app) brokersCommand() *cobra.Command {
-	return group("brokers", "List brokers, check one before stopping it, or retire one",
+	cmd := group("brokers", "List brokers, check them before stopping them, drain or retire one",
 		a.brokersListCommand(), a.safeToStopCommand(), a.brokersRemoveCommand())
+	cmd.AddCommand(cordonCommands{a}.all()...)
+	return cmd
 }
 
 func (a *app) brokersListCommand() *cobra.Command {
@@ -58,6 +62,12 @@ func (p *printer) printBrokers(brokers []client.Broker, controller cluster.Broke
 		}
 		if b.ControllerOnly {
 			roles = append(roles, "takes no replicas")
+		}
+		if b.Cordon != "" {
+			roles = append(roles, string(b.Cordon))
+		}
+		if !b.DownSince.IsZero() && !b.Retired {
+			roles = append(roles, "since "+b.DownSince.Local().Format(time.DateTime))
 		}
 		address := "-"
 		if e, ok := b.Endpoint(""); ok {
@@ -104,31 +114,46 @@ func (a *app) brokerAction(work func(context.Context, *client.Client, cluster.Br
 
 func (a *app) safeToStopCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "safe-to-stop ID",
-		Short:   "Exit 0 only if stopping the broker would leave no partition without a leader",
-		Example: "  until regent brokers safe-to-stop 2; do sleep 1; done",
-		Args:    takes(1, 1),
-		RunE: a.brokerAction(func(ctx context.Context, c *client.Client, id cluster.BrokerID) error {
-			check, err := c.SafeToStop(ctx, id)
-			if err != nil {
+		Use:   "safe-to-stop ID...",
+		Short: "Exit 0 only if stopping the brokers would leave every partition a leader and its min.insync.replicas",
+		Example: `  until regent brokers safe-to-stop 2; do sleep 1; done
+  regent brokers safe-to-stop 1 2`,
+		Args: takes(1, -1),
+		RunE: action(func(ctx context.Context, args []string) error {
+			ids, err := parseBrokerIDs(strings.Join(args, ","), ",")
+			if err != nil || len(ids) == 0 {
+				return cmp.Or(err, usagef("a broker id is missing"))
+			}
+			return a.withClient(ctx, func(c *client.Client) error {
+				check, err := c.SafeToStopAll(ctx, ids...)
+				if err != nil {
+					return err
+				}
+				subject := fmt.Sprintf("Broker %d is", ids[0])
+				if len(ids) > 1 {
+					subject = fmt.Sprintf("Brokers %s are", idList(ids))
+				}
+				if err = a.result(check, func() { a.out.printStopCheck(check, subject) }); err == nil && !check.Safe {
+					err = fmt.Errorf("%s not safe to stop", strings.ToLower(subject))
+				}
 				return err
-			}
-			err = a.result(check, func() {
-				if check.Safe {
-					a.out.tonef(good, "Broker %d is safe to stop.", id)
-				}
-				if n := len(check.Stranded); n > 0 {
-					a.out.tonef(bad, "%s would have no leader: %s", count(n, "partition"), upTo(maxRows, check.Stranded))
-				}
-				if n := len(check.Unreadable); n > 0 {
-					a.out.tonef(bad, "%s cannot be read, and may depend on it: %s", count(n, "topic"), some(check.Unreadable))
-				}
 			})
-			if err == nil && !check.Safe {
-				err = fmt.Errorf("broker %d is not safe to stop", id)
-			}
-			return err
 		}),
+	}
+}
+
+func (p *printer) printStopCheck(check client.StopCheck, subject string) {
+	if check.Safe {
+		p.tonef(good, "%s safe to stop.", subject)
+	}
+	if n := len(check.Stranded); n > 0 {
+		p.tonef(bad, "%s would have no leader: %s", count(n, "partition"), upTo(maxRows, check.Stranded))
+	}
+	if n := len(check.UnderMinimum); n > 0 {
+		p.tonef(bad, "%s would fall below min.insync.replicas, and take no writes: %s", count(n, "partition"), upTo(maxRows, check.UnderMinimum))
+	}
+	if n := len(check.Unreadable); n > 0 {
+		p.tonef(bad, "%s cannot be read, and may depend on it: %s", count(n, "topic"), some(check.Unreadable))
 	}
 }
 
@@ -161,7 +186,7 @@ func (a *app) brokersRemoveCommand() *cobra.Command {
 					a.out.tonef(bad, "Their only replica was on it: %s", upTo(maxRows, r.Lost))
 				}
 				if len(r.Assigned) > 0 {
-					a.out.tonef(notice, "Still assigned to it, until a plan from 'regent reassign generate' is run: %s", some(r.Assigned))
+					a.out.tonef(notice, "Still assigned to it, until the balancer repairs them or a plan from 'regent reassign generate' is run: %s", some(r.Assigned))
 				}
 			})
 		}),

@@ -96,6 +96,12 @@ func (p *printer) printStatus(s *client.Status, all bool) {
 	field(plain, "Topics", fmt.Sprintf("%d (%s)", s.Topics, count(s.Partitions, "partition")))
 	counted(bad, "Offline", len(s.Offline), some(s.Offline))
 	counted(notice, "Under-replicated", len(s.UnderReplicated), some(s.UnderReplicated))
+	if len(s.UnderMinimum) > 0 {
+		counted(bad, "Under minimum", len(s.UnderMinimum), some(s.UnderMinimum))
+	}
+	if len(s.SharingRack) > 0 {
+		counted(notice, "Sharing a rack", len(s.SharingRack), some(s.SharingRack))
+	}
 	counted(notice, "Moving", len(s.Moving), some(s.Moving))
 	counted(notice, "Deleting", len(s.Deleting), some(s.Deleting))
 	p.linef("")

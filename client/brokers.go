@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/health"
 )
 
 func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Description, *Broker, error) {
@@ -14,43 +14,68 @@ func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Desc
 		return nil, nil, err
 	}
 	if d.brokers[id] == nil {
-		return nil, nil, cluster.ErrBrokerNotRegistered.Errorf("the cluster has no broker %d", id)
+		return nil, nil, unknownBrokerError(id)
 	}
 	return d, d.brokers[id], nil
 }
 
-// StopCheck says what stopping a broker would cost.
+// StopCheck says what stopping some brokers together would cost.
 type StopCheck struct {
-	Broker cluster.BrokerID `json:"broker"`
-	// Safe is true if Stranded and Unreadable are both empty.
+	// Broker is the first of Brokers.
+	Broker  cluster.BrokerID   `json:"broker"`
+	Brokers []cluster.BrokerID `json:"brokers"`
+	// Safe is true if the three lists below are empty.
 	Safe bool `json:"safe"`
 	// Stranded lists the partitions that would be left without a leader.
 	Stranded []cluster.TopicPartition `json:"stranded"`
+	// UnderMinimum lists the others that would have fewer replicas in sync than their
+	// min.insync.replicas, and so would take no writes.
+	UnderMinimum []cluster.TopicPartition `json:"under_minimum"`
 	// Unreadable names the topics of which that cannot be told.
 	Unreadable []string `json:"unreadable"`
 }
 
-// SafeToStop tells whether a broker could stop now and leave every partition
-// that has a leader with one.
+// SafeToStop tells whether a broker could stop now and leave every partition that it is in sync
+// for with a leader, and with its min.insync.replicas.
 func (c *Client) SafeToStop(ctx context.Context, id cluster.BrokerID) (StopCheck, error) {
-	d, _, err := c.describeBroker(ctx, id)
+	return c.SafeToStopAll(ctx, id)
+}
+
+// SafeToStopAll is [Client.SafeToStop] for brokers that would all be down at once.
+func (c *Client) SafeToStopAll(ctx context.Context, ids ...cluster.BrokerID) (StopCheck, error) {
+	if len(ids) == 0 {
+		return StopCheck{}, cluster.ErrInvalidRequest.Errorf("no broker is named")
+	}
+	d, err := c.Describe(ctx)
 	if err != nil {
 		return StopCheck{}, err
 	}
-	check := StopCheck{Broker: id, Stranded: []cluster.TopicPartition{}, Unreadable: []string{}}
-	if b := d.brokers[id]; b != nil && b.Live && !b.ControllerOnly { // One with a verdict may still serve.
-		stays := func(other cluster.BrokerID) bool {
-			return other == id || d.brokers.available(other)
-		}
-		check.Stranded = d.where(func(p *cluster.Partition) bool { return fsm.Stranded(p, id, stays) })
-		for _, t := range d.Topics {
-			if t.Unreadable && !t.Deleting {
-				check.Unreadable = append(check.Unreadable, t.Name)
-			}
+	for _, id := range ids {
+		if d.brokers[id] == nil {
+			return StopCheck{}, unknownBrokerError(id)
 		}
 	}
-	check.Safe = len(check.Stranded)+len(check.Unreadable) == 0
+	// One with a verdict may still serve.
+	stops := func(id cluster.BrokerID) bool {
+		return slices.Contains(ids, id) && d.brokers[id].Live && !d.brokers[id].ControllerOnly
+	}
+	harmed := func(harm health.Harm) []cluster.TopicPartition {
+		return d.whereAtMinimum(func(p *cluster.Partition, minISR int) bool {
+			return health.OfStopping(p.Leader, p.ISR, minISR, stops, d.brokers.available) == harm
+		})
+	}
+	check := StopCheck{Broker: ids[0], Brokers: slices.Clone(ids), Stranded: harmed(health.Stranded), UnderMinimum: harmed(health.UnderMinimum), Unreadable: []string{}}
+	for _, t := range d.Topics {
+		if t.Unreadable && !t.Deleting && slices.ContainsFunc(ids, stops) {
+			check.Unreadable = append(check.Unreadable, t.Name)
+		}
+	}
+	check.Safe = len(check.Stranded)+len(check.UnderMinimum)+len(check.Unreadable) == 0
 	return check, nil
+}
+
+func unknownBrokerError(id cluster.BrokerID) error {
+	return cluster.ErrBrokerNotRegistered.Errorf("the cluster has no broker %d", id)
 }
 
 // Removal says what retiring a broker touches.

@@ -5,19 +5,24 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/metastore"
 )
 
 // Broker is a node that is registered, once was, or is assigned replicas. Of one
-// that is not live, only the id is known.
+// that is not live, only the id and the rack are known.
 type Broker struct {
 	cluster.Broker
 	// Live says that it is registered. Failure is set if the controller cannot reach it all the same.
 	Live    bool             `json:"live"`
 	Failure *cluster.Failure `json:"failure,omitempty"`
+	// DownSince is when a controller found it gone, if it is not live.
+	DownSince time.Time      `json:"down_since,omitzero"`
+	Cordon    cluster.Cordon `json:"cordon,omitempty"`
 	// Retired marks a broker that was removed for good.
 	Retired bool `json:"retired,omitempty"`
 	// Replicas and Leaders count its partitions, in the topics that were read.
@@ -41,8 +46,10 @@ func readBrokers(ctx context.Context, job *metastore.Job) (brokerSet, error) {
 		if b.Live {
 			set[id] = &Broker{Broker: b.Broker, Live: true, Failure: b.Failure}
 		} else {
-			set.ensure(id).Retired = b.Retired
+			down := set.ensure(id)
+			down.Retired, down.DownSince, down.Rack = b.Retired, b.Down, b.Rack
 		}
+		set[id].Cordon = b.Cordon
 	}
 	return set, err
 }
@@ -111,14 +118,15 @@ func Offline(p *cluster.Partition) bool {
 
 // UnderReplicated reports whether p has fewer live replicas in sync than it
 // should. Those that a move is still adding are not missed.
-func UnderReplicated(p *cluster.Partition) bool {
-	inSync := 0
+func UnderReplicated(p *cluster.Partition) bool { return liveInSync(p) < len(p.Replicas)-len(p.Adding) }
+
+func liveInSync(p *cluster.Partition) (n int) {
 	for _, id := range p.ISR {
 		if !slices.Contains(p.Offline, id) {
-			inSync++
+			n++
 		}
 	}
-	return inSync < len(p.Replicas)-len(p.Adding)
+	return n
 }
 
 // Moving reports whether p has a move that is running or queued. The method
@@ -142,6 +150,8 @@ type Description struct {
 	Quarantined []string `json:"quarantined,omitempty"`
 
 	brokers brokerSet
+	// defaults has the settings that apply to every topic.
+	defaults cluster.Settings
 }
 
 // Describe reads the cluster with the named topics, or with all if none is named.
@@ -163,6 +173,11 @@ func (c *Client) Describe(ctx context.Context, topics ...string) (*Description, 
 	if d.Topics, err = readTopics(ctx, job, slices.Compact(slices.Sorted(slices.Values(topics)))); err != nil {
 		return nil, err
 	}
+	defaults, err := job.Settings(ctx, []cluster.Entity{{Type: cluster.BrokerEntity, Name: cluster.DefaultEntity}})
+	if err != nil {
+		return nil, err
+	}
+	d.defaults = defaults[0].Settings
 	if d.Report, err = job.Report(ctx); err != nil {
 		return nil, err
 	}
@@ -232,10 +247,16 @@ func (d *Description) count() {
 
 // where lists the partitions that match, leaving out topics that are being deleted.
 func (d *Description) where(match func(*cluster.Partition) bool) []cluster.TopicPartition {
+	return d.whereAtMinimum(func(p *cluster.Partition, _ int) bool { return match(p) })
+}
+
+// whereAtMinimum is where, for a match that needs each partition's min.insync.replicas.
+func (d *Description) whereAtMinimum(match func(p *cluster.Partition, minISR int) bool) []cluster.TopicPartition {
 	found := []cluster.TopicPartition{}
 	for _, t := range d.Topics {
+		minISR := health.MinISR(t.Settings, d.defaults)
 		for i := range t.Partitions {
-			if p := &t.Partitions[i]; !t.Deleting && match(p) {
+			if p := &t.Partitions[i]; !t.Deleting && match(p, minISR) {
 				found = append(found, cluster.TopicPartition{Topic: t.Name, Partition: p.ID})
 			}
 		}

@@ -136,12 +136,15 @@ func (c *Client) CheckPlan(ctx context.Context, plan []cluster.Move) ([]Change, 
 type Goal struct {
 	// Topics is empty for all, except those that are being deleted.
 	Topics []string
-	// Brokers are to hold the replicas, and must be live. Empty means all live ones.
+	// Brokers are to hold the replicas, and must be live. Empty means all live ones
+	// that are not cordoned.
 	Brokers []cluster.BrokerID
 	// Without are to hold none.
 	Without []cluster.BrokerID
 	// ReplicationFactor is 0 to keep each partition's.
 	ReplicationFactor int
+	// IgnoreRacks plans as if no broker had a rack.
+	IgnoreRacks bool
 	// LeftOut, if set, is called for each move that the goal needs and the plan
 	// lacks, because the partition's state is quarantined.
 	LeftOut func(cluster.Move)
@@ -162,12 +165,15 @@ func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, e
 	}
 	for _, id := range goal.Without {
 		if d.brokers[id] == nil {
-			return nil, cluster.ErrBrokerNotRegistered.Errorf("the cluster has no broker %d", id)
+			return nil, unknownBrokerError(id)
 		}
 	}
 	var brokers []cluster.Broker
 	for _, b := range d.Brokers {
-		chosen := slices.Contains(goal.Brokers, b.ID) || len(goal.Brokers) == 0 && d.brokers.available(b.ID)
+		chosen := slices.Contains(goal.Brokers, b.ID) || len(goal.Brokers) == 0 && d.brokers.available(b.ID) && b.Cordon == ""
+		if goal.IgnoreRacks {
+			b.Rack = ""
+		}
 		if chosen && !slices.Contains(goal.Without, b.ID) {
 			brokers = append(brokers, b.Broker)
 		}

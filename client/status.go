@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/health"
 )
 
 // Status is a [Description] of the whole cluster, with only the partitions that
@@ -19,6 +20,10 @@ type Status struct {
 	Offline         []cluster.TopicPartition `json:"offline"`
 	UnderReplicated []cluster.TopicPartition `json:"under_replicated"`
 	Moving          []cluster.TopicPartition `json:"moving"`
+	// UnderMinimum has fewer replicas in sync than its min.insync.replicas, and so takes no writes.
+	UnderMinimum []cluster.TopicPartition `json:"under_minimum,omitempty"`
+	// SharingRack has two replicas in one rack, while the cluster has a rack that it lacks.
+	SharingRack []cluster.TopicPartition `json:"sharing_rack,omitempty"`
 	// Deleting names the topics whose deletion has not finished.
 	Deleting []string `json:"deleting"`
 	// Quarantined names the topics that need [Client.Repair], in whole or in part.
@@ -37,6 +42,8 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 		Brokers: d.Brokers, Topics: len(d.Topics), Deleting: []string{}, Quarantined: d.Quarantined, Report: d.Report,
 		Offline: d.where(Offline), UnderReplicated: d.where(UnderReplicated), Moving: d.where(Moving),
 	}
+	s.UnderMinimum = d.whereAtMinimum(func(p *cluster.Partition, minISR int) bool { return p.HasState() && liveInSync(p) < minISR })
+	s.SharingRack = d.sharingRack()
 	for _, t := range d.Topics {
 		s.Partitions += len(t.Partitions)
 		if t.Deleting {
@@ -44,4 +51,15 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 		}
 	}
 	return s, nil
+}
+
+func (d *Description) sharingRack() []cluster.TopicPartition {
+	var live []cluster.Broker
+	for _, b := range d.Brokers {
+		if b.Live {
+			live = append(live, b.Broker)
+		}
+	}
+	racks, rackOf := health.CountRacks(live), func(id cluster.BrokerID) string { return d.brokers[id].Rack }
+	return d.where(func(p *cluster.Partition) bool { return health.SharesRack(p.Target(), rackOf, racks) })
 }

@@ -61,8 +61,8 @@ type HeartbeatRequest struct {
 	Hold time.Duration
 }
 
-// Class returns [ClassHeartbeat].
-func (*HeartbeatRequest) Class() Class { return ClassHeartbeat }
+// Class returns [ClassPeer].
+func (*HeartbeatRequest) Class() Class { return ClassPeer }
 
 // HeartbeatResponse names the process that answers.
 type HeartbeatResponse struct {
@@ -78,8 +78,8 @@ type WitnessRequest struct {
 	Process ProcessID
 }
 
-// Class returns [ClassHeartbeat].
-func (*WitnessRequest) Class() Class { return ClassHeartbeat }
+// Class returns [ClassPeer].
+func (*WitnessRequest) Class() Class { return ClassPeer }
 
 // WitnessResponse says what the witness found.
 type WitnessResponse struct {

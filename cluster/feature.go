@@ -22,6 +22,9 @@ const (
 	// [FeatureTransport], whose Dial must fail with an error that matches
 	// syscall.ECONNREFUSED if, and only if, nothing listens at the address.
 	FeatureHeartbeats Feature = "heartbeats"
+	// FeatureBalancer says that the node answers a [LoadRequest] and, as controller, a
+	// [BalancerRequest]. It needs a [FeatureTransport].
+	FeatureBalancer Feature = "balancer"
 )
 
 // Has reports whether the node lists the feature.

@@ -38,8 +38,8 @@ const (
 	ClassSettings
 	// ClassQuery asks any node a question.
 	ClassQuery
-	// ClassHeartbeat goes from any node to any other, to detect failures.
-	ClassHeartbeat
+	// ClassPeer goes from any node to any other: heartbeats, and requests to witnesses or for loads.
+	ClassPeer
 )
 
 // ForController reports whether only the active controller serves the class.

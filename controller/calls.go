@@ -84,6 +84,9 @@ func (t *term) serve(ctx context.Context, req cluster.Request) (cluster.Response
 	for {
 		select {
 		case <-c.done:
+			if reply, ok := c.reply.Response.(core.BalancerReply); ok {
+				return t.completeReply(ctx, reply)
+			}
 			c.receipt.Await(ctx)
 			return c.reply.Response, c.reply.Err
 		case <-t.ended:
@@ -99,4 +102,16 @@ func (t *term) serve(ctx context.Context, req cluster.Request) (cluster.Response
 			}
 		}
 	}
+}
+
+// completeReply makes the plan that was asked for, if any, outside the loop.
+func (t *term) completeReply(ctx context.Context, reply core.BalancerReply) (cluster.Response, error) {
+	if reply.Survey != nil {
+		plan, err := t.planning.Preview(ctx, reply.Survey)
+		if err != nil {
+			return nil, cluster.ErrUnknown.Errorf("there is no plan: %v", err)
+		}
+		reply.Moves = plan.Moves
+	}
+	return reply.BalancerResponse, nil
 }

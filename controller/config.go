@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/regent/regent/balance"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/fsm"
@@ -50,6 +51,12 @@ type Options struct {
 	// Leaders ranks a partition's replicas. Nil, or a panic, keeps the
 	// assignment's order.
 	Leaders fsm.LeaderPolicy
+	// Balancer is the policy of a new cluster. A cluster that has topics or a stored policy keeps
+	// what it has, and the balancer is off without one. With Placement set it balances no replicas,
+	// and with Leaders set no leaders.
+	Balancer cluster.BalancerPolicy
+	// Planner plans the balancer's moves. Nil is [balance.Greedy].
+	Planner balance.Planner
 }
 
 // Validate names the first option that is out of range.
@@ -73,7 +80,7 @@ func (o Options) Validate() error {
 	if o.ImbalancePercent > 100 {
 		return fmt.Errorf("controller option ImbalancePercent is %d, above 100", o.ImbalancePercent)
 	}
-	return nil
+	return o.Balancer.Validate()
 }
 
 // Config wires a controller into a node.
@@ -109,6 +116,10 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Random == nil {
 		c.Random = rand.Reader
 	}
+	if c.Planner == nil {
+		c.Planner = balance.Greedy{}
+	}
+	c.Planner = &oneAtATime{planner: c.Planner}
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
@@ -135,4 +146,16 @@ func guarded(policy fsm.LeaderPolicy, log hclog.Logger) fsm.LeaderPolicy {
 		}()
 		return policy(tp, replicas)
 	}
+}
+
+// oneAtATime keeps a plan that was asked for in one term from overlapping the next term's.
+type oneAtATime struct {
+	mu      sync.Mutex
+	planner balance.Planner
+}
+
+func (o *oneAtATime) Plan(s balance.Snapshot, options balance.Options) (balance.Plan, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.planner.Plan(s, options)
 }

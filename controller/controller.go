@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -91,6 +92,7 @@ func (c *Controller) campaign(ctx context.Context, store *metastore.Store, sessi
 // serveTerm serves one term, and reports whether the node got as far as being active.
 func (c *Controller) serveTerm(ctx context.Context, won *metastore.Term) bool {
 	t := newTerm(c.cfg, c.meter, won)
+	defer func() { t.stopPlanning() }() // A long plan must not hold up the resignation below.
 	t.mayResign = time.Since(c.cutOff) > resignPause
 	c.term.Store(t)
 	cause := t.run()
@@ -127,9 +129,9 @@ func (c *Controller) Serve(ctx context.Context, _ cluster.Peer, req cluster.Requ
 func (c *Controller) Stats() Stats {
 	stats := c.meter.snapshot()
 	if t := c.term.Load(); t != nil && stats.Active && t.store.Live() {
-		stats.QueueSize += t.inbox.size()
+		stats.QueueSize, stats.DownSince = stats.QueueSize+t.inbox.size(), maps.Clone(stats.DownSince)
 	} else {
-		stats.Active, stats.Epoch, stats.QueueSize, stats.Census = false, 0, 0, Census{}
+		stats.Active, stats.Epoch, stats.QueueSize, stats.Census, stats.DownSince = false, 0, 0, Census{}, nil
 	}
 	return stats
 }

@@ -30,6 +30,9 @@ type Stats struct {
 	LeaderChanges, UncleanElections int64
 	// Verdicts counts those that it has given, or taken over from the last controller.
 	Verdicts int64
+	// DownSince has each broker that is down and not retired, and since when. It is empty unless
+	// the node is the active controller.
+	DownSince map[cluster.BrokerID]time.Time
 	// Events has the events handled, by kind.
 	Events map[string]EventStats
 }
@@ -53,6 +56,12 @@ type Census struct {
 	StalledNodes int
 	// UnreachableNodes counts the registered nodes that a [cluster.Failure] stands against.
 	UnreachableNodes int
+	// UnderMinimum counts the partitions with fewer replicas in sync than their min.insync.replicas.
+	// SharingRack counts those with two replicas in one rack while they lack another.
+	UnderMinimum, SharingRack int
+	// BalancerMoves counts the balancer's running moves, BalancerQueue those that wait their turn,
+	// and BalancerProblems the entries of [cluster.BalancerStatus.Problems].
+	BalancerMoves, BalancerQueue, BalancerProblems int
 }
 
 // EventStats sums up the events of one kind.
@@ -95,6 +104,7 @@ func (m *meter) stepped(out core.Output, waited, ran time.Duration, now core.Fig
 	}
 	s.LeaderChanges += now.LeaderChanges - m.term.LeaderChanges
 	s.UncleanElections += now.UncleanElections - m.term.UncleanElections
+	s.DownSince = now.DownSince
 	s.Verdicts += now.Verdicts - m.term.Verdicts
 	s.Active, s.Epoch, s.QueueSize, s.Census, m.term = now.Active, now.Epoch, now.WaitingRequests, Census(now.Counts), now
 }

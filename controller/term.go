@@ -13,17 +13,21 @@ import (
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/planning"
 	"github.com/regent/regent/internal/publish"
 	"github.com/regent/regent/internal/verdict"
 )
 
 // term joins the core to the store and the nodes, from an election until this node is deposed.
 type term struct {
-	cfg   Config
-	meter *meter
-	store *metastore.Term
-	inbox *inbox
-	calls *calls
+	cfg      Config
+	meter    *meter
+	store    *metastore.Term
+	inbox    *inbox
+	calls    *calls
+	planning *planning.Runner
+	// stopPlanning waits for the planner. It belongs to the goroutine that calls run.
+	stopPlanning func()
 	// mayResign lets the core end the term if this node is cut off.
 	mayResign bool
 	// ended is closed when the loop has returned.
@@ -31,7 +35,7 @@ type term struct {
 }
 
 func newTerm(cfg Config, m *meter, store *metastore.Term) *term {
-	return &term{cfg: cfg, meter: m, store: store, inbox: newInbox(), calls: newCalls(cfg.MaxWaitingRequests), ended: make(chan struct{})}
+	return &term{stopPlanning: func() {}, planning: planning.New(cfg.Self, cfg.Transport, cfg.Planner), cfg: cfg, meter: m, store: store, inbox: newInbox(), calls: newCalls(cfg.MaxWaitingRequests), ended: make(chan struct{})}
 }
 
 // run is the event loop. It returns why the term ended.
@@ -68,6 +72,10 @@ func (t *term) run() error {
 			publisher.Publish(out.Update)
 			watch(watchers, out.Update.Recipients)
 		}
+		if out.Survey != nil {
+			t.stopPlanning() // The last survey has been answered.
+			t.stopPlanning = inBackground(ctx, func(ctx context.Context) { t.plan(ctx, out.Survey) })
+		}
 		t.meter.stepped(out, waited, time.Since(began), logic.Figures())
 		t.calls.answer(out.Replies, publisher.Receipt)
 		if out.Idle {
@@ -91,6 +99,12 @@ func (t *term) step(logic *core.Controller, now time.Time, events []core.Event) 
 	}
 }
 
+func (t *term) plan(ctx context.Context, survey *core.Survey) {
+	if made, err := t.planning.Answer(ctx, survey); err == nil {
+		t.inbox.post(made)
+	}
+}
+
 func watch(watchers *detect.Group, recipients []core.Recipient) {
 	if recipients == nil {
 		return
@@ -106,7 +120,7 @@ func (t *term) coreConfig() core.Config {
 	cfg := t.cfg
 	return core.Config{
 		Self: cfg.Self, Epoch: t.store.Epoch(), Layout: t.store.Layout(), Cached: cfg.Hint(), Random: cfg.Random,
-		DetectFailures: detect.Detects(cfg.Self), MayResign: t.mayResign,
+		DetectFailures: detect.Detects(cfg.Self), MayResign: t.mayResign, Balancer: cfg.Balancer,
 		AutoRebalance: !cfg.DisableAutoRebalance, RebalanceInterval: cfg.RebalanceInterval, ImbalancePercent: cfg.ImbalancePercent,
 		TopicDeletion: !cfg.DisableTopicDeletion, UncleanElection: cfg.UncleanElection,
 		DefaultPartitions: cfg.DefaultPartitions, DefaultReplicationFactor: cfg.DefaultReplicationFactor,

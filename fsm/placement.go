@@ -162,7 +162,7 @@ func placementRacks(brokers []cluster.Broker) ([][]cluster.BrokerID, error) {
 		byName[b.Rack] = append(byName[b.Rack], b.ID)
 	}
 	if bare := byName[""]; len(bare) > 0 && len(byName) > 1 {
-		return nil, cluster.ErrInvalidReplicationFactor.Errorf("only some brokers have a rack, and %v have none; give a rack to all or to none, or assign replicas by hand", bare)
+		return nil, cluster.ErrInvalidReplicationFactor.Errorf("only some brokers have a rack, and %v have none; give a rack to all or to none, assign replicas by hand, or generate a plan with --ignore-racks", bare)
 	}
 	var racks [][]cluster.BrokerID
 	for _, name := range slices.Sorted(maps.Keys(byName)) {

@@ -174,7 +174,11 @@ func (s Situation) retired(id cluster.BrokerID) bool { return s.Standing(id).Pre
 
 // Awaited returns the replicas that must join the ISR before p's move finishes.
 func (s Situation) Awaited(p *cluster.Partition) []cluster.BrokerID {
-	return keepIDs(p.Target(), func(id cluster.BrokerID) bool { return !slices.Contains(p.ISR, id) && !s.retired(id) })
+	needed := p.Target()
+	if s.Replacing && len(idsWithin(p.Removing, p.ISR)) == 0 {
+		needed = p.Adding
+	}
+	return keepIDs(needed, func(id cluster.BrokerID) bool { return !slices.Contains(p.ISR, id) && !s.retired(id) })
 }
 
 func (s Situation) finishMove(d *Decision) {

@@ -78,6 +78,9 @@ type Situation struct {
 	Unclean bool
 	// HoldMoves puts off finishing moves, so that they share one write.
 	HoldMoves bool
+	// Replacing says that a running move replaces replicas one for one. If none of those that
+	// leave is in sync, it ends once the added ones are, even if one that stays is not.
+	Replacing bool
 	// SeveralVerdicts says that two or more brokers are Judged.
 	SeveralVerdicts bool
 	Leaders         LeaderPolicy

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -91,6 +92,16 @@ var figures = []figure{
 		func(r *reading) int { return r.controller.UnreachableNodes }),
 	counter("controller_verdicts_total", "Processes that were counted as failed before their session ended.",
 		func(r *reading) int64 { return r.controller.Verdicts }),
+	gauge("controller_under_minimum_partitions", "Partitions with fewer replicas in sync than their min.insync.replicas.",
+		func(r *reading) int { return r.controller.UnderMinimum }),
+	gauge("controller_rack_sharing_partitions", "Partitions with two replicas in one rack, while they lack another rack.",
+		func(r *reading) int { return r.controller.SharingRack }),
+	gauge("balancer_running_moves", "Moves of the balancer that are under way.",
+		func(r *reading) int { return r.controller.BalancerMoves }),
+	gauge("balancer_queued_moves", "Moves that the balancer has planned and not begun.",
+		func(r *reading) int { return r.controller.BalancerQueue }),
+	gauge("balancer_problems", "Replicas and brokers that the balancer needs to act on and cannot, as far as it lists them.",
+		func(r *reading) int { return r.controller.BalancerProblems }),
 	gauge("controller_queue_size", "Events that wait for the controller.",
 		func(r *reading) int { return r.controller.QueueSize }),
 	counter("controller_takeovers_total", "Times that this node has become the controller.",
@@ -107,6 +118,8 @@ var (
 	sessionState = describe("store_session_state", "1 for the state that the node's session is in.", "state")
 )
 
+var downSince = describe("controller_broker_down_since_seconds", "When a broker that is down and not retired was found gone, as a Unix time.", "broker")
+
 // Describe implements [prometheus.Collector]. To register several nodes with one
 // registry, give each a label through [prometheus.WrapRegistererWith].
 func (m *Monitor) Describe(ch chan<- *prometheus.Desc) {
@@ -116,13 +129,14 @@ func (m *Monitor) Describe(ch chan<- *prometheus.Desc) {
 	ch <- eventTime
 	ch <- eventWait
 	ch <- sessionState
+	ch <- downSince
 	for _, c := range m.store.collectors() {
 		c.Describe(ch)
 	}
 }
 
 // Collect implements [prometheus.Collector]. The number of series does not depend
-// on the number of topics, partitions or brokers.
+// on the number of topics or partitions, and of brokers it counts only those that are down.
 func (m *Monitor) Collect(ch chan<- prometheus.Metric) {
 	r := m.read()
 	for _, f := range figures {
@@ -131,6 +145,9 @@ func (m *Monitor) Collect(ch chan<- prometheus.Metric) {
 	for kind, e := range r.controller.Events {
 		ch <- prometheus.MustNewConstSummary(eventTime, uint64(e.Count), e.Ran.Seconds(), nil, kind)
 		ch <- prometheus.MustNewConstSummary(eventWait, uint64(e.Count), e.Waited.Seconds(), nil, kind)
+	}
+	for id, since := range r.controller.DownSince {
+		ch <- prometheus.MustNewConstMetric(downSince, prometheus.GaugeValue, float64(since.Unix()), fmt.Sprint(id))
 	}
 	for _, state := range []coord.State{coord.Live, coord.InDoubt, coord.Expired} {
 		ch <- prometheus.MustNewConstMetric(sessionState, prometheus.GaugeValue,

@@ -1,11 +1,12 @@
 // Package observe shows a node to Prometheus and to health probes.
 //
-// A [Monitor] is an [http.Handler] with four paths:
+// A [Monitor] is an [http.Handler] with five paths:
 //
-//	/metrics     the node's, the controller's and the store's figures
-//	/alive       200 unless the node has stopped
-//	/registered  200 while the node is in the store, on a live session
-//	/in-sync     200 while it is registered and all its replicas are in sync
+//	/metrics       the node's, the controller's and the store's figures
+//	/alive         200 unless the node has stopped
+//	/registered    200 while the node is in the store, on a live session
+//	/in-sync       200 while it is registered and all its replicas are in sync
+//	/safe-to-stop  200 while it could stop and leave each partition a leader and its min.insync.replicas
 //
 // A probe that fails answers 503 with the reason. A program with a registry of its
 // own registers the Monitor there, as a [prometheus.Collector].
@@ -38,6 +39,7 @@ const (
 type source interface {
 	Health() broker.Health
 	ControllerStats() controller.Stats
+	SafeToStop() error
 }
 
 // Monitor reports on one node. It is safe for concurrent use, and has no
@@ -62,6 +64,7 @@ func New() *Monitor {
 	m.mux.Handle("GET /alive", m.probe(whyNotAlive))
 	m.mux.Handle("GET /registered", m.probe(whyNotRegistered))
 	m.mux.Handle("GET /in-sync", m.probe(whyNotInSync))
+	m.mux.Handle("GET /safe-to-stop", m.probe(m.whyNotSafeToStop))
 	return m
 }
 

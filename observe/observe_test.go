@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/regent/regent"
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
@@ -149,6 +150,44 @@ func TestMetricsFollowTheCluster(t *testing.T) {
 	})
 }
 
+func TestAMissingBrokerShowsInTheProbeAndTheMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, onBroker, onController := t.Context(), New(), New()
+		racks := map[cluster.BrokerID]string{1: "a", 2: "a", 3: "b", 4: "c"}
+		c := regenttest.Start(t, regenttest.Config{Brokers: 4, Controllers: 1, Configure: func(cfg *regent.Config) { cfg.Rack = racks[cfg.ID] }})
+		onBroker.Watch(c.Node(1))
+		onController.Watch(c.Node(regenttest.FirstController))
+		_, err := c.Client().CreateTopic(ctx, cluster.NewTopic{
+			Name: "t", Assignment: [][]cluster.BrokerID{{1, 2, 3}, {1, 3, 4}}, Settings: cluster.Settings{"min.insync.replicas": "2"},
+		})
+		require.NoError(t, err)
+		probe := func() (int, string) {
+			time.Sleep(time.Second)
+			return get(onBroker, "/safe-to-stop")
+		}
+		code, reason := probe()
+		assert.Equal(t, http.StatusOK, code, reason)
+		assert.Subset(t, scrape(t, onController), values{"controller_rack_sharing_partitions": 1, "controller_under_minimum_partitions": 0})
+
+		killed := time.Now()
+		require.NoError(t, c.Kill(ctx, 4))
+		code, reason = probe()
+		assert.Equal(t, http.StatusServiceUnavailable, code)
+		assert.Contains(t, reason, "t-1")
+		assert.InDelta(t, killed.Unix(), scrape(t, onController)[`controller_broker_down_since_seconds{broker="4"}`], 1)
+
+		require.NoError(t, c.Kill(ctx, 3))
+		time.Sleep(time.Second)
+		assert.Subset(t, scrape(t, onController), values{"controller_under_minimum_partitions": 1})
+
+		require.NoError(t, c.Start(ctx, 3, 4))
+		require.NoError(t, c.AwaitSettled(ctx))
+		code, reason = probe()
+		assert.Equal(t, http.StatusOK, code, reason)
+		assert.NotContains(t, scrape(t, onController), `controller_broker_down_since_seconds{broker="4"}`)
+	})
+}
+
 // slowCommits takes two seconds over each transaction.
 type slowCommits struct{ coord.Driver }
 
@@ -201,6 +240,7 @@ type fakeNode struct {
 }
 
 func (n *fakeNode) Health() broker.Health             { n.readings++; return n.health }
+func (n *fakeNode) SafeToStop() error                 { return nil }
 func (n *fakeNode) ControllerStats() controller.Stats { return n.stats }
 
 func TestCallersShareAReading(t *testing.T) {

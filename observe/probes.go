@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -57,4 +58,16 @@ func whyNotInSync(r *reading) string {
 		return fmt.Sprintf("%d of %d replicas are out of sync", r.OutOfSync, r.Replicas)
 	}
 	return "the node has not heard from a controller since it registered"
+}
+
+func (m *Monitor) whyNotSafeToStop(r *reading) string {
+	m.mu.Lock()
+	defer m.mu.Unlock() // Callers take turns, since the check walks every partition.
+	if !r.Registered || m.node == nil {
+		return cmp.Or(whyNotRegistered(r), "the node is starting")
+	}
+	if err := m.node.SafeToStop(); err != nil {
+		return err.Error()
+	}
+	return ""
 }

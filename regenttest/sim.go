@@ -45,6 +45,8 @@ type Simulation struct {
 	Handler func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
 	// DetectFailures has the nodes of every second seed judge each other by heartbeats.
 	DetectFailures bool
+	// Balancer has the balancer on in every third seed, with drains and pins among the actions.
+	Balancer bool
 }
 
 // Simulate runs real nodes on a memory store and virtual time, under the operator
@@ -179,6 +181,10 @@ func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := &simRun{simShape: drawShape(r), base: memory.New()}
 	detect := sim.DetectFailures && seed%2 == 1
+	if sim.Balancer && seed%3 == 0 {
+		s.options.Balancer, s.options.Grace = simPolicy, simSession/3
+		s.promises.movesVoid.Store(true) // The balancer may move on what an operator has moved.
+	}
 	s.ledger = audit.New(seed, s.latency, func(topic string) bool { return s.options.UncleanElection || topic == simRiskyTopic })
 	s.ledger.Notef("shape: nodes %v, latency %v, %d%% of writes unknown, heartbeats %t, options %+v", s.everyone, s.latency, s.lossy, detect, s.options)
 	if sim.Handler != nil {
@@ -219,6 +225,9 @@ func (s *simRun) storm(ctx context.Context, seed uint64, r *rand.Rand) {
 				menu = append(menu, action)
 			}
 		}
+	}
+	if s.options.Balancer == simPolicy {
+		menu = append(menu, simBalancerActions...)
 	}
 	for step := 0; step < s.steps && s.ledger.Violation() == nil; step++ {
 		action := pick(r, menu...)
@@ -264,6 +273,9 @@ func (s *simRun) start(ctx context.Context, id cluster.BrokerID, wipe bool) {
 			cfg.Role = regent.RoleBroker
 		}
 		cfg.StorageID, cfg.ClusterID, cfg.Replicas = watched.Storage()
+		if s.options.Balancer == simPolicy {
+			cfg.Rack, cfg.Capacity = fmt.Sprint("rack-", id%3), float64(1+id%2)
+		}
 		var service broker.Handler
 		if s.service != nil {
 			service = s.service(id, cfg.StorageID)

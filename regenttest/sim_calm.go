@@ -57,6 +57,7 @@ func (s *simRun) recovered(ctx context.Context) error {
 		func() error { return s.promises.kept(stored.Topics) },
 		func() error { return s.nothingLeft(ctx, stored.Topics) },
 		func() error { return s.settingsKnown(ctx, stored.Topics) },
+		func() error { return s.balancerRests(ctx) },
 		func() error { return s.settled(ctx) },
 	} {
 		if err := check(); err != nil {
@@ -109,8 +110,9 @@ func (s *simRun) settingsKnown(ctx context.Context, topics []cluster.Topic) erro
 
 // simPromises is what the cluster's answers have bound it to.
 type simPromises struct {
-	// retired says that a broker was, which cancels the moves that lead to it.
-	retired atomic.Bool
+	// movesVoid says that no move is promised: a broker was retired, which cancels those that lead
+	// to it, or the balancer is on.
+	movesVoid atomic.Bool
 
 	mu     sync.Mutex
 	checks []func([]cluster.Topic) error
@@ -182,4 +184,4 @@ func (m *simMove) end() {
 	m.ended = true
 }
 
-func (m *simMove) undisputed() bool { return !m.disputed && !m.promises.retired.Load() }
+func (m *simMove) undisputed() bool { return !m.disputed && !m.promises.movesVoid.Load() }

@@ -267,6 +267,6 @@ func (s *simRun) retire(ctx context.Context, id cluster.BrokerID) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if _, err := s.client.RemoveBroker(ctx, id); err == nil {
-		s.promises.retired.Store(true)
+		s.promises.movesVoid.Store(true)
 	}
 }

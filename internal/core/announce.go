@@ -111,6 +111,7 @@ func (a *announcer) announceTopic(t *topic) {
 		a.update.Topics = append(a.update.Topics, u)
 	}
 	a.c.moves.announced(t, ready)
+	a.c.pacer.announced(ready)
 	a.c.deletions.announced(t)
 }
 
@@ -131,7 +132,7 @@ func (a *announcer) stepPartition(u *TopicUpdate, s fsm.Situation, p *partition)
 			u.Partitions = append(u.Partitions, p.Partition)
 		}
 	}
-	a.c.topics.recount(p, tallyOf(s, p))
+	a.c.topics.recount(p, a.c.tallyOf(s, p))
 	a.c.elections.announced(p)
 }
 

@@ -34,7 +34,9 @@ type Config struct {
 	Grace                                       time.Duration
 	Placement                                   fsm.PlacementPolicy
 	Leaders                                     fsm.LeaderPolicy
-	ValidateSettings                            cluster.SettingsValidator
+	// Balancer is the policy for a new cluster. Grace is also how long it waits after a takeover.
+	Balancer         cluster.BalancerPolicy
+	ValidateSettings cluster.SettingsValidator
 }
 
 // Controller schedules the steps of one term. Each duty is a type of its own, which
@@ -47,6 +49,10 @@ type Controller struct {
 	takeover   takeover
 	members    membership
 	failures   failures
+	policy     policy
+	surveys    surveys
+	pacer      pacer
+	placer     placer
 	topics     catalog
 	loader     loader
 	quarantine quarantine
@@ -93,6 +99,9 @@ func New(cfg Config) *Controller {
 	c.takeover = takeover{c: c}
 	c.members = newMembership(c)
 	c.failures = newFailures(c)
+	c.policy = policy{c: c, shunnedUntil: map[cluster.BrokerID]time.Time{}}
+	c.surveys = surveys{c: c, due: c.newAlarm()}
+	c.pacer = newPacer(c)
 	c.topics = newCatalog(c)
 	c.loader = newLoader(c)
 	c.quarantine = newQuarantine(c)
@@ -143,6 +152,8 @@ func New(cfg Config) *Controller {
 		{"topic_deletion", c.deletions.erase},
 		{"", c.moves.schedule},
 		{"", c.elections.schedule},
+		{"balancer", c.surveys.begin},
+		{"", c.pacer.schedule},
 		{"isr_notice", c.notices.readISRNotices},
 		{"log_dir_notice", c.notices.readFailureNotices},
 		{"settings_change", c.settings.readNotices},
@@ -184,6 +195,8 @@ func (c *Controller) note(e Event) {
 		c.announcer.reports.push(e)
 	case Observed:
 		c.failures.note(verdict.Observation(e))
+	case PlanMade:
+		c.surveys.answered(e)
 	case ChannelHealth:
 		c.announcer.noteHealth(e)
 	}

@@ -1,8 +1,13 @@
 package core
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/health"
 )
 
 // count is a kind of partition that is counted as it changes, so that no figure
@@ -17,6 +22,8 @@ const (
 	// moving includes the queued, whose move waits for room in the topic's assignment.
 	moving
 	queued
+	underMinimum
+	sharingRack
 	countKinds
 )
 
@@ -27,7 +34,7 @@ type tally uint8
 
 func (t tally) has(which count) bool { return t&(1<<which) != 0 }
 
-func tallyOf(s fsm.Situation, p *partition) (t tally) {
+func (c *Controller) tallyOf(s fsm.Situation, p *partition) (t tally) {
 	if p.phase == fsm.PartitionNonExistent {
 		return 0
 	}
@@ -38,6 +45,8 @@ func tallyOf(s fsm.Situation, p *partition) (t tally) {
 		imbalanced:      p.HasState() && p.Leader != s.Preferred(p.whole()),
 		moving:          p.Moving() || p.waitsToMove(),
 		queued:          p.waitsToMove(),
+		underMinimum:    p.HasState() && len(p.ISR) < cmp.Or(p.topic.minISR, c.settings.minISR),
+		sharingRack:     c.members.racks > 1 && health.SharesRack(p.Assignment().Target(), c.members.rackOf, c.members.racks),
 	} {
 		if in {
 			t |= 1 << which
@@ -56,6 +65,27 @@ func (ts *catalog) recount(p *partition, now tally) {
 	p.counted = now
 }
 
+// recountLater counts a topic's partitions again, or with nil all, since a rule of counting has changed.
+func (ts *catalog) recountLater(only *topic) {
+	c := ts.c
+	if !c.takeover.loaded {
+		return // Each is yet to be counted.
+	}
+	c.requests.start("recount", nil, func(t *task) {
+		var parts []*partition
+		if only != nil {
+			parts = only.partitions
+		} else {
+			parts = slices.Collect(ts.counted(existing))
+		}
+		t.forEach(len(parts), func(i int) {
+			if p := parts[i]; p.managed() && !p.dirty && p.counted.has(existing) {
+				ts.recount(p, c.tallyOf(c.leaders.situation(p), p))
+			}
+		}, func() { t.finish(nil, nil) })
+	})
+}
+
 // Figures describes the term at one moment. Package controller documents each figure.
 type Figures struct {
 	// Active says that the cluster is loaded, and that its nodes are being sent its state.
@@ -65,14 +95,18 @@ type Figures struct {
 	WaitingRequests                 int
 	LeaderChanges, UncleanElections int64
 	Verdicts                        int64
+	// DownSince must not be changed.
+	DownSince map[cluster.BrokerID]time.Time
 }
 
 // Counts has what the controller has in its care.
 type Counts struct {
-	Brokers, Topics, Partitions                  int
-	Offline, UnderReplicated, Imbalanced, Moving int
-	TopicsToDelete, Unreadable, StalledNodes     int
-	UnreachableNodes                             int
+	Brokers, Topics, Partitions                    int
+	Offline, UnderReplicated, Imbalanced, Moving   int
+	TopicsToDelete, Unreadable, StalledNodes       int
+	UnreachableNodes                               int
+	UnderMinimum, SharingRack                      int
+	BalancerMoves, BalancerQueue, BalancerProblems int
 }
 
 // Figures returns the present figures, in constant time.
@@ -81,11 +115,13 @@ func (c *Controller) Figures() Figures {
 	return Figures{
 		Active: c.announcer.begun, Epoch: c.epoch, WaitingRequests: len(c.requests.waiting),
 		LeaderChanges: decisions.leaderChanges, UncleanElections: decisions.uncleanElections, Verdicts: c.failures.given,
+		DownSince: c.members.downSince,
 		Counts: Counts{
 			Brokers: c.members.registered, Topics: len(c.topics.byName), Partitions: counts[existing],
 			Offline: counts[offline], UnderReplicated: counts[underReplicated], Imbalanced: counts[imbalanced], Moving: counts[moving],
 			TopicsToDelete: len(c.deletions.marked), Unreadable: c.quarantine.len(), StalledNodes: len(c.announcer.trouble),
-			UnreachableNodes: len(c.failures.standing),
+			UnreachableNodes: len(c.failures.standing), UnderMinimum: counts[underMinimum], SharingRack: counts[sharingRack],
+			BalancerMoves: len(c.pacer.own), BalancerQueue: len(c.pacer.queue), BalancerProblems: len(c.surveys.latest.Problems) + len(c.pacer.refused),
 		},
 	}
 }

@@ -254,7 +254,7 @@ func (cr creation) assign(p fsm.Placement, lists [][]cluster.BrokerID, weight, b
 	default:
 		p.Brokers = c.members.live()
 		if err = start(&p); err == nil {
-			lists, err = fsm.Place(c.cfg.Placement, p)
+			lists, err = fsm.Place(c.placement(), p)
 		}
 	}
 	if err != nil {

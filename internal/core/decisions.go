@@ -74,6 +74,7 @@ const (
 	Reassigned
 	Planned
 	TurnCame
+	Balanced
 	LeaderReturned
 	ReplicaFailed
 	LeaderGone
@@ -94,6 +95,7 @@ func (r Reason) String() string {
 			Reassigned:         "reassignment requested",
 			Planned:            "the plan node lists it",
 			TurnCame:           "its turn to move came",
+			Balanced:           "the balancer moved it",
 		}[r.Cause]
 	}
 	return fmt.Sprintf([...]string{

@@ -64,7 +64,9 @@ func (fs *failures) membersRead(now meta.Membership) {
 	}
 	kept := map[cluster.BrokerID]cluster.Failure{}
 	for _, id := range sortedKeys(known) {
-		if f := known[id]; fs.c.cfg.DetectFailures && !(f.Verdict && id == fs.c.cfg.Self.ID) && verdict.Stands(f, fs.c.announcer.recipients[id].Broker, fs.c.epoch) {
+		f := known[id]
+		onItself := f.Verdict && id == fs.c.cfg.Self.ID
+		if fs.c.cfg.DetectFailures && !onItself && verdict.Stands(f, fs.c.announcer.recipients[id].Broker, fs.c.epoch) {
 			kept[id] = f
 		}
 	}
@@ -176,7 +178,10 @@ func (fs *failures) follow(now map[cluster.BrokerID]cluster.Failure) {
 		}
 	}
 	// Leaders learn from the metadata whom not to propose for an ISR.
-	c.announcer.brokersChanged = c.announcer.brokersChanged || len(changed) > 0
+	if len(changed) > 0 {
+		c.announcer.brokersChanged = true
+		c.surveys.startAfresh()
+	}
 	for p := range c.topics.hostedBy(changed...) {
 		c.leaders.markDirty(p)
 	}

@@ -65,6 +65,7 @@ type ChannelHealth struct {
 type Observed verdict.Observation
 
 func (Observed) isEvent()      {}
+func (PlanMade) isEvent()      {}
 func (Changed) isEvent()       {}
 func (Request) isEvent()       {}
 func (Abandoned) isEvent()     {}
@@ -79,7 +80,9 @@ type Output struct {
 	// Update is for the nodes, and is to be handed on before Replies are.
 	Update  *Update
 	Replies []Reply
-	Log     []LogLine
+	// Survey is for the planner.
+	Survey *Survey
+	Log    []LogLine
 
 	// The rest is set when a step has ended.
 

@@ -117,6 +117,7 @@ func (l *leaders) situation(p *partition) fsm.Situation {
 		Epoch:           c.epoch,
 		Unclean:         c.settings.allowUnclean(p.topic),
 		HoldMoves:       p.topic.size > largeTopic,
+		Replacing:       p.Moving() && c.pacer.owns(p),
 		SeveralVerdicts: c.failures.several(),
 		Leaders:         c.cfg.Leaders,
 	}

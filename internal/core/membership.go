@@ -7,6 +7,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -65,6 +66,10 @@ type membership struct {
 	forgetDue                     *alarm
 	// undecided has every partition of that kind, and perhaps some that were.
 	undecided set[*partition]
+	// racks counts those of the registered brokers. downSince is replaced, and never changed.
+	racks     int
+	downSince map[cluster.BrokerID]time.Time
+	lastGap   time.Time
 }
 
 func newMembership(c *Controller) membership {
@@ -97,6 +102,7 @@ func (ms *membership) load() {
 				}
 			}
 		}
+		ms.c.pacer.load(read.Result.OwnMoves)
 		ms.update(read.Result)
 	})
 }
@@ -157,10 +163,35 @@ func (ms *membership) update(now meta.Membership) {
 
 	closed := c.announcer.connect(now.Brokers, now.Candidates)
 	c.failures.membersRead(now)
+	c.policy.read(now.Balancer)
+	if ms.sumUp(now); len(changed) > 0 {
+		c.surveys.startAfresh()
+	}
 	for p := range c.topics.hostedBy(append(changed, closed...)...) {
 		c.announcer.forgetAnswers(p, closed)
 		c.leaders.markDirty(p)
 	}
+}
+
+// sumUp keeps the figures that follow from all members together.
+func (ms *membership) sumUp(now meta.Membership) {
+	ms.lastGap, ms.downSince = now.LastGap, map[cluster.BrokerID]time.Time{}
+	for id, m := range ms.byID {
+		if m.presence == fsm.Gone {
+			ms.downSince[id] = m.record.Down
+		}
+	}
+	if racks := health.CountRacks(now.Brokers); racks != ms.racks {
+		ms.racks = racks
+		ms.c.topics.recountLater(nil)
+	}
+}
+
+func (ms *membership) rackOf(id cluster.BrokerID) string {
+	if m := ms.byID[id]; m != nil {
+		return cmp.Or(m.Rack, m.record.Rack)
+	}
+	return ""
 }
 
 // restartGrace is how long a broker is waited for between two registrations. Were it taken for
@@ -200,7 +231,7 @@ func (ms *membership) present(m *member, registration cluster.Broker) {
 	}
 	m.known, m.record = true, meta.BrokerRecord{
 		Process: m.Process, Storage: cmp.Or(m.Storage, m.record.Storage), Epoch: m.Epoch, Joined: ms.c.now, Owed: m.record.Owed,
-		Failures: m.record.Failures, Failed: m.record.Failed,
+		Failures: m.record.Failures, Failed: m.record.Failed, Rack: m.Rack,
 	}
 	ms.recordLater(m)
 	ms.c.log(Info, "a broker registered", "broker", m.ID, "broker_epoch", m.Epoch, "restarted", m.restarted == ms.generation, "new_storage", kind == LostStorage)
@@ -225,6 +256,14 @@ func (ms *membership) absent(m *member, retired bool, graceEnd time.Time) {
 		if m.presence = fsm.Gone; was != fsm.Gone && was != fsm.Retired {
 			c.log(Info, "a broker is gone", "broker", m.ID)
 			c.report.decisions.add(Decision{Kind: SessionEnded, Broker: m.ID})
+		}
+		// It is stored, so that the wait for a repair outlasts this term.
+		if m.record.Down.IsZero() {
+			m.record.Down, m.record.Rack = c.now.UTC().Truncate(time.Millisecond), ms.rackOf(m.ID)
+			if f := c.failures.standing[m.ID]; f.Verdict {
+				m.record.Down = f.Time
+			}
+			ms.recordLater(m)
 		}
 	}
 	if ms.firstGenerated <= m.ID && m.ID <= ms.lastGenerated {
@@ -260,10 +299,10 @@ func (ms *membership) isLive(id cluster.BrokerID) bool {
 	return ms.presence(id) == fsm.Live && !unreachable
 }
 
-// live returns the brokers that can be given new replicas, by id.
+// live returns the brokers that new partitions can be placed on, by id.
 func (ms *membership) live() (brokers []cluster.Broker) {
 	for _, id := range sortedKeys(ms.byID) {
-		if ms.isLive(id) {
+		if ms.c.policy.isOpen(id) {
 			brokers = append(brokers, ms.byID[id].Broker)
 		}
 	}
@@ -277,13 +316,17 @@ func (ms *membership) forMetadata() []cluster.Broker {
 	for _, m := range ms.byID {
 		if (m.isRegistered() || m.presence == fsm.Silent) && len(m.Endpoints) > 0 {
 			b := m.Broker
-			b.Leaving, b.Features, b.FailAfter = m.presence == fsm.Leaving, nil, 0
+			b.Leaving = m.presence == fsm.Leaving
 			list = append(list, b)
 		}
 	}
 	if self := ms.c.cfg.Self; !slices.ContainsFunc(list, func(b cluster.Broker) bool { return b.ID == self.ID }) {
-		self.ControllerOnly, self.Features, self.FailAfter = true, nil, 0
+		self.ControllerOnly = true
 		list = append(list, self)
+	}
+	for i := range list {
+		b := &list[i] // Only its registration has these.
+		b.Features, b.FailAfter, b.Capacity, b.LoadLimits = nil, 0, 0, nil
 	}
 	slices.SortFunc(list, func(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) })
 	return list

@@ -78,7 +78,7 @@ func (m *moves) serve(t *task, req *cluster.ReassignRequest) {
 		}
 		// They leave the stored plan first, or the next controller would go back to that.
 		m.strikeFromPlan(t, overridden, func() {
-			m.start(t, Reassigned, req.Moves, parts, errs, func() {
+			m.start(t, Reassigned, nil, req.Moves, parts, errs, func() {
 				results := make([]cluster.PartitionResult, len(errs))
 				for i, move := range req.Moves {
 					results[i] = cluster.PartitionResult{TopicPartition: move.TopicPartition, Err: errs[i]}
@@ -145,8 +145,8 @@ func (m *moves) check(move cluster.Move, p *partition, times int, mayAdd func(cl
 
 // start starts the moves that have no error, and sets the error of those that it refuses.
 // One that does not fit into its topic's assignment is queued in its partition's state,
-// and starts when others have finished.
-func (m *moves) start(t *task, cause Cause, list []cluster.Move, parts []*partition, errs []error, then func()) {
+// and starts when others have finished. guard, if set, can refuse a partition as it then is.
+func (m *moves) start(t *task, cause Cause, guard func(*partition) error, list []cluster.Move, parts []*partition, errs []error, then func()) {
 	layout := m.c.cfg.Layout
 	targets := map[*partition][]cluster.BrokerID{}
 	// reserved is the room that decisions have taken in each topic since it was last stored.
@@ -157,6 +157,11 @@ func (m *moves) start(t *task, cause Cause, list []cluster.Move, parts []*partit
 	reserved := map[revision]int{}
 	cancelled := map[*partition]bool{}
 	b := &batch{rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) {
+		if guard != nil {
+			if err := guard(p); err != nil {
+				return fsm.Decision{}, err
+			}
+		}
 		// A move may have finished since its cancellation was admitted.
 		if targets[p] == nil && !cancelled[p] {
 			if !p.Moving() && !p.waitsToMove() {
@@ -183,9 +188,12 @@ func (m *moves) start(t *task, cause Cause, list []cluster.Move, parts []*partit
 	t.forEach(len(list), func(i int) {
 		if errs[i] == nil {
 			targets[parts[i]] = slices.Clone(list[i].Replicas)
-			b.todo.push(parts[i])
+			if b.todo.push(parts[i]); cause == Reassigned || cause == Planned {
+				m.c.pacer.yield(parts[i])
+			}
 		}
 	}, func() {
+		m.c.pacer.save()
 		t.decide(b, func() {
 			for i := 0; i < len(errs) && len(b.refused) > 0; i++ {
 				if errs[i] == nil {
@@ -221,7 +229,9 @@ func (m *moves) advanceHeld(t *task) {
 				}
 			}
 		}
-		t.next = func() { m.start(t, TurnCame, list, parts, make([]error, len(list)), func() { t.finish(nil, nil) }) }
+		t.next = func() {
+			m.start(t, TurnCame, nil, list, parts, make([]error, len(list)), func() { t.finish(nil, nil) })
+		}
 	})
 }
 

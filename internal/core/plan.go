@@ -66,7 +66,7 @@ func (m *moves) followPlan(t *task) {
 					errs[i] = errUnchanged
 				}
 			}
-			m.start(t, Planned, plan.Entries, parts, errs, func() {
+			m.start(t, Planned, nil, plan.Entries, parts, errs, func() {
 				var left []cluster.Move
 				m.planned = map[cluster.TopicPartition]bool{}
 				for i, entry := range plan.Entries {

@@ -131,9 +131,11 @@ func (a *announcer) takeStatus(id cluster.BrokerID, status ReplicaStatus) {
 	case Failed, Recovered:
 		if status.Condition == Failed {
 			c.log(Warn, "a replica has failed", "broker", id, "partition", p.name())
+			c.pacer.replicaFailed(p, id)
 		}
 		p.Partition = p.WithFailure(id, status.Condition == Failed)
 		c.leaders.markDirty(p)
+		c.surveys.startAfresh()
 	case Deleted, NotDeleted:
 		a.moveReplica(p, r, r.phase.Answered(status.Condition == Deleted))
 		c.deletions.noteAnswer(p.topic, r.phase != fsm.ReplicaDeletionIneligible)

@@ -150,6 +150,14 @@ func (r *report) waiting() []cluster.Note {
 			l.add("", brokerName(id), "vanished while the store was out of reach, and is given a moment to register again")
 		}
 	}
+	for _, problem := range c.surveys.problems() {
+		l.total++
+		l.add(problem.Topic, problem.Subject, problem.Text)
+	}
+	if c.surveys.latest.Stopped {
+		l.total++
+		l.add("", "the balancer", c.surveys.latest.Holds[0])
+	}
 	for _, name := range sortedKeys(c.deletions.marked)[:min(len(c.deletions.marked), maxNotes)] {
 		l.add(name, name, "deletion waits for "+r.deletionWaitsFor(c.deletions.marked[name]))
 	}

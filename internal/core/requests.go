@@ -77,6 +77,8 @@ func (r *requests) add(request Request) {
 		about(xslices.Map(req.Partitions, func(tp cluster.TopicPartition) string { return tp.Topic }), func() { c.elections.serve(t, req) })
 	case *cluster.ListReassignmentsRequest:
 		about(nil, func() { t.finish(c.moves.list(req), nil) })
+	case *cluster.BalancerRequest:
+		about(nil, func() { t.finish(c.surveys.serve(req), nil) })
 	default:
 		about(nil, func() { t.finish(nil, cluster.ErrInvalidRequest.Errorf("the controller does not serve %T", req)) })
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -20,12 +21,13 @@ const (
 	fewNotices      = 16
 )
 
-// settings follows the one setting that the controller acts on, and removes old notices
+// settings follows the settings that the controller acts on or counts by, and removes old notices
 // of changed settings.
 type settings struct {
 	c *Controller
-	// unclean is the default for topics, if one is stored.
+	// unclean and minISR are the defaults for topics, if they are stored.
 	unclean *bool
+	minISR  int
 	list    listing
 	// seen has when each notice was first listed.
 	seen map[string]time.Time
@@ -77,11 +79,16 @@ func (s *settings) read(topics []string, then func()) {
 // they were unreadable until now. Unreadable settings count as the safe ones.
 func (s *settings) take(name string, stored meta.StoredSettings) (repaired bool) {
 	c := s.c
-	setting, offlineOnes := &s.unclean, c.topics.counted(offline)
-	if t := c.topics.byName[name]; t != nil {
-		setting, offlineOnes = &t.unclean, t.counted(offline)
+	t, setting, minISR, offlineOnes := c.topics.byName[name], &s.unclean, &s.minISR, c.topics.counted(offline)
+	if t != nil {
+		setting, minISR, offlineOnes = &t.unclean, &t.minISR, t.counted(offline)
 	} else if name != "" {
 		return false
+	}
+	if now := health.MinISR(stored.Values); now != *minISR {
+		if *minISR = now; t == nil || t.counts[existing] > 0 {
+			c.topics.recountLater(t)
+		}
 	}
 	was := *setting
 	*setting = nil

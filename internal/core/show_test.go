@@ -47,7 +47,7 @@ func showAssignments(assignments []cluster.Assignment) string {
 }
 
 func showRecord(r meta.BrokerRecord) string {
-	text := fmt.Sprintf("epoch %d, %s on %s", r.Epoch, r.Process, r.Storage) + when(r.Leaving, ", leaving")
+	text := fmt.Sprintf("epoch %d, %s on %s", r.Epoch, r.Process, r.Storage) + when(r.Leaving, ", leaving") + when(!r.Down.IsZero(), ", down")
 	for _, name := range sortedKeys(r.Owed) {
 		owed := r.Owed[name]
 		text += ", a restart owed to " + name + when(len(owed.Partitions) > 0, fmt.Sprint(owed.Partitions)) + when(owed.LostStorage != "", " without "+string(owed.LostStorage))

@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/meta"
@@ -13,6 +14,7 @@ type takeover struct {
 	c *Controller
 	// loaded says that all has been read. Nothing is decided before that.
 	begun, loaded bool
+	began         time.Time
 }
 
 // begin reads all but the topics, and leaves those to the loader.
@@ -21,7 +23,7 @@ func (t *takeover) begin() bool {
 		return false
 	}
 	c := t.c
-	t.begun = true
+	t.begun, t.began = true, c.now
 	c.report.load()
 	c.notices.discard()
 	c.settings.load()
@@ -50,6 +52,7 @@ func (t *takeover) finish() bool {
 	}
 	c.moves.planDue.set(c.now)
 	c.elections.start()
+	c.policy.storeFirst()
 	c.report.decisions.add(Decision{Kind: BecameController, Broker: c.cfg.Self.ID})
 	return true
 }

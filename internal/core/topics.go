@@ -22,8 +22,9 @@ type topic struct {
 	partitions []*partition
 	// cached is what was known of it before it was loaded, if anything.
 	cached *cachedTopic
-	// unclean is its own setting, if it has one.
+	// unclean and minISR are its own settings, if it has them.
 	unclean *bool
+	minISR  int
 	// keptID says that a copy of its id was stored when it was loaded, so that a
 	// Regent controller has looked after its states.
 	keptID bool

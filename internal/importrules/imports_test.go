@@ -22,32 +22,36 @@ var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "int
 // allowed lists what each package may import, besides the helpers under
 // internal/ that are not listed here themselves.
 var allowed = map[string][]string{
-	"coord":              {},
-	"coord/zookeeper":    {"coord", "coord/driverkit"},
-	"coord/driverkit":    {"coord"},
-	"coord/etcd":         {"coord", "coord/driverkit"},
-	"coord/postgres":     {"coord", "coord/driverkit"},
-	"coord/memory":       {"coord", "coord/driverkit"},
-	"conformance":        {"coord", "coord/memory"},
-	"cluster":            {},
-	"fsm":                {"cluster"},
-	"internal/meta":      {"cluster"},
-	"internal/jsondoc":   {},
-	"internal/planfile":  {"cluster", "internal/jsondoc"},
-	"internal/layout":    {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
-	"internal/verdict":   {"cluster"},
-	"internal/detect":    {"cluster", "internal/verdict"},
-	"internal/metastore": {"cluster", "coord", "internal/meta", "internal/layout", "internal/verdict"},
-	"internal/kafkawire": {"cluster"},
-	"internal/core":      {"cluster", "fsm", "internal/meta", "internal/verdict"},
-	"internal/publish":   {"cluster", "internal/meta", "internal/core"},
-	"controller":         {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict"},
-	"broker":             {"cluster", "coord", "internal/meta", "internal/metastore", "internal/detect"},
-	".":                  {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire", "internal/detect"},
-	"client":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire"},
-	"observe":            node,
-	"regenttest":         slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
-	"compare":            slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
+	"coord":               {},
+	"coord/zookeeper":     {"coord", "coord/driverkit"},
+	"coord/driverkit":     {"coord"},
+	"coord/etcd":          {"coord", "coord/driverkit"},
+	"coord/postgres":      {"coord", "coord/driverkit"},
+	"coord/memory":        {"coord", "coord/driverkit"},
+	"conformance":         {"coord", "coord/memory"},
+	"cluster":             {},
+	"fsm":                 {"cluster"},
+	"balance":             {"cluster"},
+	"balance/balancetest": {"cluster", "fsm", "balance"},
+	"internal/health":     {"cluster"},
+	"internal/planning":   {"cluster", "fsm", "balance", "internal/meta", "internal/core"},
+	"internal/meta":       {"cluster"},
+	"internal/jsondoc":    {},
+	"internal/planfile":   {"cluster", "internal/jsondoc"},
+	"internal/layout":     {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
+	"internal/verdict":    {"cluster"},
+	"internal/detect":     {"cluster", "internal/verdict"},
+	"internal/metastore":  {"cluster", "coord", "internal/meta", "internal/layout", "internal/verdict"},
+	"internal/kafkawire":  {"cluster"},
+	"internal/core":       {"cluster", "fsm", "balance", "internal/meta", "internal/verdict", "internal/health"},
+	"internal/publish":    {"cluster", "internal/meta", "internal/core"},
+	"controller":          {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict", "balance", "internal/planning"},
+	"broker":              {"cluster", "coord", "internal/meta", "internal/metastore", "internal/detect", "internal/health"},
+	".":                   {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire", "internal/detect"},
+	"client":              {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health"},
+	"observe":             node,
+	"regenttest":          slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
+	"compare":             slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
 }
 
 // list runs go list in the module's root, and returns its lines with the
@@ -111,7 +115,7 @@ func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
 
 func TestDecisionsArePure(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|crypto|net|os|sync|math/rand)(/|$)`)
-	for _, pkg := range []string{"fsm", "internal/core", "internal/verdict"} {
+	for _, pkg := range []string{"fsm", "internal/core", "internal/verdict", "balance", "internal/health"} {
 		for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./"+pkg)[0]) {
 			require.NotRegexp(t, impure, imported, pkg)
 		}

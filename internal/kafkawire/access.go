@@ -104,5 +104,5 @@ func (r rights) check(class cluster.Class) error {
 }
 
 func betweenNodes(class cluster.Class) bool {
-	return class == cluster.ClassControl || class == cluster.ClassMember || class == cluster.ClassHeartbeat
+	return class == cluster.ClassControl || class == cluster.ClassMember || class == cluster.ClassPeer
 }

@@ -40,7 +40,7 @@ func TestOnlyListedIdentitiesChangeAnything(t *testing.T) {
 	cfg.NodeIdentities, cfg.AdminIdentities = []string{"node", "spiffe://example.org/node"}, []string{"admin.example.org"}
 	reader := []cluster.Class{cluster.ClassQuery, cluster.ClassControllerQuery}
 	admin := append([]cluster.Class{cluster.ClassAdmin, cluster.ClassSettings}, reader...)
-	node := append([]cluster.Class{cluster.ClassControl, cluster.ClassMember, cluster.ClassHeartbeat}, admin...)
+	node := append([]cluster.Class{cluster.ClassControl, cluster.ClassMember, cluster.ClassPeer}, admin...)
 	for name, c := range map[string]struct {
 		files   tlsfiles.Config
 		allowed []cluster.Class

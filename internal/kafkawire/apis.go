@@ -2,6 +2,7 @@ package kafkawire
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -37,8 +38,12 @@ var apis = []api{
 	{kmsg.AlterPartition, 0, 3, cluster.ClassMember, (*scanner).alterPartition, typed(serveAlterPartition)},
 	{kmsg.DescribeCluster, 0, 1, cluster.ClassQuery, (*scanner).describeCluster, typed(serveDescribeCluster)},
 	{kmsg.AllocateProducerIDs, 0, 0, cluster.ClassMember, (*scanner).allocateProducerIDs, typed(serveAllocateProducerIDs)},
-	{kmsg.BrokerHeartbeat, 0, 0, cluster.ClassHeartbeat, (*scanner).heartbeat, typed(serveHeartbeat)},
+	{kmsg.BrokerHeartbeat, 0, 0, cluster.ClassPeer, (*scanner).heartbeat, typed(serveHeartbeat)},
+	{kmsg.DescribeQuorum, 0, 0, cluster.ClassAdmin, (*scanner).describeQuorum, typed(serveBalancer)},
 }
+
+// borrowed has the keys that do not mean here what they mean in Kafka, and so are not advertised.
+var borrowed = []kmsg.Key{kmsg.BrokerHeartbeat, kmsg.DescribeQuorum}
 
 // apiVersions stands apart from apis because it reads them.
 var apiVersions = api{kmsg.ApiVersions, 0, newestAPIVersions, cluster.ClassQuery, (*scanner).apiVersions, typed(serveAPIVersions)}
@@ -83,7 +88,7 @@ func serveAPIVersions(x *exchange, in *kmsg.ApiVersionsRequest) kmsg.Response {
 	out := unsupportedVersion()
 	out.ErrorCode = codeOf(x.err)
 	for _, a := range apis {
-		if a.class != cluster.ClassHeartbeat { // It is not what Kafka means by that key.
+		if !slices.Contains(borrowed, a.key) {
 			out.ApiKeys = append(out.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.oldest, MaxVersion: a.newest})
 		}
 	}

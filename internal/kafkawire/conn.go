@@ -104,6 +104,10 @@ func (c *conn) Call(ctx context.Context, req cluster.Request) (cluster.Response,
 		return out.heartbeat(req)
 	case *cluster.WitnessRequest:
 		return out.witness(req)
+	case *cluster.LoadRequest:
+		return out.loads(req)
+	case *cluster.BalancerRequest:
+		return out.balancer(req)
 	}
 	return nil, cluster.ErrInvalidRequest.Errorf("%T has no encoding", req)
 }

@@ -49,6 +49,9 @@ func (c *call) witness(req *cluster.WitnessRequest) (cluster.Response, error) {
 }
 
 func serveHeartbeat(x *exchange, in *kmsg.BrokerHeartbeatRequest) kmsg.Response {
+	if flag(&in.UnknownTags, tagLoads) {
+		return serveLoads(x, in)
+	}
 	var got, answer heartbeatExtras
 	if !flag(&in.UnknownTags, tagHeartbeat) || readJSON(&in.UnknownTags, tagHeartbeat, &got) != nil {
 		x.refuse(cluster.ErrInvalidRequest.Errorf("this node is no KRaft controller"))

@@ -122,6 +122,13 @@ func samples() []sample {
 		{&cluster.AllocateProducerIDsRequest{Sender: someSender}, &cluster.AllocateProducerIDsResponse{First: 1 << 33, Count: 1000}},
 		{&cluster.MetadataRequest{}, metadata},
 		{&cluster.MetadataRequest{Await: &cluster.LeaderChange{TopicPartition: users0, TopicID: usersID, After: 3, Timeout: time.Second}}, metadata},
+		{&cluster.LoadRequest{Topics: []string{"orders"}}, &cluster.LoadResponse{Age: time.Second, Replicas: []cluster.ReplicaLoad{
+			{TopicID: usersID, Partition: 1, Load: cluster.Load{"bytes": 1.5}, Leads: true, Leader: cluster.Load{"requests": 2}},
+		}}},
+		{&cluster.BalancerRequest{Plan: true}, &cluster.BalancerResponse{
+			Status: cluster.BalancerStatus{Queued: 2, Holds: []string{"It waits."}, Utilisation: map[cluster.BrokerID]float64{1: 0.5}},
+			Moves:  []cluster.BalancerMove{{TopicPartition: users0, From: []cluster.BrokerID{1}, To: []cluster.BrokerID{2}, Reason: cluster.ForDrain}},
+		}},
 		{&cluster.HeartbeatRequest{Hold: time.Second}, &cluster.HeartbeatResponse{Process: "p1"}},
 		{&cluster.WitnessRequest{Broker: 2, Process: "p1"}, &cluster.WitnessResponse{Finding: cluster.Silent}},
 		{&cluster.MetadataRequest{Topics: []cluster.TopicRef{}}, metadata},

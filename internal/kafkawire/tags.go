@@ -49,6 +49,10 @@ const (
 	tagHeartbeat = 10014
 	// tagAwait, an awaitExtras in JSON, on a Metadata request.
 	tagAwait = 10015
+	// tagLoads, a loadExtras in JSON, on BrokerHeartbeat and its response.
+	tagLoads = 10016
+	// tagBalancer, a balancerExtras in JSON, on DescribeQuorum and its response.
+	tagBalancer = 10017
 )
 
 // tagsOf returns the top-level tags, which every kmsg message has under one name.

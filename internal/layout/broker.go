@@ -108,10 +108,12 @@ func EncodeBroker(b cluster.Broker, now time.Time) []byte {
 		ControllerOnly bool              `json:"regent_controller_only,omitempty"`
 		RegentFeatures []cluster.Feature `json:"regent_features,omitempty"`
 		FailAfter      int64             `json:"regent_fail_after_ms,omitempty"`
+		Capacity       float64           `json:"regent_capacity,omitempty"`
+		LoadLimits     cluster.Load      `json:"regent_load_limits,omitempty"`
 	}{
 		Version: 5, Port: -1, listeners: encodeListeners(b.Endpoints), Rack: b.Rack, JMXPort: -1, Timestamp: now.UnixMilli(),
 		Process: b.Process, Storage: b.Storage, ServiceAddress: b.ServiceAddress, ControllerOnly: b.ControllerOnly,
-		RegentFeatures: b.Features, FailAfter: b.FailAfter.Milliseconds(),
+		RegentFeatures: b.Features, FailAfter: b.FailAfter.Milliseconds(), Capacity: b.Capacity, LoadLimits: b.LoadLimits,
 	}
 	for _, e := range b.Endpoints {
 		if withDefaults(e).Protocol == plaintext {
@@ -134,6 +136,8 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		ControllerOnly flag              `json:"regent_controller_only"`
 		Features       []cluster.Feature `json:"regent_features"`
 		FailAfter      natural           `json:"regent_fail_after_ms"`
+		Capacity       float64           `json:"regent_capacity"`
+		LoadLimits     cluster.Load      `json:"regent_load_limits"`
 	}
 	if _, err := jsondoc.Unmarshal(n.Data, jsondoc.AnyVersion, &node); err != nil {
 		return cluster.Broker{}, err
@@ -145,6 +149,6 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 	return result(cluster.Broker{
 		ID: id, Epoch: cluster.BrokerEpoch(n.Created), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
 		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
-		FailAfter: time.Duration(node.FailAfter) * time.Millisecond,
-	}, err)
+		FailAfter: time.Duration(node.FailAfter) * time.Millisecond, Capacity: node.Capacity, LoadLimits: node.LoadLimits,
+	}, cmp.Or(err, cluster.ValidateCapacity(node.Capacity), node.LoadLimits.Validate()))
 }

@@ -11,7 +11,7 @@ import (
 
 // EncodeBrokerRecord returns the data of a node under [BrokerRecords].
 func EncodeBrokerRecord(record meta.BrokerRecord) []byte {
-	record.Joined, record.Failed = storedTime(record.Joined), storedTime(record.Failed)
+	record.Joined, record.Failed, record.Down = storedTime(record.Joined), storedTime(record.Failed), storedTime(record.Down)
 	return jsondoc.Marshal(struct {
 		Version int `json:"version"`
 		meta.BrokerRecord
@@ -35,7 +35,7 @@ func DecodeBrokerRecord(data []byte) (meta.BrokerRecord, error) {
 	}
 	record := node.BrokerRecord
 	record.Epoch, record.Joined, record.Leaving = cluster.BrokerEpoch(node.Epoch), storedTime(time.Time(node.Joined)), bool(node.Leaving)
-	record.Failed = storedTime(record.Failed)
+	record.Failed, record.Down = storedTime(record.Failed), storedTime(record.Down)
 	if len(node.Owed) > 0 {
 		record.Owed = map[string]meta.Owed{}
 	}

@@ -18,6 +18,9 @@ type BrokerRecord struct {
 	// Failures counts the broker's recent verdicts, and Failed is the time of the last.
 	Failures int       `json:"failures,omitempty"`
 	Failed   time.Time `json:"failed,omitzero"`
+	// Down is when a controller found that registration gone, or gave the verdict before that.
+	Down time.Time `json:"down,omitzero"`
+	Rack string    `json:"rack,omitempty"`
 	// Owed lists the topics that were quarantined, in whole or in part, when the
 	// broker restarted. They take the restart into account once they are repaired.
 	Owed map[string]Owed `json:"owed,omitempty"`

@@ -7,7 +7,7 @@ type Kind uint8
 
 // The kinds. Those marked as lists can be read with [List].
 const (
-	// Members is the registrations, the marks of retired brokers, and objections.
+	// Members is the registrations, the marks of retired brokers, objections, and [Balancer].
 	Members Kind = iota + 1
 	// TopicList lists the topics.
 	TopicList

@@ -28,7 +28,7 @@ type ReadMembers struct {
 	// Doubted are brokers whose registration must be read even if no change of it
 	// has been noticed.
 	Doubted []cluster.BrokerID
-	// Records asks for the brokers' records and the stored failures too.
+	// Records asks for the brokers' records, the stored failures and the balancer's moves too.
 	Records bool
 	Result  Membership
 }
@@ -49,6 +49,9 @@ type Membership struct {
 	// which the controller cannot.
 	Failures  map[cluster.BrokerID]cluster.Failure
 	Objectors []cluster.BrokerID
+	// Balancer is read with the members, since it says which of them may be given replicas.
+	Balancer Balancer
+	OwnMoves []cluster.BalancerMove
 	// FirstGenerated and LastGenerated bound the ids that the store has handed out.
 	FirstGenerated, LastGenerated cluster.BrokerID
 	// LastGap is when this node's latest gap in contact with the store ended.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
@@ -102,7 +103,7 @@ func (j *Job) eachBroker(ctx context.Context, folder string, visit func(cluster.
 }
 
 // StoredBroker is a node that is registered, or once was. Of one that is not
-// live, only the id is known.
+// live, only the id and the rack are known.
 type StoredBroker struct {
 	cluster.Broker
 	Live bool
@@ -112,6 +113,9 @@ type StoredBroker struct {
 	Retired bool
 	// Failure is set by [Job.Brokers], if one stands against it.
 	Failure *cluster.Failure
+	// Down is since when one that is not live has been so, if a controller has noted that.
+	Down   time.Time
+	Cordon cluster.Cordon
 }
 
 // LiveNodes returns the registered brokers and controller-only nodes, sorted by id.
@@ -156,11 +160,23 @@ func (j *Job) Brokers(ctx context.Context) (map[cluster.BrokerID]StoredBroker, e
 		record, err := layout.DecodeBrokerRecord(node.Data)
 		b := all[id]
 		b.ID, b.Leaving = id, b.Live && record.Leaving && record.Epoch == b.Epoch
+		if !b.Live {
+			b.Down, b.Rack = record.Down, record.Rack
+		}
 		all[id] = b
 		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	told, err := j.Balancer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for id, cordon := range told.Cordons {
+		b := all[id]
+		b.ID, b.Cordon = id, cordon
+		all[id] = b
 	}
 	return all, j.eachBroker(ctx, layout.Retired, func(id cluster.BrokerID, _ coord.Node) error {
 		b := all[id]

@@ -104,6 +104,7 @@ func (t *Term) Watch(changed func(meta.Key)) error {
 		kind  meta.Kind
 	}{
 		{[]string{layout.BrokerIDs, layout.Candidates, layout.Retired, layout.Objections}, coord.WatchChildren, meta.Members},
+		{[]string{layout.Balancer}, coord.WatchNode, meta.Members},
 		{[]string{layout.Topics}, coord.WatchChildren, meta.TopicList},
 		{[]string{layout.DeleteTopics}, coord.WatchChildren, meta.Markers},
 		{[]string{layout.ISRChanges}, coord.WatchChildren, meta.ISRNotices},
@@ -131,6 +132,10 @@ func (t *Term) Do(call meta.Call) (err error) {
 		err = writeBrokers(t.io, c)
 	case *meta.WriteFailures:
 		err = writeFailures(t.io, c)
+	case *meta.WriteFirstPolicy:
+		err = writeFirstPolicy(t.io, c.Policy)
+	case *meta.WriteOwnMoves:
+		err = writeOwnMoves(t.io, c.Moves)
 	case *meta.ReadTopics:
 		c.Result, err = t.topics.read(c.Topics)
 	case *meta.WriteTopics:

@@ -19,6 +19,8 @@ type memberReader struct {
 	t *Term
 	// known has each registration as it was last read, by path.
 	known map[string]knownRegistration
+	// balancer is decoded again only when it has changed.
+	balancer meta.Balancer
 
 	mu      sync.Mutex
 	changed map[string]bool
@@ -83,8 +85,11 @@ func (r *memberReader) read(call *meta.ReadMembers) (m meta.Membership, err erro
 		if m.Records, err = readRecords(io); err == nil {
 			m.Failures, err = readFailures(io)
 		}
+		if err == nil {
+			m.OwnMoves, err = readOwnMoves(io)
+		}
 	}
-	m.LastGap = r.t.store.LastGap()
+	m.Balancer, m.LastGap = r.balancer, r.t.store.LastGap()
 	return m, err
 }
 
@@ -117,7 +122,7 @@ func (r *memberReader) refresh(listed []string, stale map[string]bool) (generate
 	if err != nil {
 		return 0, err
 	}
-	nodes, err := r.t.io.read(append(slices.Clip(unread), layout.BrokerSeqID)...)
+	nodes, err := r.t.io.read(append(slices.Clip(unread), layout.BrokerSeqID, layout.Balancer)...)
 	if err != nil {
 		return 0, err
 	}
@@ -132,6 +137,9 @@ func (r *memberReader) refresh(listed []string, stale map[string]bool) (generate
 			known.Broker, known.damage = layout.DecodeBroker(known.ID, nodes[i])
 		}
 		r.known[path] = known
+	}
+	if node := nodes[len(unread)+1]; revisionOf(node) != r.balancer.Revision {
+		r.balancer = decodeBalancer(node)
 	}
 	return nodes[len(unread)].Version, nil
 }

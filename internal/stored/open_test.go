@@ -142,13 +142,21 @@ func readsWhole(t *testing.T, store *coord.Store, nodes map[string]string) *clie
 		brokers = append(brokers, fmt.Sprintf("%d live=%t retired=%t only=%t %s %s %s", b.ID, b.Live, b.Retired, b.ControllerOnly, b.Rack, b.Storage, b.ServiceAddress))
 		assert.Equal(t, b.Live, b.Process != "")
 	}
+	// A broker that is down has a rack only if its record has one, which the first release's do not.
+	rackOfDown := func(id string) string {
+		var record struct {
+			Rack string `json:"rack"`
+		}
+		require.NoError(t, json.Unmarshal([]byte(nodes["/regent/brokers/"+id]), &record))
+		return record.Rack
+	}
 	assert.Equal(t, []string{
 		"1 live=true retired=false only=false rack-1 disk-1 service.invalid:1",
 		"2 live=true retired=false only=false rack-2 disk-2 service.invalid:2",
 		"3 live=true retired=false only=false rack-3 disk-3 service.invalid:3",
-		"4 live=false retired=false only=false   ",
+		"4 live=false retired=false only=false " + rackOfDown("4") + "  ",
 		"5 live=true retired=false only=false rack-5 second-disk-5 service.invalid:5",
-		"6 live=false retired=true only=false   ",
+		"6 live=false retired=true only=false " + rackOfDown("6") + "  ",
 		"9001 live=true retired=false only=true   ",
 	}, brokers)
 

@@ -20,6 +20,7 @@ import (
 	"github.com/regent/regent/coord/etcd"
 	"github.com/regent/regent/internal/embedetcd"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/testserver"
 	"github.com/regent/regent/regenttest"
@@ -55,6 +56,7 @@ func configure(cfg *regent.Config, replaced bool) {
 		return
 	}
 	cfg.Rack, cfg.ServiceAddress = fmt.Sprint("rack-", cfg.ID), fmt.Sprint("service.invalid:", cfg.ID)
+	cfg.Capacity, cfg.LoadLimits = 2, cluster.Load{"bytes": 1e12}
 	cfg.StorageID = cluster.StorageID(fmt.Sprint("disk-", cfg.ID))
 	if cfg.ID == 5 && replaced {
 		cfg.StorageID = "second-disk-5"
@@ -197,6 +199,14 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 	}
 	kept := layout.DecodeKeptID(read(layout.PartitionsPath("steady")).Data)
 	return []coord.Op{
+		coord.Create(layout.Balancer, layout.EncodeBalancer(meta.Balancer{
+			Policy:  cluster.BalancerPolicy{}.Or(cluster.BalancerPolicy{}),
+			Cordons: map[cluster.BrokerID]cluster.Cordon{6: cluster.Cordoned},
+			Pins:    []cluster.Pin{{Topic: "steady", TopicID: cluster.TopicID{1}, Partitions: []cluster.PartitionID{0}}},
+		})),
+		coord.Create(layout.BalancerMoves, layout.EncodeBalancerMoves([]cluster.BalancerMove{
+			{TopicPartition: partition("steady", 0), From: ids{1, 2}, To: ids{1, 3}, Reason: cluster.ForDrain},
+		})),
 		coord.Create(layout.FailurePath(4), layout.EncodeFailure(failure)),
 		coord.Set(layout.PartitionsPath("steady"), layout.EncodePartitionsFolder(kept, 1), coord.AnyVersion),
 		editState("moving", func(s *cluster.PartitionState) { s.Queued = ids{3, 2} }),

@@ -46,6 +46,7 @@ type Ledger struct {
 	unclean     func(topic string) bool
 	processes   map[cluster.BrokerID]*Process
 	testimonies map[testimony]bool
+	balancer    balancer
 	round       uint // of writes to the model's data
 }
 
@@ -125,13 +126,17 @@ func (l *Ledger) applied(writer cluster.BrokerID, session coord.SessionID, ops [
 		switch folder, name := coord.SplitPath(op.Path); {
 		case op.Path == layout.ControllerEpoch:
 			l.elected(writer, session, data)
+		case op.Path == layout.Balancer:
+			l.policyWritten(op)
+		case op.Path == layout.BalancerMoves:
+			l.ownMovesWritten(op)
 		case folder == layout.Failures && op.Kind != coord.OpDelete:
 			l.failureWritten(op)
 		case folder == layout.DeleteTopics:
 			l.markers[name] = op.Kind != coord.OpDelete
 			l.mark(name)
 		case folder == layout.Topics:
-			l.topicWritten(name, op)
+			l.topicWritten(writer, name, op)
 		case folder == "/config/topics" && l.topics[name] != nil && l.topics[name].firstNode == "":
 			l.topics[name].firstNode = data
 		case name == "state" && strings.HasPrefix(folder, layout.Topics):
@@ -142,7 +147,7 @@ func (l *Ledger) applied(writer cluster.BrokerID, session coord.SessionID, ops [
 
 // controllers reports whether, of all nodes, only the controller may do op.
 func controllers(op coord.Op) bool {
-	for _, prefix := range []string{layout.Topics + "/", layout.BrokerRecords + "/", layout.DeleteTopics + "/", layout.ReassignPartitions, layout.PreferredElection, layout.Report} {
+	for _, prefix := range []string{layout.Topics + "/", layout.BrokerRecords + "/", layout.DeleteTopics + "/", layout.ReassignPartitions, layout.PreferredElection, layout.Report, layout.Balancer} {
 		if strings.HasPrefix(op.Path, prefix) {
 			return true
 		}
@@ -168,7 +173,7 @@ func (l *Ledger) mark(name string) {
 	}
 }
 
-func (l *Ledger) topicWritten(name string, op coord.Op) {
+func (l *Ledger) topicWritten(writer cluster.BrokerID, name string, op coord.Op) {
 	if op.Kind == coord.OpCreate {
 		l.topics[name] = &topic{name: name}
 		l.mark(name)
@@ -194,6 +199,9 @@ func (l *Ledger) topicWritten(name string, op coord.Op) {
 		}
 		p := t.partitions[i]
 		p.name = invariant.Partition{TopicPartition: cluster.TopicPartition{Topic: name, Partition: p.ID}, TopicID: t.id}
+		if writer != Operator {
+			l.reassigned(p, a)
+		}
 		for _, id := range p.Replicas {
 			if !slices.Contains(a.Replicas, id) {
 				p.removed[id] = p.LeaderEpoch

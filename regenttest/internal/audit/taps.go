@@ -180,7 +180,8 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 	time.Sleep(l.Lag(p.id, "request"))
 	floor := p.fences()
 	resp, err := s.Server.Serve(ctx, from, req)
-	if _, ok := req.(*cluster.HeartbeatRequest); ok {
+	switch req.(type) {
+	case *cluster.HeartbeatRequest, *cluster.LoadRequest:
 		return resp, err // They would fill the timeline.
 	}
 	if asked, ok := req.(*cluster.WitnessRequest); ok && err == nil {

@@ -28,7 +28,7 @@ func detach(v reflect.Value) {
 		detachState(&p.PartitionState)
 		p.Offline = slices.Clone(p.Offline)
 	case *cluster.Broker:
-		p.Endpoints, p.Features, p.FailAfter = slices.Clone(p.Endpoints), nil, 0
+		p.Endpoints, p.Features, p.FailAfter, p.Capacity, p.LoadLimits = slices.Clone(p.Endpoints), nil, 0, 0, nil
 	case *cluster.Assignment:
 		detachAssignment(p)
 	case *cluster.PartitionState:

@@ -78,6 +78,14 @@ var mutants = []mutant{
 		"return s.Standing(id).Up() && s.holdsData(p, id) })", "return s.Standing(id).Up() && s.holdsData(p, id) && !s.Standing(id).Judged })",
 	},
 	{
+		"balancer-ignores-its-pace", "internal/core/pacer.go",
+		"|| slices.ContainsFunc(adding, isBusy) ||", "|| slices.ContainsFunc(adding, isBusy) && false ||",
+	},
+	{
+		"balancer-drops-before-copying", "fsm/reassign.go",
+		"needed = p.Adding", "needed = nil",
+	},
+	{
 		"paused-node-judges", "internal/detect/line.go",
 		"time.Since(began) > 2*tick", "began.IsZero()",
 	},
