@@ -20,6 +20,8 @@ var ErrNotFound = errors.New("no such key")
 // Client sends each request to its key's leader, and follows leader changes.
 type Client struct {
 	Cluster *client.Client
+	// Partitions is as in [Options].
+	Partitions int
 	// Transport is [http.DefaultTransport] if nil.
 	Transport http.RoundTripper
 }
@@ -47,7 +49,7 @@ func (c Client) do(ctx context.Context, method, key string, value []byte) (answe
 	}
 	path := "/keys/" + strings.ReplaceAll(url.PathEscape(key), ".", "%2E") // ".." is a key too
 	missing := false
-	err = c.Cluster.OnLeader(ctx, PartitionOf(key), func(ctx context.Context, route client.Route) error {
+	err = c.Cluster.OnLeader(ctx, PartitionAmong(key, cmp.Or(c.Partitions, Partitions)), func(ctx context.Context, route client.Route) error {
 		status, body, err := exchange(ctx, cmp.Or(c.Transport, http.DefaultTransport), method, "http://"+route.Leader.ServiceAddress+path, value)
 		var failed *net.OpError
 		// ErrNotSent and ErrNotLeader have the request made again. A write that may have been taken

@@ -32,9 +32,10 @@ func (s *Service) onLeader(serve func(http.ResponseWriter, *http.Request, *leade
 			http.Error(w, fmt.Sprintf("a key has at most %d bytes", maxKey), http.StatusRequestURITooLong)
 			return
 		}
-		l := s.leaderOf(PartitionOf(key))
+		tp := PartitionAmong(key, s.opts.Partitions)
+		l := s.leaderOf(tp)
 		if l == nil {
-			s.redirect(w, r, PartitionOf(key))
+			s.redirect(w, r, tp)
 			return
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), 2*s.opts.MaxLag)

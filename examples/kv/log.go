@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sort"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -23,6 +24,8 @@ type entry struct {
 	Deleted bool                `json:"deleted"`
 }
 
+func (e entry) size() int64 { return int64(len(e.Key) + len(e.Value)) }
+
 // mark is a position in a log, with the epoch of the entry before it. One leader
 // writes each epoch, so logs that share a mark are equal up to it.
 type mark struct {
@@ -32,7 +35,11 @@ type mark struct {
 
 // log is one replica's file. It keeps every version of a key, so a read can stop
 // at the watermark, and truncation has nothing to undo.
-type log struct{ db *bolt.DB }
+type log struct {
+	db *bolt.DB
+	// bytes is the size of the keys and values in it.
+	bytes atomic.Int64
+}
 
 // The buckets of a log.
 const (
@@ -58,7 +65,16 @@ func openFile(path string, patience time.Duration) (*bolt.DB, error) {
 
 func openLog(path string) (*log, error) {
 	db, err := openFile(path, 0)
-	return &log{db}, err
+	if err != nil {
+		return nil, err
+	}
+	l := &log{db: db}
+	return l, db.View(func(tx *bolt.Tx) error {
+		for at := int64(0); tx.Bucket([]byte(entries)) != nil && at < length(tx); at++ {
+			l.bytes.Add(entryAt(tx, at).size())
+		}
+		return nil
+	})
 }
 
 // update returns the log's tail once change is on disk. It refuses a role that has
@@ -90,6 +106,7 @@ func (l *log) append(role context.Context, batch ...entry) (mark, error) {
 	return l.update(role, func(tx *bolt.Tx) (err error) {
 		for _, e := range batch {
 			at := length(tx)
+			tx.OnCommit(func() { l.bytes.Add(e.size()) })
 			err = errors.Join(err,
 				setLength(tx, at+1),
 				tx.Bucket([]byte(entries)).Put(position(at), e.encode()),
@@ -104,8 +121,11 @@ func (l *log) truncate(role context.Context, theirs mark) (mark, error) {
 	return l.update(role, func(tx *bolt.Tx) (err error) {
 		keep := min(theirs.End, endOfEpoch(tx, theirs.Epoch).End)
 		for at := keep; at < length(tx); at++ {
+			e := entryAt(tx, at)
+			size := e.size()
+			tx.OnCommit(func() { l.bytes.Add(-size) })
 			err = errors.Join(err,
-				tx.Bucket([]byte(versions)).Delete(version(entryAt(tx, at).Key, at)),
+				tx.Bucket([]byte(versions)).Delete(version(e.Key, at)),
 				tx.Bucket([]byte(entries)).Delete(position(at)))
 		}
 		return errors.Join(err, setLength(tx, keep))

@@ -35,6 +35,7 @@ type node struct {
 	dir, http, listen, advertise string
 	link                         *faultproxy.Proxy // from the controller and from witnesses
 	held                         bool              // that link
+	flags                        []string
 }
 
 func (n *node) hold() { n.held = true; n.link.HoldRequests() }
@@ -48,11 +49,12 @@ func (n *node) openLink(t *testing.T) {
 	t.Cleanup(n.link.Close)
 }
 
-// world is four kv processes on a real store, and all that was asked of them.
+// world is kv processes on a real store, and all that was asked of them.
 type world struct {
 	t           *testing.T
 	ctx         context.Context
 	binary, url string
+	partitions  int
 	nodes       []*node
 	admin       *client.Client
 	transport   *http.Transport
@@ -60,7 +62,7 @@ type world struct {
 	serial      atomic.Int64
 }
 
-func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
+func emptyWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	server := testserver.Shared(t, kind)
 	root := server.FreshRoot()
 	w := &world{
@@ -72,11 +74,28 @@ func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	w.admin, err = client.Connect(w.ctx, server.OpenAt(t, root), client.Config{Timeout: 10 * time.Second})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = w.admin.Close() })
-	for id := range cluster.BrokerID(4) {
-		n := &node{id: id, dir: t.TempDir(), http: testserver.FreeAddr(t), listen: testserver.FreeAddr(t), advertise: testserver.FreeAddr(t)}
-		w.nodes = append(w.nodes, n)
-		w.start(n)
+	return w
+}
+
+// add starts a node with the next id, from 0.
+func (w *world) add(flags ...string) {
+	t := w.t
+	n := &node{id: cluster.BrokerID(len(w.nodes)), dir: t.TempDir(), http: testserver.FreeAddr(t), listen: testserver.FreeAddr(t), advertise: testserver.FreeAddr(t), flags: flags}
+	w.nodes = append(w.nodes, n)
+	w.start(n)
+}
+
+// newWorld has four nodes, whose replicas the test places itself.
+func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
+	w := emptyWorld(t, kind, binary)
+	for range 4 {
+		// With a long limit for silence, a held link delays what a node hears, and takes nothing from it.
+		w.add("-session-timeout", "2s", "-fail-after", "10m", "-max-lag", "1s")
 	}
+	w.await("the end of balancing", func(*client.Description) bool {
+		_, err := w.admin.SetBalancer(w.ctx, cluster.BalancerPolicy{Mode: cluster.BalancerOff})
+		return err == nil
+	})
 	w.await("the topic", func(*client.Description) bool {
 		_, err := w.admin.CreateTopic(w.ctx, cluster.NewTopic{
 			Name: kv.Topic, Assignment: slices.Repeat([][]cluster.BrokerID{{0, 1, 2}}, kv.Partitions),
@@ -87,12 +106,10 @@ func newWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	return w
 }
 
-// start gives a node a long limit for silence, so that a held link delays what it hears, and
-// takes nothing from it.
 func (w *world) start(n *node) {
 	n.openLink(w.t)
-	n.Process = program.Start(w.t, exec.Command(w.binary, "-store", w.url, "-id", fmt.Sprint(n.id), "-dir", n.dir, "-http", n.http,
-		"-listen", n.listen, "-advertise", n.advertise, "-session-timeout", "2s", "-fail-after", "10m", "-max-lag", "1s"), syscall.SIGKILL)
+	args := []string{"-store", w.url, "-id", fmt.Sprint(n.id), "-dir", n.dir, "-http", n.http, "-listen", n.listen, "-advertise", n.advertise}
+	n.Process = program.Start(w.t, exec.Command(w.binary, append(args, n.flags...)...), syscall.SIGKILL)
 }
 
 // await returns the first state of the cluster in which a condition holds.
@@ -187,7 +204,7 @@ func (w *world) newWrite(key string) op {
 
 // route does an operation through the client.
 func (w *world) route(ctx context.Context, o op) op {
-	c := kv.Client{Cluster: w.admin, Transport: w.transport}
+	c := kv.Client{Cluster: w.admin, Partitions: w.partitions, Transport: w.transport}
 	return w.history.record(o, func(o *op) {
 		var err error
 		if o.write {

@@ -40,8 +40,7 @@ import (
 const (
 	// Topic holds the keys.
 	Topic = "kv"
-	// Partitions is how many the topic needs. It is fixed, since a key must stay in
-	// its partition even if the topic is expanded.
+	// Partitions is how many the topic needs, unless [Options] says otherwise.
 	Partitions = 4
 	// SettingMaxValue is the topic's limit on a value, from 1 byte to the default, 1 MiB.
 	SettingMaxValue = "kv.max.value.bytes"
@@ -49,9 +48,12 @@ const (
 	maxKey, maxValue = 1 << 10, 1 << 20
 )
 
-// PartitionOf returns the partition that holds a key.
-func PartitionOf(key string) cluster.TopicPartition {
-	return cluster.TopicPartition{Topic: Topic, Partition: cluster.PartitionID(crc32.ChecksumIEEE([]byte(key)) % Partitions)}
+// PartitionOf returns the partition that holds a key, among the default number.
+func PartitionOf(key string) cluster.TopicPartition { return PartitionAmong(key, Partitions) }
+
+// PartitionAmong returns the partition that holds a key, among so many.
+func PartitionAmong(key string, partitions int) cluster.TopicPartition {
+	return cluster.TopicPartition{Topic: Topic, Partition: cluster.PartitionID(int64(crc32.ChecksumIEEE([]byte(key))) % int64(partitions))}
 }
 
 func validateSettings(_ cluster.Entity, s cluster.Settings) error {
@@ -67,6 +69,9 @@ func validateSettings(_ cluster.Entity, s cluster.Settings) error {
 type Options struct {
 	// Dir holds the data. Empty it whole or not at all: only that shows as new storage.
 	Dir string
+	// Partitions is how many hold keys: the constant of that name if zero. Every node and client
+	// must say the same, for ever, since a key stays in its partition even if the topic is expanded.
+	Partitions int
 	// MaxLag is how long a follower may hold up requests, 10 s by default. A request
 	// waits twice as long.
 	MaxLag time.Duration
@@ -92,6 +97,9 @@ type Service struct {
 // Close the service after the node.
 func Open(opts Options, node *regent.Config) (*Service, error) {
 	opts.MaxLag = cmp.Or(opts.MaxLag, 10*time.Second)
+	if opts.Partitions = cmp.Or(opts.Partitions, Partitions); opts.Partitions < 0 {
+		return nil, errors.New("the number of partitions is negative")
+	}
 	opts.Transport = cmp.Or(opts.Transport, http.DefaultTransport)
 	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
 		return nil, err
@@ -109,9 +117,14 @@ func Open(opts Options, node *regent.Config) (*Service, error) {
 	owner, ownerErr := s.remember("node", fmt.Sprint(node.ID))
 	storage, storageErr := s.remember("storage", rand.Text())
 	clusterID, clusterErr := s.remember("cluster", "")
+	partitions, partitionsErr := s.remember("partitions", fmt.Sprint(opts.Partitions))
 	replicas, err := s.held()
-	if err = cmp.Or(ownerErr, storageErr, clusterErr, err); err == nil && owner != fmt.Sprint(node.ID) {
+	switch err = cmp.Or(ownerErr, storageErr, clusterErr, partitionsErr, err); {
+	case err != nil:
+	case owner != fmt.Sprint(node.ID):
 		err = fmt.Errorf("%s belongs to node %s", opts.Dir, owner)
+	case partitions != fmt.Sprint(opts.Partitions):
+		err = fmt.Errorf("the keys in %s are spread over %s partitions", opts.Dir, partitions)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -170,6 +183,7 @@ func (s *Service) Handle(_ context.Context, u broker.Update) {
 				return err
 			}
 			tail, err := l.settle(ctx)
+			defer s.reportSize(ctx, c.TopicPartition, l)()
 			switch {
 			case err != nil:
 				return err
@@ -182,6 +196,22 @@ func (s *Service) Handle(_ context.Context, u broker.Update) {
 			return s.follow(ctx, c.Role, l, tail)
 		})
 	}
+}
+
+// reportSize tells the balancer how large a replica is, each second until stop is called.
+func (s *Service) reportSize(ctx context.Context, tp cluster.TopicPartition, l *log) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var reporting sync.WaitGroup
+	reporting.Go(func() {
+		for ctx.Err() == nil {
+			_ = s.member.Load().ReportLoad(tp, cluster.Load{"bytes": float64(l.bytes.Load())}, nil) // A size is always valid.
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() { cancel(); reporting.Wait() }
 }
 
 func (s *Service) load(r broker.Replica) (*log, error) {

@@ -39,6 +39,9 @@ func main() {
 	flag.StringVar(&node.Advertise, "advertise", "", "that address as others dial it, if it differs")
 	flag.DurationVar(&node.SessionTimeout, "session-timeout", 0, "how long the store waits for it when it is silent (default 18s)")
 	flag.DurationVar(&node.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: -session-timeout if given, else 3s)")
+	flag.StringVar(&node.Rack, "rack", "", "its rack")
+	flag.Float64Var(&node.Capacity, "capacity", 1, "its size beside the other nodes")
+	flag.IntVar(&opts.Partitions, "partitions", kv.Partitions, "how many partitions hold keys; the same on every node, for ever")
 	flag.DurationVar(&opts.MaxLag, "max-lag", 5*time.Second, "how long a follower may hold up requests")
 	flag.Parse()
 	if node.ID = cluster.BrokerID(*id); *id < 0 || int(node.ID) != *id || *store == "" || opts.Dir == "" || opts.MaxLag < 0 || flag.NArg() > 0 {
@@ -46,6 +49,7 @@ func main() {
 		flag.PrintDefaults()
 		os.Exit(2)
 	}
+	node.Controller.Balancer.Mode = cluster.BalancerBalance
 	node.Logger = hclog.New(&hclog.LoggerOptions{Name: fmt.Sprint("kv-", *id)})
 	if err := run(*store, node, opts); err != nil {
 		fmt.Fprintln(os.Stderr, "kv:", err)
@@ -66,7 +70,7 @@ func run(url string, cfg regent.Config, opts kv.Options) error {
 		return err
 	}
 	cfg.ServiceAddress = listener.Addr().String()
-	opts.Transport = &http.Transport{MaxIdleConnsPerHost: kv.Partitions}
+	opts.Transport = &http.Transport{MaxIdleConnsPerHost: opts.Partitions}
 	service, err := kv.Open(opts, &cfg)
 	if err != nil {
 		return err
