@@ -27,7 +27,7 @@ var (
 	warmUps     = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
 	warmSize    = flag.Int("warm-size", 10_000, "the most partitions in those")
 	storeList   = flag.String("stores", "", "of zk, etcd, postgres and memory (default: the part's own); Busy, Release and Costs take zk and etcd")
-	rowList     = flag.String("rows", "", "in Failover, Busy, Release and Costs, the rows to measure (default: all)")
+	rowList     = flag.String("rows", "", "in Failover, Placement, Busy, Release and Costs, the rows to measure (default: all)")
 	peerList    = flag.String("peers", "", "in Failover, of kafka, kraft, kafka-3s and kraft-3s, or none (default: all)")
 	withRelease = flag.Bool("with-release", false, "in Busy, measure the last release too")
 	outDir      = flag.String("out", "results", "the folder for tables, samples, plots and profiles")

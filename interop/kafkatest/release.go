@@ -37,27 +37,33 @@ func Pinned(t testing.TB) Release {
 // Fetch returns a release from the user's cache folder, where Maven puts it on first use.
 func Fetch(t testing.TB, version string) Release {
 	t.Helper()
+	return Release{Version: version, jars: FetchJars(t, "kafka-"+version, pom, "-Dkafka.version="+version)}
+}
+
+// FetchJars is [Fetch] for any project's dependencies. It returns their folder.
+func FetchJars(t testing.TB, name string, pom []byte, mavenFlags ...string) string {
+	t.Helper()
 	cache, err := os.UserCacheDir()
 	require.NoError(t, err)
 	sum := sha256.Sum256(pom)
-	r := Release{Version: version, jars: filepath.Join(cache, "regent", fmt.Sprintf("kafka-%s-%x", version, sum[:4]))}
-	if !r.present() {
-		require.NoError(t, r.download(t.Context()), "fetch Kafka %s", version)
+	folder := filepath.Join(cache, "regent", fmt.Sprintf("%s-%x", name, sum[:4]))
+	if !hasJars(folder) {
+		require.NoError(t, download(t.Context(), folder, pom, mavenFlags), "fetch %s", name)
 	}
-	return r
+	return folder
 }
 
-func (r Release) present() bool {
-	_, err := os.Stat(filepath.Join(r.jars, "kafka_2.13-"+r.Version+".jar"))
-	return err == nil
+func hasJars(folder string) bool {
+	files, _ := os.ReadDir(folder) // A missing folder has none.
+	return slices.ContainsFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".jar" })
 }
 
 // download fills a scratch folder first, so that an interrupted run leaves no half release.
-func (r Release) download(ctx context.Context) error {
-	if err := os.MkdirAll(filepath.Dir(r.jars), 0o755); err != nil {
+func download(ctx context.Context, folder string, pom []byte, mavenFlags []string) error {
+	if err := os.MkdirAll(filepath.Dir(folder), 0o755); err != nil {
 		return err
 	}
-	scratch, err := os.MkdirTemp(filepath.Dir(r.jars), "fetching-")
+	scratch, err := os.MkdirTemp(filepath.Dir(folder), "fetching-")
 	if err != nil {
 		return err
 	}
@@ -66,12 +72,12 @@ func (r Release) download(ctx context.Context) error {
 	if err := os.WriteFile(project, pom, 0o600); err != nil {
 		return err
 	}
-	out, err := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--strict-checksums", "--file", project,
-		"dependency:copy-dependencies", "-Dkafka.version="+r.Version, "-DoutputDirectory="+jars).CombinedOutput()
+	args := []string{"--batch-mode", "--quiet", "--strict-checksums", "--file", project, "dependency:copy-dependencies", "-DoutputDirectory=" + jars}
+	out, err := exec.CommandContext(ctx, "mvn", append(args, mavenFlags...)...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("run Maven: %w\n%s", err, out)
 	}
-	if err := os.Rename(jars, r.jars); err != nil && !r.present() {
+	if err := os.Rename(jars, folder); err != nil && !hasJars(folder) {
 		return err
 	}
 	return nil
