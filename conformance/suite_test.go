@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,14 +104,20 @@ func TestAViolationIsNotRetried(t *testing.T) {
 }
 
 func TestAStarvedSessionIsRetried(t *testing.T) {
-	report := pinnedMutant{24, "idle session lives", "", func(c *twisted) {
-		c.heartbeat = func(ctx Ctx) error {
-			time.Sleep(3 * time.Second) // as on a machine that is far too busy
-			return c.right.Heartbeat(ctx)
-		}
-	}}.verify(t)
-	assert.Empty(t, failures(report))
-	assert.Contains(t, report.String(), `retried "idle session lives"`)
+	// The second check meets the expiry on another goroutine than its own.
+	for check, delay := range map[string]time.Duration{"idle session lives": 3 * time.Second, "overlapping heartbeats": 5 * time.Second} {
+		report := pinnedMutant{24, check, "", func(c *twisted) {
+			var beats atomic.Int32
+			c.heartbeat = func(ctx Ctx) error {
+				if beats.Add(1) > 1 {
+					time.Sleep(delay) // as on a machine that is far too busy
+				}
+				return c.right.Heartbeat(ctx)
+			}
+		}}.verify(t)
+		assert.Empty(t, failures(report))
+		assert.Contains(t, report.String(), fmt.Sprintf("retried %q", check))
+	}
 }
 
 func TestAFailedWatchCheckSaysWhyAndSoon(t *testing.T) {

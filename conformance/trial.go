@@ -134,14 +134,21 @@ func (t *trial) spawn(f func()) <-chan struct{} {
 	return done
 }
 
-// together runs f(0) to f(n-1) at once.
+// together runs f(0) to f(n-1) at once. The first failure also unwinds the caller, which may have
+// an excuse for it.
 func (t *trial) together(n int, f func(i int)) {
 	var all []<-chan struct{}
+	var first atomic.Pointer[abort]
 	for i := range n {
-		all = append(all, t.spawn(func() { f(i) }))
+		all = append(all, t.spawn(func() {
+			onAbort(func() { f(i) }, func(stop *abort) { first.CompareAndSwap(nil, stop) })
+		}))
 	}
 	for _, done := range all {
 		<-done
+	}
+	if stop := first.Load(); stop != nil {
+		panic(stop)
 	}
 	t.stopIfCancelled()
 }
@@ -169,10 +176,21 @@ func (t *trial) interrupt(expected string, seen any) {
 // excusedIf runs steps, and takes their failure for an interruption if there is evidence, found
 // after it, that the contract allows it.
 func (t *trial) excusedIf(evidence func() bool, steps func()) {
+	onAbort(steps, func(stop *abort) {
+		if evidence() {
+			t.mu.Lock() // Another goroutine may have recorded it already.
+			defer t.mu.Unlock()
+			stop.excusable = true
+		}
+	})
+}
+
+// onAbort runs steps, and shows their failure to see on its way up.
+func onAbort(steps func(), see func(*abort)) {
 	defer func() {
 		r := recover()
-		if stop, ok := r.(*abort); ok && evidence() {
-			stop.excusable = true
+		if stop, ok := r.(*abort); ok {
+			see(stop)
 		}
 		if r != nil {
 			panic(r)
