@@ -218,3 +218,16 @@ func TestABadSnapshotIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, why)
 	}
 }
+
+// The figures are WAGED's on this cluster, which has replicas almost as large as a broker's share.
+func TestLargeReplicasWasteFewCopies(t *testing.T) {
+	cases := balancetest.Cases()
+	at := slices.IndexFunc(cases, func(c balancetest.Case) bool {
+		return c.Brokers == 100 && c.Loads == balancetest.Skewed && c.Event == balancetest.Drained
+	})
+	s, err := cases[at].Generate()
+	require.NoError(t, err)
+	result, err := balancetest.Run(balance.Greedy{}, s)
+	require.NoError(t, err)
+	assert.LessOrEqual(t, result.MovedToReach(1.027), 0.0794)
+}

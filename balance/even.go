@@ -213,7 +213,7 @@ func (e evener) score(s step, d int) float64 {
 }
 
 // thrift weighs waste against size in a move's score.
-const thrift = 3
+const thrift = 16
 
 // isWorthIt reports whether a move lowers the hotter of its brokers by enough for its size, if
 // its receiver ends at the given utilisation.
@@ -231,7 +231,14 @@ func (e evener) force(from brokerIndex, d int) bool {
 		return true
 	}
 	largest := e.largestOn(from, d)
-	for _, s := range largest[:min(len(largest), forcedReplicas)] {
+	largest = largest[:min(len(largest), forcedReplicas)]
+	// Of those that are enough by themselves, the smallest is the cheapest.
+	excess, enough := (e.brokers[from].utilisation[d]-1-tolerance)*e.brokers[from].share, 0
+	for enough < len(largest) && e.carried(largest[enough], d) >= excess {
+		enough++
+	}
+	slices.Reverse(largest[:enough])
+	for _, s := range largest {
 		var steps []step
 		for _, s.to = range e.open {
 			if alone := e.carried(s, d) / e.brokers[s.to].share; alone < ceiling && e.isWorthIt(s, d, alone) && e.isCooler(s.to, from, d) && e.allowed(s) {

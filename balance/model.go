@@ -22,6 +22,7 @@ type (
 type model struct {
 	snapshot   Snapshot
 	brokers    []broker
+	index      map[cluster.BrokerID]brokerIndex
 	partitions []partition
 	topics     []topic
 	// open lists the open brokers, and racks counts their racks.
@@ -68,13 +69,13 @@ type step struct {
 // newModel needs a valid snapshot.
 func newModel(s Snapshot) *model {
 	m := &model{snapshot: s, dims: max(1, len(s.Dimensions))}
-	index := m.addBrokers()
-	m.addPartitions(index)
+	m.addBrokers()
+	m.addPartitions()
 	m.normalise()
 	return m
 }
 
-func (m *model) addBrokers() map[cluster.BrokerID]brokerIndex {
+func (m *model) addBrokers() {
 	all := m.snapshot.Brokers
 	index, racks, openRacks := make(map[cluster.BrokerID]brokerIndex, len(all)), map[string]int{}, map[int]bool{}
 	m.brokers = make([]broker, len(all))
@@ -92,12 +93,11 @@ func (m *model) addBrokers() map[cluster.BrokerID]brokerIndex {
 	for i := range m.brokers {
 		m.brokers[i].share /= cmp.Or(capacity, 1)
 	}
-	m.racks = len(openRacks)
-	return index
+	m.index, m.racks = index, len(openRacks)
 }
 
 // addPartitions takes all their lists from two arrays, as there can be millions.
-func (m *model) addPartitions(index map[cluster.BrokerID]brokerIndex) {
+func (m *model) addPartitions() {
 	all, width, replicaCount := m.snapshot.Partitions, m.dims+1, 0
 	for i := range all {
 		replicaCount += len(all[i].Replicas)
@@ -108,7 +108,7 @@ func (m *model) addPartitions(index map[cluster.BrokerID]brokerIndex) {
 	for i := range all {
 		given, p := &all[i], &m.partitions[i]
 		for _, id := range given.Replicas {
-			b := index[id]
+			b := m.index[id]
 			replicas, m.brokers[b].hosted = append(replicas, b), append(m.brokers[b].hosted, partitionIndex(i))
 		}
 		p.replicas, p.free = replicas[len(replicas)-len(given.Replicas):], !given.Pinned && !given.Moving && !given.Resting && len(given.Failed) == 0
@@ -267,25 +267,4 @@ func (m *model) apply(s step) {
 	from.hosted[at] = from.hosted[last]
 	from.hosted, to.hosted, p.replicas[s.slot] = from.hosted[:last], append(to.hosted, s.partition), s.to
 	m.topics[p.topic].moved(s.from, s.to)
-}
-
-// moves sums up the log, with one move for each partition that has changed, in the order and
-// for the reason of its first step.
-func (m *model) moves() (moves []cluster.BalancerMove) {
-	listed := make([]bool, len(m.partitions))
-	for _, s := range m.log {
-		if listed[s.partition] {
-			continue
-		}
-		listed[s.partition] = true
-		given := &m.snapshot.Partitions[s.partition]
-		to := make([]cluster.BrokerID, len(given.Replicas))
-		for slot, b := range m.partitions[s.partition].replicas {
-			to[slot] = m.snapshot.Brokers[b].ID
-		}
-		if !slices.Equal(to, given.Replicas) {
-			moves = append(moves, cluster.BalancerMove{TopicPartition: given.TopicPartition, From: slices.Clone(given.Replicas), To: to, Reason: s.reason})
-		}
-	}
-	return moves
 }

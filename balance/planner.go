@@ -53,7 +53,7 @@ func (m *model) evenLoad(o Options, peakOnly bool) {
 		evener{model: m, leaders: true}.even(0, m.dims)
 	}
 	if o.Replicas {
-		evener{model: m, leaders: leaders, replicas: true, peakOnly: peakOnly}.even(0, m.dims)
+		evener{model: m, leaders: leaders, replicas: true, peakOnly: peakOnly}.evenTwice()
 	}
 	var gain float64
 	for _, b := range m.open {
