@@ -177,7 +177,7 @@ func TestEditThatRemovesADamagedTopicChangesNoSentRequest(t *testing.T) {
 		s.rest()
 		var sent atomic.Pointer[cluster.Partition]
 		s.SetLink(FirstController, 1, Link{Repeat: true, Only: func(req cluster.Request) bool {
-			if update, ok := req.(*cluster.UpdateMetadataRequest); ok && update.Complete {
+			if update, ok := req.(*cluster.UpdateMetadataRequest); ok && update.Complete && len(update.Topics) > 0 {
 				sent.Store(&update.Topics[0].Partitions[0])
 			}
 			return false
