@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -31,11 +29,6 @@ type app struct {
 	store    storeFlags
 }
 
-// envName returns the variable that stands in for a global flag.
-func envName(flag string) string {
-	return "REGENT_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
 func (a *app) addGlobalFlags(root *cobra.Command) {
 	f := root.PersistentFlags()
 	a.flags = f
@@ -45,15 +38,8 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	a.nodeTLS.addFlags(f, "tls", "nodes")
 	a.store.addFlags(f)
 	root.Long = root.Short + ".\n\nEach global flag but --json has a variable too, such as REGENT_STORE for --store.\nExit codes: 0 success, 1 failure, 2 wrong usage."
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
-		f.VisitAll(func(flag *pflag.Flag) {
-			// The demo stays off the user's store unless the flag itself sends it there.
-			skip := flag.Changed || flag.Name == "json" || flag.Name == "store" && cmd.Name() == "demo"
-			if value := os.Getenv(envName(flag.Name)); value != "" && !skip && flag.Value.Set(value) != nil {
-				err = fmt.Errorf("%s is not a valid %s", envName(flag.Name), flag.Value.Type())
-			}
-		})
-		switch {
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		switch err := readVariables(cmd); {
 		case err != nil:
 			return err
 		case a.timeout <= 0:

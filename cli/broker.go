@@ -37,7 +37,10 @@ func (a *app) brokerCommand() *cobra.Command {
 		Long: `Run a node that holds no data.
 
 SIGTERM or Ctrl-C hands its partitions over, for at most --timeout, and exits.
-A second signal exits at once.`,
+A second signal exits at once.
+
+Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER for
+--fail-after. The variable of a flag that can be repeated is a list with commas.`,
 		Example: `  regent broker --store zk://127.0.0.1:2181/orders --id 1 --listen 127.0.0.1:9092 --http 127.0.0.1:9192
   regent broker --id 2 --listen :9092 --advertise b2.example.com:9092 --rack east \
     --tls-cert node.pem --tls-key node.key --tls-ca ca.pem --node-identity node --admin-identity ops`,

@@ -53,7 +53,7 @@ func (d *demo) startChild(id cluster.BrokerID) (*child, error) {
 	return c, nil
 }
 
-// childEnv passes on the way into the store, and none of the other global flags. Even
+// childEnv passes on the way into the store, and no other variable of a broker's flags. Even
 // the URL goes there, since it may hold a password and anyone can read arguments.
 func (d *demo) childEnv() []string {
 	env := os.Environ()
@@ -65,6 +65,7 @@ func (d *demo) childEnv() []string {
 			env = append(env, envName(f.Name)+"="+f.Value.String())
 		}
 	})
+	d.brokerCommand().Flags().VisitAll(func(f *pflag.Flag) { drop(envName(f.Name)) })
 	if d.store.embedded {
 		drop(passwordVariable)
 	}

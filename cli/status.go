@@ -11,27 +11,36 @@ import (
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/diagnosis"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var (
-		watch, all bool
-		interval   time.Duration
+		watch, all, check bool
+		interval          time.Duration
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the controller, the brokers and whatever needs attention",
 		Long: `Show the controller, the brokers and whatever needs attention.
 
-It only reads the store, so it works while there is no controller. It exits 0
-whenever it could read the cluster, healthy or not.`,
+It only reads the store, so it works while there is no controller. Without --check it
+exits 0 whenever it could read the cluster, healthy or not.
+
+With --check it exits 1 if there is no controller, a partition is offline or
+under-replicated, the store holds damage, a broker with replicas is down, or a
+broker does not answer the controller. Moves and deletions are not unhealthy.`,
 		Example: `  regent status
   regent status --watch
+  regent status --check
   regent status --json`,
 		Args: takes(0, 0),
 		RunE: action(func(ctx context.Context, _ []string) error {
 			if interval <= 0 {
 				return usagef("--interval must be above 0")
+			}
+			if watch && check {
+				return usagef("--check looks once, so it cannot go with --watch")
 			}
 			return a.withClient(ctx, func(c *client.Client) error {
 				s, err := c.Status(ctx)
@@ -41,14 +50,32 @@ whenever it could read the cluster, healthy or not.`,
 				if watch {
 					return a.watchStatus(ctx, c, s, interval, all)
 				}
-				return a.result(s, func() { a.out.printStatus(s, all) })
+				if err := a.result(s, func() { a.out.printStatus(s, all) }); err != nil || !check {
+					return err
+				}
+				return unhealthy(diagnosis.Of(s))
 			})
 		}),
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "show it again whenever it changes, until interrupted")
 	cmd.Flags().DurationVar(&interval, "interval", 2*time.Second, "how often --watch looks")
 	cmd.Flags().BoolVar(&all, "all", false, "show all of the controller's notes")
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if the cluster is unhealthy, and say why")
 	return cmd
+}
+
+// unhealthy returns an error that lists what keeps a cluster from being healthy, or nil.
+func unhealthy(h diagnosis.Health) error {
+	if h.Level == diagnosis.Healthy {
+		return nil
+	}
+	err := listError{summary: "the cluster is " + string(h.Level)}
+	for _, p := range h.Problems {
+		if p.Level != diagnosis.Healthy {
+			err.items = append(err.items, p.Summary)
+		}
+	}
+	return err
 }
 
 // watchStatus outlasts an outage of the store.

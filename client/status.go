@@ -37,6 +37,11 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
+	return d.Status(), nil
+}
+
+// Status sums up the brokers and the topics that were read.
+func (d *Description) Status() *Status {
 	s := &Status{
 		ClusterID: d.ClusterID, Controller: d.Controller, ControllerEpoch: d.ControllerEpoch,
 		Brokers: d.Brokers, Topics: len(d.Topics), Deleting: []string{}, Quarantined: d.Quarantined, Report: d.Report,
@@ -50,7 +55,7 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 			s.Deleting = append(s.Deleting, t.Name)
 		}
 	}
-	return s, nil
+	return s
 }
 
 func (d *Description) sharingRack() []cluster.TopicPartition {
