@@ -87,7 +87,9 @@ func (c Config) describeSelf() cluster.Broker {
 	}
 	self := c.Self
 	if self.Features = []cluster.Feature{cluster.FeatureBulkNotices}; carries(cluster.FeatureChunks) {
-		self.Features = append(self.Features, cluster.FeatureChunks)
+		if self.Features = append(self.Features, cluster.FeatureChunks); carries(cluster.FeatureDeltas) {
+			self.Features = append(self.Features, cluster.FeatureDeltas)
+		}
 	}
 	if carries(cluster.FeatureBalancer) {
 		self.Features = append(self.Features, cluster.FeatureBalancer)
@@ -171,6 +173,8 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 		return b.control.leaderAndISR(ctx, from, req)
 	case *cluster.UpdateMetadataRequest:
 		return b.control.updateMetadata(ctx, from, req)
+	case *cluster.DeltaRequest:
+		return b.control.delta(ctx, from, req)
 	case *cluster.StopReplicaRequest:
 		return b.control.stopReplicas(ctx, from, req)
 	case *cluster.MetadataRequest:

@@ -81,6 +81,20 @@ func (a *assembler) add(from cluster.Peer, chunk controlRequest, more bool) (who
 	return controlRequest{}, false, a.dropped
 }
 
+// begin drops what is held, for a sender that says where a request begins.
+func (a *assembler) begin() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.reset(nil)
+}
+
+// waiting reports whether a request has begun, and has neither ended nor been dropped.
+func (a *assembler) waiting() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.expiry != nil
+}
+
 // expireLater frees the chunks of a controller that dies and has no successor.
 func (a *assembler) expireLater() {
 	a.stopExpiry()

@@ -25,15 +25,18 @@ type controlServer struct {
 	// The fence lets one request at a time use the rest.
 	packer                     packer
 	metadataChunks, roleChunks assembler
+	deltas                     deltaServer
 }
 
 func newControlServer(registrar *registrar, locator *locator, replicas *replicaSet) *controlServer {
-	return &controlServer{
+	c := &controlServer{
 		fence:          fence{process: registrar.process, registrar: registrar, epochs: registrar.epochs, locator: locator},
 		replicas:       replicas,
 		metadataChunks: assembler{maxBytes: maxChunkBytes},
 		roleChunks:     assembler{maxBytes: maxChunkBytes},
 	}
+	c.deltas = deltaServer{replicas: replicas, packer: &c.packer, parts: assembler{maxBytes: maxChunkBytes}}
+	return c
 }
 
 func (c *controlServer) pack(control cluster.Control, complete bool, topics []cluster.Topic) controlRequest {
@@ -96,4 +99,5 @@ func (c *controlServer) stopReplicas(ctx context.Context, from cluster.Peer, req
 func (c *controlServer) close() {
 	c.metadataChunks.close()
 	c.roleChunks.close()
+	c.deltas.parts.close()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 )
 
 // snapshot is the metadata that controllers had sent up to one moment. It is never
@@ -19,8 +20,10 @@ type snapshot struct {
 	// complete says that the sender of that update has sent its complete state.
 	complete bool
 	brokers  map[cluster.BrokerID]peer
-	topics   *btree.Map[string, *packedTopic]
-	names    *btree.BTreeG[*cluster.TopicRef] // ordered by id
+	// brokersDigest is zero until it has been worked out.
+	brokersDigest delta.Digest
+	topics        *btree.Map[string, *packedTopic]
+	names         *btree.BTreeG[*cluster.TopicRef] // ordered by id
 }
 
 // peer is a live broker.

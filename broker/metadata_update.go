@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 )
 
 // metadataCache holds the latest snapshot. Only control requests replace it, one at a time.
@@ -50,6 +51,13 @@ type metadataUpdate struct {
 
 // update works out the snapshot that follows a request. It takes over the request's pages.
 func (s *snapshot) update(req controlRequest, brokers []cluster.Broker) *metadataUpdate {
+	u := s.updateTopics(req)
+	u.setBrokers(brokers)
+	return u
+}
+
+// updateTopics leaves the next snapshot without brokers.
+func (s *snapshot) updateTopics(req controlRequest) *metadataUpdate {
 	u := &metadataUpdate{before: s, request: req}
 	if req.complete {
 		u.next = emptySnapshot()
@@ -57,7 +65,6 @@ func (s *snapshot) update(req controlRequest, brokers []cluster.Broker) *metadat
 		u.next = &snapshot{topics: s.topics.Copy(), names: s.names.Copy()}
 	}
 	u.next.source, u.next.complete = req.Control, req.complete || s.complete && s.source == req.Control
-	u.setBrokers(brokers)
 	for i := range req.topics {
 		if t := &req.topics[i]; cluster.ValidateTopicName(t.name) == nil {
 			u.mergeTopic(t)
@@ -76,12 +83,16 @@ func (s *snapshot) update(req controlRequest, brokers []cluster.Broker) *metadat
 func (u *metadataUpdate) setBrokers(brokers []cluster.Broker) {
 	u.next.brokers = make(map[cluster.BrokerID]peer, len(brokers))
 	for _, b := range brokers {
-		old, known := u.before.brokers[b.ID]
-		if !known || old.Epoch != b.Epoch || old.Leaving && !b.Leaving {
-			old.since, u.brokerArrived = time.Now(), true
-		}
-		u.next.brokers[b.ID] = peer{cloneBroker(b), old.since}
+		u.setBroker(b)
 	}
+}
+
+func (u *metadataUpdate) setBroker(b cluster.Broker) {
+	old, known := u.before.brokers[b.ID]
+	if !known || old.Epoch != b.Epoch || old.Leaving && !b.Leaving {
+		old.since, u.brokerArrived = time.Now(), true
+	}
+	u.next.brokers[b.ID] = peer{cloneBroker(b), old.since}
 }
 
 func (u *metadataUpdate) mergeTopic(update *packedTopic) {
@@ -92,6 +103,9 @@ func (u *metadataUpdate) mergeTopic(update *packedTopic) {
 	known := base
 	if u.request.complete {
 		known = u.before.topic(update.name).ifSame(update.id)
+	}
+	if update.kind == delta.Replace {
+		base.pages = nil
 	}
 	changes := withoutStateless(update.pages)
 	if u.request.keepsQuarantined {

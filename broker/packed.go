@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 )
 
 // The lists of a packed partition, in the order in which they are kept.
@@ -104,9 +105,15 @@ func (k *packed) state() cluster.PartitionState {
 }
 
 // unpack returns a copy that shares nothing.
-func (k packed) unpack() cluster.Partition {
+func (k packed) unpack() (p cluster.Partition) {
 	k.ids = slices.Clone(k.ids)
-	return cluster.Partition{
+	k.view(&p)
+	return p
+}
+
+// view sets p to the partition, whose lists must not be changed.
+func (k *packed) view(p *cluster.Partition) {
+	*p = cluster.Partition{
 		ID:             k.id,
 		Assignment:     cluster.Assignment{Replicas: k.list(replicaList), Adding: k.list(addingList), Removing: k.list(removingList)},
 		PartitionState: k.state(),
@@ -122,6 +129,8 @@ type packedTopic struct {
 	id   cluster.TopicID
 	// In a request, pages are in the sender's order, and several may have one number.
 	pages pages
+	// kind is that of the record which it came in, if any.
+	kind delta.Kind
 }
 
 // packTopics packs the topics of a request. It cuts their partitions into pages, so
@@ -132,7 +141,7 @@ func (pk *packer) packTopics(topics []cluster.Topic) []packedTopic {
 		all[i] = packedTopic{name: t.Name, id: t.ID, pages: make(pages, 0, (len(t.Partitions)+pageSize-1)/pageSize)}
 		for rest := t.Partitions; len(rest) > 0; {
 			n := 1
-			for n < len(rest) && rest[n].ID > rest[n-1].ID && pageNumber(rest[n].ID) == pageNumber(rest[0].ID) {
+			for n < len(rest) && samePage(rest[n-1].ID, rest[n].ID) {
 				n++
 			}
 			next := make(page, n)

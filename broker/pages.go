@@ -14,6 +14,11 @@ const pageSize = 63
 
 func pageNumber(id cluster.PartitionID) int { return int(id / pageSize) }
 
+// samePage reports whether a partition can follow another in its page.
+func samePage(before, id cluster.PartitionID) bool {
+	return id > before && pageNumber(id) == pageNumber(before)
+}
+
 // page holds those partitions of a topic that have one page number, in ascending
 // order. It is never empty.
 type page []packed

@@ -41,7 +41,8 @@ func newTerm(cfg Config, m *meter, store *metastore.Term) *term {
 // run is the event loop. It returns why the term ended.
 func (t *term) run() error {
 	ctx := t.store.Context()
-	publisher := publish.New(ctx, publish.Config{Self: t.cfg.Self, Transport: t.cfg.Transport, Report: t.inbox.post, Logger: t.cfg.Logger})
+	cached := t.cfg.Hint()
+	publisher := publish.New(ctx, publish.Config{Self: t.cfg.Self, Transport: t.cfg.Transport, Cached: cached, Report: t.inbox.post, Logger: t.cfg.Logger})
 	defer publisher.Close()
 	watchers := detect.New(t.cfg.Self, t.cfg.Transport).Group(ctx, func(o verdict.Observation) { t.inbox.post(core.Observed(o)) })
 	defer watchers.Close()
@@ -49,7 +50,7 @@ func (t *term) run() error {
 	if err := t.store.Watch(func(key meta.Key) { t.inbox.post(core.Changed(key)) }); err != nil {
 		return err
 	}
-	logic := core.New(t.coreConfig())
+	logic := core.New(t.coreConfig(cached))
 	for {
 		// A controller whose session is in doubt decides nothing.
 		if err := t.store.AwaitLive(); err != nil {
@@ -116,10 +117,10 @@ func watch(watchers *detect.Group, recipients []core.Recipient) {
 	watchers.Set(nodes)
 }
 
-func (t *term) coreConfig() core.Config {
+func (t *term) coreConfig(cached cluster.Metadata) core.Config {
 	cfg := t.cfg
 	return core.Config{
-		Self: cfg.Self, Epoch: t.store.Epoch(), Layout: t.store.Layout(), Cached: cfg.Hint(), Random: cfg.Random,
+		Self: cfg.Self, Epoch: t.store.Epoch(), Layout: t.store.Layout(), Cached: cached, Random: cfg.Random,
 		DetectFailures: detect.Detects(cfg.Self), MayResign: t.mayResign, Balancer: cfg.Balancer,
 		AutoRebalance: !cfg.DisableAutoRebalance, RebalanceInterval: cfg.RebalanceInterval, ImbalancePercent: cfg.ImbalancePercent,
 		TopicDeletion: !cfg.DisableTopicDeletion, UncleanElection: cfg.UncleanElection,

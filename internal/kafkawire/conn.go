@@ -74,6 +74,8 @@ func (c *conn) Call(ctx context.Context, req cluster.Request) (cluster.Response,
 		return out.leaderAndISR(req)
 	case *cluster.UpdateMetadataRequest:
 		return out.updateMetadata(req)
+	case *cluster.DeltaRequest:
+		return out.delta(req)
 	case *cluster.StopReplicaRequest:
 		return out.stopReplica(req)
 	case *cluster.AlterPartitionRequest:

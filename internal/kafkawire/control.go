@@ -59,17 +59,21 @@ func (c *call) leaderAndISR(req *cluster.LeaderAndISRRequest) (cluster.Response,
 	for _, t := range req.Topics {
 		names[t.ID] = t.Name
 	}
-	resp := &cluster.LeaderAndISRResponse{}
-	for _, t := range in.Topics {
+	return &cluster.LeaderAndISRResponse{Refused: refusalsOfRoles(in.Topics, names)}, nil
+}
+
+// refusalsOfRoles takes a topic's name from names if the answer lacks it.
+func refusalsOfRoles(topics []kmsg.LeaderAndISRResponseTopic, names map[cluster.TopicID]string) (refused []cluster.PartitionResult) {
+	for _, t := range topics {
 		name := textTag(&t.UnknownTags, tagTopicName, names[t.TopicID])
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
 			if err := entryError(&p.UnknownTags, p.ErrorCode); err != nil {
-				resp.Refused = append(resp.Refused, cluster.PartitionResult{TopicPartition: partitionOf(name, p.Partition), Err: err})
+				refused = append(refused, cluster.PartitionResult{TopicPartition: partitionOf(name, p.Partition), Err: err})
 			}
 		}
 	}
-	return resp, nil
+	return refused
 }
 
 func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response {
@@ -77,6 +81,9 @@ func serveLeaderAndISR(x *exchange, in *kmsg.LeaderAndISRRequest) kmsg.Response 
 		Control:  x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController),
 		Complete: flag(&in.UnknownTags, tagComplete),
 		More:     flag(&in.UnknownTags, tagMore),
+	}
+	if data, found := tag(&in.UnknownTags, tagDelta); found {
+		return serveDelta(x, req.Control, data)
 	}
 	if x.regent && in.IsFlexible() {
 		req.Topics = x.sortedTopics()

@@ -53,6 +53,8 @@ const (
 	tagLoads = 10016
 	// tagBalancer, a balancerExtras in JSON, on DescribeQuorum and its response.
 	tagBalancer = 10017
+	// tagDelta, in the encoding of package delta, on LeaderAndIsr and its response.
+	tagDelta = 10018
 )
 
 // tagsOf returns the top-level tags, which every kmsg message has under one name.

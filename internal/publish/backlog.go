@@ -10,24 +10,6 @@ import (
 	"github.com/regent/regent/internal/meta"
 )
 
-// brokerList is the list of brokers that goes with metadata. It is shared, and never changed.
-type brokerList struct {
-	all []cluster.Broker
-	// up has those whose replicas are not offline.
-	up map[cluster.BrokerID]bool
-}
-
-func newBrokerList(brokers []cluster.Broker, unreachable ...cluster.BrokerID) *brokerList {
-	l := &brokerList{all: brokers, up: map[cluster.BrokerID]bool{}}
-	for _, b := range brokers {
-		l.up[b.ID] = !b.ControllerOnly
-	}
-	for _, id := range unreachable {
-		delete(l.up, id)
-	}
-	return l
-}
-
 // change is what one node must hear about the topics of one name. Its lists are in the order
 // of the partitions. They may be shared with other nodes, so they are never changed in place.
 type change struct {
@@ -38,7 +20,7 @@ type change struct {
 	// id is that of the topic which metadata and roles are about.
 	id              cluster.TopicID
 	metadata, roles []*meta.Partition
-	// shared may have the metadata unpacked.
+	// shared may have the metadata unpacked or encoded.
 	shared *sharedMetadata
 	// listed puts the topic in the metadata even without partitions.
 	listed bool
@@ -126,13 +108,14 @@ type splitUpdate struct {
 	stops  map[cluster.BrokerID][]cluster.ReplicaStop
 }
 
-func split(u core.TopicUpdate) splitUpdate {
+func (l *brokerList) split(u core.TopicUpdate) splitUpdate {
 	s := splitUpdate{name: u.Name, common: change{id: u.ID}}
 	switch {
 	case u.Removed && len(u.Partitions) > 0:
 		s.common.tombstones = []tombstone{{u.ID, u.Partitions}}
 	case len(u.Partitions) > 0 || len(u.Roles)+len(u.Stops) == 0:
-		s.common.metadata, s.common.listed, s.common.shared = u.Partitions, true, &sharedMetadata{partitions: u.Partitions}
+		s.common.metadata, s.common.listed = u.Partitions, true
+		s.common.shared = &sharedMetadata{name: u.Name, id: u.ID, partitions: u.Partitions, brokers: l, quarantined: quarantined(u.Partitions)}
 	}
 	if len(u.Roles) > 0 {
 		s.roles = map[cluster.BrokerID][]*meta.Partition{}
@@ -178,6 +161,8 @@ type backlog struct {
 	// started says that the node has been given a complete state, which it may still wait for.
 	// Until then it is sent nothing. complete says that the entries leave nothing out.
 	started, complete bool
+	// cached comes with the first complete state of a term.
+	cached cache
 
 	// The entries wait in two queues, oldest first.
 	urgent, normal list.List
@@ -185,6 +170,8 @@ type backlog struct {
 	tombstones     int
 	// overtaken says that the last parcel took urgent entries alone, while others waited.
 	overtaken bool
+	// pressing says that something waits which should not be held back to be merged.
+	pressing bool
 	// updates counts those that have been offered.
 	updates int
 }
@@ -211,6 +198,7 @@ func (b *backlog) add(name string, c change, urgent bool) {
 	if c.size() == 0 && !c.listed {
 		return
 	}
+	b.pressing = b.pressing || urgent || len(c.roles)+len(c.stops) > 0
 	e := &entry{name: name, since: b.updates}
 	if waiting := b.byName[name]; waiting != nil {
 		if e = waiting.Value.(*entry); e.urgent || !urgent {
@@ -247,7 +235,7 @@ func (b *backlog) remove(at *list.Element) *entry {
 const maxTombstones = 4096
 
 // startOver drops the metadata and roles, for a complete state to take their place.
-func (b *backlog) startOver() {
+func (b *backlog) startOver(cached cache) {
 	overflowed := b.started && b.tombstones > maxTombstones
 	for _, at := range b.byName {
 		e := at.Value.(*entry)
@@ -258,7 +246,7 @@ func (b *backlog) startOver() {
 			b.remove(at)
 		}
 	}
-	b.started, b.complete = true, true
+	b.started, b.complete, b.cached = true, true, cached
 }
 
 // parcel is what one delivery takes out of a backlog.
@@ -267,6 +255,7 @@ type parcel struct {
 	brokers    *brokerList
 	newBrokers bool
 	complete   bool
+	cached     cache
 	entries    []*entry
 	// upTo is the number of an update of which, as of those before it, the backlog keeps nothing.
 	upTo int
@@ -276,7 +265,7 @@ type parcel struct {
 // but not twice in a row, or a steady stream of them would starve the rest. A complete state is
 // taken whole.
 func (b *backlog) take(size int) *parcel {
-	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete, upTo: b.updates}
+	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete, cached: b.cached, upTo: b.updates}
 	fill := func(queue *list.List) {
 		for room := size; queue.Len() > 0 && (room > 0 || p.complete); {
 			e := b.remove(queue.Front())
@@ -289,8 +278,8 @@ func (b *backlog) take(size int) *parcel {
 	if !alone {
 		fill(&b.normal)
 	}
-	b.newBrokers, b.complete, b.overtaken = false, false, alone && b.normal.Len() > 0
-	if b.urgent.Len() > 0 {
+	b.newBrokers, b.complete, b.cached, b.overtaken = false, false, nil, alone && b.normal.Len() > 0
+	if b.pressing = b.pressing && !b.empty(); b.urgent.Len() > 0 {
 		p.upTo = 0 // An entry can turn urgent late, so that queue does not show its oldest.
 	} else if oldest := b.normal.Front(); oldest != nil {
 		p.upTo = oldest.Value.(*entry).since - 1
@@ -313,5 +302,7 @@ func (b *backlog) putBack(p *parcel) {
 			b.put(e, b.queue(e.urgent).PushFront(e))
 		}
 	}
-	b.newBrokers, b.complete = b.newBrokers || p.newBrokers, b.complete || p.complete
+	if b.newBrokers = b.newBrokers || p.newBrokers; p.complete && !b.complete {
+		b.complete, b.cached = true, p.cached
+	}
 }

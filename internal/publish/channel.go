@@ -18,6 +18,10 @@ const (
 	// stallAfter is how long a node may take nothing before that is reported. Brokers register
 	// before they serve, so the first failures are no news.
 	stallAfter = 2 * time.Second
+	// Every node hears of every change, so a stream of small ones costs more the more nodes there
+	// are. After a delivery, a channel therefore lets mere metadata gather for pausePerNode for
+	// each node. A pause below shortestPause would merge too little to be worth its timer.
+	pausePerNode, shortestPause, longestPause = 100 * time.Microsecond, 2 * time.Millisecond, 100 * time.Millisecond
 )
 
 // channel delivers a backlog to one registration of one node.
@@ -31,6 +35,9 @@ type channel struct {
 
 	mu      sync.Mutex
 	backlog backlog
+	// pause is how long metadata gathers after a delivery, and pausing says that it does so now.
+	pause   time.Duration
+	pausing bool
 	// delivered is the number of the last update that the node has had in full, with all
 	// before it. progress is closed and replaced whenever a delivery ends.
 	delivered int
@@ -44,18 +51,34 @@ type channel struct {
 	reported core.ChannelHealth
 }
 
-func newChannel(ctx context.Context, cancel context.CancelFunc, cfg *Config, to core.Recipient) *channel {
+func newChannel(ctx context.Context, cancel context.CancelFunc, cfg *Config, to core.Recipient, known *brokerList) *channel {
 	ch := &channel{cfg: cfg, to: to, ctx: ctx, close: cancel, wake: make(chan struct{}, 1), progress: make(chan struct{})}
-	ch.sender = newSender(cfg, to, ch.stillAnswering)
+	ch.sender = newSender(cfg, to, known, ch.stillAnswering)
 	return ch
 }
 
 // offer changes the backlog, without waiting for the node.
-func (ch *channel) offer(change func(*backlog)) {
+func (ch *channel) offer(pause time.Duration, change func(*backlog)) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	ch.backlog.updates++
-	if change(&ch.backlog); !ch.backlog.empty() {
+	change(&ch.backlog)
+	ch.pause = pause
+	ch.signal()
+}
+
+// hurry ends any pause, and returns the number of the latest update.
+func (ch *channel) hurry() int {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.backlog.pressing = !ch.backlog.empty()
+	ch.signal()
+	return ch.backlog.updates
+}
+
+// signal wakes the goroutine if it has something to send now. It needs ch.mu held.
+func (ch *channel) signal() {
+	if ch.ready() {
 		select {
 		case ch.wake <- struct{}{}:
 		default:
@@ -63,24 +86,49 @@ func (ch *channel) offer(change func(*backlog)) {
 	}
 }
 
+func (ch *channel) ready() bool {
+	return !ch.backlog.empty() && (!ch.pausing || ch.backlog.pressing || ch.backlog.complete)
+}
+
+// beginPause returns what ends the pause, or nil if there is to be none.
+func (ch *channel) beginPause() <-chan time.Time {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.pausing = ch.sender.deltas != nil && ch.pause >= shortestPause; !ch.pausing {
+		return nil
+	}
+	return time.After(ch.pause)
+}
+
+func (ch *channel) endPause() {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.pausing = false
+}
+
 func (ch *channel) run() {
 	defer ch.sender.disconnect()
 	defer ch.stopStallTimer()
-	var pause backoff.Backoff
+	var retry backoff.Backoff
+	var pauseOver <-chan time.Time
 	for ch.ctx.Err() == nil {
 		p := ch.takeParcel()
 		if p == nil {
 			select {
 			case <-ch.wake:
+			case <-pauseOver:
+				ch.endPause()
 			case <-ch.ctx.Done():
 			}
 			continue
 		}
 		err := ch.sender.deliver(ch.ctx, p)
 		if ch.finish(p, err); err == nil {
-			pause.Reset()
+			retry.Reset()
+			pauseOver = ch.beginPause()
 		} else {
-			pause.Wait(ch.ctx)
+			ch.endPause()
+			retry.Wait(ch.ctx)
 		}
 	}
 }
@@ -88,7 +136,7 @@ func (ch *channel) run() {
 func (ch *channel) takeParcel() *parcel {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if ch.backlog.empty() {
+	if !ch.ready() {
 		return nil
 	}
 	if ch.began = time.Now(); ch.stall == nil {
@@ -164,18 +212,18 @@ func (ch *channel) reportStall() {
 	}
 }
 
-// awaitDelivery waits until the node has had what is now in its backlog. It gives up on a node that
-// is failing, or that has taken longer than timeout.
-func (ch *channel) awaitDelivery(ctx context.Context, timeout time.Duration) {
+// awaitDelivery waits until the node has had the update with the wanted number. It gives up on a node
+// that is failing, or that has taken longer than timeout since the wait or its delivery began.
+func (ch *channel) awaitDelivery(ctx context.Context, wanted int, began time.Time, timeout time.Duration) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	if !ch.began.IsZero() {
-		timeout -= time.Since(ch.began)
+	if !ch.began.IsZero() && ch.began.Before(began) {
+		began = ch.began
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithDeadline(ctx, began.Add(timeout))
 	defer cancel()
 	idle := func() bool { return ch.began.IsZero() && ch.backlog.empty() }
-	for wanted := ch.backlog.updates; ch.delivered < wanted && !idle() && ch.failure == nil && ctx.Err() == nil && ch.ctx.Err() == nil; {
+	for ch.delivered < wanted && !idle() && ch.failure == nil && ctx.Err() == nil && ch.ctx.Err() == nil {
 		progress := ch.progress
 		ch.mu.Unlock()
 		select {

@@ -4,7 +4,8 @@
 // hear. A backlog holds state, not requests: a newer change of a partition replaces an older
 // one, so a slow node costs at most one copy of the cluster, and delays nobody else.
 // The channel sends its backlog in bounded chunks, urgent topics first, and reports when it
-// cannot.
+// cannot. A node with [cluster.FeatureDeltas] gets it in the encoding of package delta, and any
+// other in Kafka's requests.
 package publish
 
 import (
@@ -26,6 +27,9 @@ type Config struct {
 	// Self is the controller's node.
 	Self      cluster.Broker
 	Transport cluster.Transport
+	// Cached is the metadata that the controller's node has had from earlier controllers. Nodes
+	// are first sent what differs from it.
+	Cached cluster.Metadata
 	// Report is told what nodes answer about replicas, and each change of a channel's
 	// health. It is called from any goroutine, and must not block.
 	Report func(core.Event)
@@ -39,11 +43,16 @@ type Publisher struct {
 	channels map[cluster.BrokerID]*channel
 	senders  sync.WaitGroup
 	brokers  *brokerList
+	// cachedBrokers and cached are kept until the first complete state.
+	cachedBrokers *brokerList
+	cached        cache
 }
 
 // New returns a publisher without channels. Those that it opens end with ctx, or at Close.
 func New(ctx context.Context, cfg Config) *Publisher {
-	return &Publisher{cfg: cfg, ctx: ctx, channels: map[cluster.BrokerID]*channel{}}
+	p := &Publisher{cfg: cfg, ctx: ctx, channels: map[cluster.BrokerID]*channel{}, cachedBrokers: newBrokerList(cfg.Cached.Brokers), cached: newCache(cfg.Cached.Topics)}
+	p.cfg.Cached = cluster.Metadata{}
+	return p
 }
 
 // Close ends the channels, and waits for their goroutines.
@@ -60,22 +69,26 @@ func (p *Publisher) Publish(u *core.Update) {
 	if u.Brokers != nil {
 		p.brokers = newBrokerList(u.Brokers, u.Unreachable...)
 	}
-	topics, complete := xslices.Map(u.Topics, split), xslices.Map(u.Complete, split)
+	topics, complete := xslices.Map(u.Topics, p.brokers.split), xslices.Map(u.Complete, p.brokers.split)
+	pause := min(time.Duration(len(p.channels))*pausePerNode, longestPause)
 	for id, ch := range p.channels {
 		_, getsComplete := slices.BinarySearch(u.CompleteFor, id)
-		ch.offer(func(b *backlog) {
+		ch.offer(pause, func(b *backlog) {
 			b.epoch = u.ControllerEpoch
 			b.setBrokers(p.brokers)
 			for _, t := range topics {
 				b.add(t.name, t.changeFor(id), u.Urgent)
 			}
 			if getsComplete {
-				b.startOver()
+				b.startOver(p.cached)
 				for _, t := range complete {
 					b.add(t.name, t.changeFor(id), false)
 				}
 			}
 		})
+	}
+	if len(u.CompleteFor) > 0 {
+		p.cachedBrokers, p.cached = nil, nil
 	}
 }
 
@@ -86,7 +99,7 @@ func (p *Publisher) connect(recipients []core.Recipient) {
 		ch := p.channels[to.ID]
 		if ch == nil || ch.to.Channel != to.Channel {
 			ctx, cancel := context.WithCancel(p.ctx)
-			ch = newChannel(ctx, cancel, &p.cfg, to)
+			ch = newChannel(ctx, cancel, &p.cfg, to, p.cachedBrokers)
 			p.senders.Go(ch.run)
 		}
 		open[to.ID] = ch
@@ -112,13 +125,13 @@ const otherNodeTimeout = time.Second
 // its request from any of them. It gives up on a node that is failing or slow. It is safe on
 // any goroutine.
 func (r Receipt) Await(ctx context.Context) {
-	var waiting sync.WaitGroup
-	for _, ch := range r.channels {
+	began := time.Now()
+	wanted := xslices.Map(r.channels, (*channel).hurry)
+	for i, ch := range r.channels {
 		timeout := otherNodeTimeout
 		if ch.to.ID == ch.cfg.Self.ID {
 			timeout = callTimeout
 		}
-		waiting.Go(func() { ch.awaitDelivery(ctx, timeout) })
+		ch.awaitDelivery(ctx, wanted[i], began, timeout)
 	}
-	waiting.Wait()
 }

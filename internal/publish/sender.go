@@ -9,6 +9,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/delta"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -17,7 +18,7 @@ const (
 	callTimeout = 30 * time.Second
 	// largestChunk is how many partitions a request lists at most, until the node refuses
 	// one. It is above what one topic can have, so that none is split without need.
-	largestChunk = 50_000
+	largestChunk = delta.MaxSize
 )
 
 // sender turns parcels into requests to one node. It belongs to that channel's goroutine.
@@ -31,6 +32,8 @@ type sender struct {
 	// chunks says that the node can put a request together from chunks, of chunkSize partitions.
 	chunks    bool
 	chunkSize int
+	// deltas is set if the node takes those.
+	deltas *deltaSender
 	// failed has the replicas that the node has reported as failed.
 	failed map[replicaKey]bool
 }
@@ -40,18 +43,21 @@ type replicaKey struct {
 	partition cluster.PartitionID
 }
 
-func newSender(cfg *Config, to core.Recipient, answered func()) *sender {
+func newSender(cfg *Config, to core.Recipient, known *brokerList, answered func()) *sender {
 	endpoint, _ := to.Endpoint(cfg.Self.Endpoints[0].Listener)
 	transport, ok := cfg.Transport.(cluster.FeatureTransport)
-	return &sender{
+	s := &sender{
 		cfg: cfg, to: to, address: endpoint.Address(), answered: answered, failed: map[replicaKey]bool{},
 		chunks: ok && transport.Carries(cluster.FeatureChunks) && to.Has(cluster.FeatureChunks), chunkSize: largestChunk,
 	}
+	if s.chunks && transport.Carries(cluster.FeatureDeltas) && to.Has(cluster.FeatureDeltas) {
+		s.deltas = &deltaSender{sender: s, known: known}
+	}
+	return s
 }
 
 // deliver sends a parcel, and takes out of it what need not be sent again after a failure.
 func (s *sender) deliver(ctx context.Context, p *parcel) error {
-	slices.SortFunc(p.entries, func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
 	for {
 		reused, chunkSize := s.conn != nil, s.chunkSize
 		err := s.sendAll(ctx, p)
@@ -67,7 +73,13 @@ func (s *sender) deliver(ctx context.Context, p *parcel) error {
 // sendAll sends metadata before roles, so that a follower knows its leader's address.
 func (s *sender) sendAll(ctx context.Context, p *parcel) error {
 	control := cluster.Control{Controller: s.cfg.Self.ID, ControllerEpoch: p.epoch, BrokerEpoch: s.to.Epoch}
-	for _, send := range []func(context.Context, cluster.Control, *parcel) error{s.sendStops, s.sendTombstones, s.sendMetadata, s.sendRoles} {
+	steps := []func(context.Context, cluster.Control, *parcel) error{s.sendStops, s.sendTombstones, s.sendMetadata, s.sendRoles}
+	if s.deltas != nil {
+		steps = append(steps[:1], s.deltas.send)
+	} else {
+		slices.SortFunc(p.entries, func(a, b *entry) int { return cmp.Compare(a.name, b.name) })
+	}
+	for _, send := range steps {
 		if err := send(ctx, control, p); err != nil {
 			return err
 		}
@@ -179,7 +191,7 @@ func (s *sender) sendRoles(ctx context.Context, control cluster.Control, p *parc
 		return err
 	})
 	if err == nil {
-		s.reportFailures(topics, refused)
+		s.reportFailures(p.entries, refused)
 	}
 	return err
 }
@@ -253,14 +265,14 @@ func (s *sender) reportDeletions(sent []cluster.ReplicaStop, results []cluster.P
 }
 
 // reportFailures passes on which of the replicas just sent have failed or recovered.
-func (s *sender) reportFailures(sent []topicPart, results []cluster.PartitionResult) {
+func (s *sender) reportFailures(sent []*entry, results []cluster.PartitionResult) {
 	failed := refusedWith(results, func(err error) bool { return errors.Is(err, cluster.ErrStorage) })
 	if len(failed) == 0 && len(s.failed) == 0 {
 		return
 	}
 	var changes []core.ReplicaStatus
 	for _, t := range sent {
-		for _, p := range t.partitions {
+		for _, p := range t.roles {
 			switch key, now := (replicaKey{t.id, p.ID}), failed[cluster.TopicPartition{Topic: t.name, Partition: p.ID}]; {
 			case now && !s.failed[key]:
 				s.failed[key], changes = true, append(changes, core.ReplicaStatus{Topic: t.id, Partition: p.ID, Condition: core.Failed})

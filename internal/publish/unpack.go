@@ -2,9 +2,9 @@ package publish
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -17,7 +17,7 @@ func (l *brokerList) unpack(partitions []*meta.Partition) []cluster.Partition {
 		*whole = p.Unpack()
 		for i, id := range p.Replicas {
 			switch {
-			case l.up[id] && !slices.Contains(p.Failed, id):
+			case l.online(p, id):
 			case whole.Offline == nil:
 				whole.Offline = p.Replicas[i : i+1 : i+1] // A broker's death then allocates nothing here.
 			default:
@@ -28,31 +28,50 @@ func (l *brokerList) unpack(partitions []*meta.Partition) []cluster.Partition {
 	return all
 }
 
+func (l *brokerList) online(p *meta.Partition, replica cluster.BrokerID) bool {
+	return l.up[replica] && !slices.Contains(p.Failed, replica)
+}
+
 // removed returns partitions as a tombstone lists them.
 func removed(partitions []*meta.Partition) []cluster.Partition {
 	return xslices.Map(partitions, func(p *meta.Partition) cluster.Partition {
-		return cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
+		var v partitionView
+		viewRemoved(&v, p)
+		return v.Partition
 	})
 }
 
-// sharedMetadata lets all nodes that keep up use one unpacked copy of a topic's update. Unpacking
-// it for each node was a quarter of the controller's work in a large failover.
-type sharedMetadata struct {
-	partitions []*meta.Partition
-
-	once     sync.Once
-	brokers  *brokerList
-	unpacked []cluster.Partition
+// partitionView holds one partition after another as nodes are told it, so that encoding them
+// allocates nothing.
+type partitionView struct {
+	cluster.Partition
+	offline []cluster.BrokerID
+	encoded []byte
 }
 
-// unpack returns nil unless a node is sent exactly these partitions, with the same brokers as
-// the first node was.
-func (s *sharedMetadata) unpack(partitions []*meta.Partition, brokers *brokerList) []cluster.Partition {
-	if s == nil || !slices.Equal(partitions, s.partitions) {
-		return nil
+type viewer func(*partitionView, *meta.Partition)
+
+func (l *brokerList) view(v *partitionView, p *meta.Partition) {
+	v.offline = v.offline[:0]
+	for _, id := range p.Replicas {
+		if !l.online(p, id) {
+			v.offline = append(v.offline, id)
+		}
 	}
-	if s.once.Do(func() { s.brokers, s.unpacked = brokers, brokers.unpack(partitions) }); s.brokers != brokers {
-		return nil
+	v.Partition = p.Unpack()
+	v.Offline = v.offline
+}
+
+func viewRemoved(v *partitionView, p *meta.Partition) {
+	v.Partition = cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: cluster.PartitionState{Leader: cluster.LeaderDeleted, ISR: p.ISR}}
+}
+
+// encode appends the body of a record.
+func (v *partitionView) encode(out []byte, name string, id cluster.TopicID, partitions []*meta.Partition, view viewer) []byte {
+	out = delta.AppendTopic(out, name, id, len(partitions))
+	for _, p := range partitions {
+		view(v, p)
+		out = delta.AppendPartition(out, &v.Partition)
 	}
-	return s.unpacked
+	return out
 }

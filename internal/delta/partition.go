@@ -1,0 +1,83 @@
+package delta
+
+import (
+	"slices"
+
+	"github.com/regent/regent/cluster"
+)
+
+// The flags of a partition. The common ones come first, since those fit in one byte.
+const (
+	// ownISR says that the ISR is listed, because it differs from the replicas.
+	ownISR = 1 << iota
+	hasOffline
+	moving
+	recovering
+	annotated
+	partitionFlagsEnd
+
+	// partitionBytes is the fewest that a partition takes.
+	partitionBytes = 7
+)
+
+// AppendTopic begins the body of a record. That many calls of [AppendPartition] must follow.
+// The digest of a topic is the [Sum] of a body that lists all its partitions.
+func AppendTopic(out []byte, name string, id cluster.TopicID, partitions int) []byte {
+	return appendCount(append(appendText(out, name), id[:]...), partitions)
+}
+
+// AppendPartition adds all that nodes are told of a partition.
+func AppendPartition(out []byte, p *cluster.Partition) []byte {
+	flags := flagIf(!slices.Equal(p.ISR, p.Replicas), ownISR) | flagIf(len(p.Offline) > 0, hasOffline) |
+		flagIf(len(p.Adding)+len(p.Removing) > 0, moving) | flagIf(p.Recovering, recovering) | flagIf(p.Annotated, annotated)
+	out = appendInt(appendInt(appendCount(out, flags), p.ID), p.Leader)
+	out = appendInt(appendInt(appendInt(out, p.LeaderEpoch), p.PartitionEpoch), p.ControllerEpoch)
+	if out = appendIDs(out, p.Replicas); flags&ownISR != 0 {
+		out = appendIDs(out, p.ISR)
+	}
+	if flags&hasOffline != 0 {
+		out = appendIDs(out, p.Offline)
+	}
+	if flags&moving != 0 {
+		out = appendIDs(appendIDs(out, p.Adding), p.Removing)
+	}
+	return out
+}
+
+func appendIDs(out []byte, ids []cluster.BrokerID) []byte {
+	out = appendCount(out, len(ids))
+	for _, id := range ids {
+		out = appendInt(out, id)
+	}
+	return out
+}
+
+// ids reads a list into the memory of another.
+func (s *scanner) ids(into []cluster.BrokerID) []cluster.BrokerID {
+	n := s.count(1)
+	into = slices.Grow(into[:0], n)[:n]
+	for i := range into {
+		into[i] = cluster.BrokerID(s.int32())
+	}
+	return into
+}
+
+// partition reads into p, and uses the memory of its lists again.
+func (s *scanner) partition(p *cluster.Partition) {
+	flags := s.flags(partitionFlagsEnd)
+	p.ID, p.Leader = cluster.PartitionID(s.int32()), cluster.BrokerID(s.int32())
+	p.LeaderEpoch, p.PartitionEpoch = cluster.LeaderEpoch(s.int32()), cluster.PartitionEpoch(s.int32())
+	p.ControllerEpoch = cluster.ControllerEpoch(s.int32())
+	p.Recovering, p.Annotated = flags&recovering != 0, flags&annotated != 0
+	if p.Replicas = s.ids(p.Replicas); flags&ownISR != 0 {
+		p.ISR = s.ids(p.ISR)
+	} else {
+		p.ISR = append(p.ISR[:0], p.Replicas...)
+	}
+	if p.Offline = p.Offline[:0]; flags&hasOffline != 0 {
+		p.Offline = s.ids(p.Offline)
+	}
+	if p.Adding, p.Removing = p.Adding[:0], p.Removing[:0]; flags&moving != 0 {
+		p.Adding, p.Removing = s.ids(p.Adding), s.ids(p.Removing)
+	}
+}
