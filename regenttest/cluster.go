@@ -60,6 +60,9 @@ type Config struct {
 	// DetectFailures lets nodes judge each other by heartbeats, as they do by default
 	// outside tests. Without it, only sessions judge them.
 	DetectFailures bool
+	// Deltas has the controller send [cluster.DeltaRequest]s, as it does outside tests. Without
+	// it, metadata and roles travel in requests that a [Link] can tell apart and look into.
+	Deltas bool
 	// Patience bounds each call that waits. The default is two minutes.
 	Patience time.Duration
 	// Logger takes the nodes' logs. By default the latest lines are kept for

@@ -172,7 +172,7 @@ func TestAStandbyThatLagsKeepsNoEarlierTopicsID(t *testing.T) {
 }
 
 func TestEditThatRemovesADamagedTopicChangesNoSentRequest(t *testing.T) {
-	inScene(t, func(s scene) {
+	inSceneOf(t, Config{Brokers: 3, Controllers: 1}, func(s scene) {
 		s.damage(layout.TopicPath("a"))
 		s.rest()
 		var sent atomic.Pointer[cluster.Partition]

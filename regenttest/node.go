@@ -148,6 +148,9 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 		cfg.Transport = c.network
 	}
 	cfg.Transport = p.Transport(cfg.Transport)
+	if !c.cfg.Deltas {
+		cfg.Transport = fault.Without(cfg.Transport, cluster.FeatureDeltas)
+	}
 	if !c.cfg.DetectFailures {
 		cfg.FailAfter, cfg.DisableFailureDetection = 0, true
 	}

@@ -45,6 +45,8 @@ type Simulation struct {
 	Handler func(t *testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler
 	// DetectFailures has the nodes of every second seed judge each other by heartbeats.
 	DetectFailures bool
+	// Deltas is as in [Config], for four seeds in five.
+	Deltas bool
 	// Balancer has the balancer on in every third seed, with drains and pins among the actions.
 	Balancer bool
 }
@@ -194,7 +196,7 @@ func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	store := s.ledger.Store(s.base, audit.Operator)
 	var err error
 	if s.hand, err = store.Connect(t.Context(), coord.SessionConfig{Timeout: time.Hour}); err == nil {
-		s.Cluster, err = New(t.Context(), Config{Store: store, Logger: s.ledger.Logger(), Patience: simPatience, DetectFailures: detect})
+		s.Cluster, err = New(t.Context(), Config{Store: store, Logger: s.ledger.Logger(), Patience: simPatience, DetectFailures: detect, Deltas: sim.Deltas && seed%5 != 0})
 	}
 	if err != nil {
 		t.Fatal(err)

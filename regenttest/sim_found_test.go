@@ -27,8 +27,12 @@ type scene struct {
 var scenePartition = cluster.TopicPartition{Topic: "a"}
 
 func inScene(t *testing.T, play func(scene)) {
+	inSceneOf(t, Config{Brokers: 3, Controllers: 1, Deltas: true}, play)
+}
+
+func inSceneOf(t *testing.T, cfg Config, play func(scene)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := scene{T: t, Cluster: Start(t, Config{Brokers: 3, Controllers: 1})}
+		s := scene{T: t, Cluster: Start(t, cfg)}
 		var err error
 		s.hand, err = s.Store().Connect(t.Context(), coord.SessionConfig{})
 		s.ok(err)

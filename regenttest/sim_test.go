@@ -14,7 +14,9 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
-func TestSimulation(t *testing.T) { Simulate(t, Simulation{DetectFailures: true, Balancer: true}) }
+func TestSimulation(t *testing.T) {
+	Simulate(t, Simulation{DetectFailures: true, Balancer: true, Deltas: true})
+}
 
 func serviceOf(h broker.HandlerFunc) func(*testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler {
 	return func(*testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/delta"
 )
 
 // Draw returns a number that depends only on the seed, the time and its
@@ -197,12 +199,17 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 // inspect checks that a control request says only what the store has held.
 func (l *Ledger) inspect(req cluster.Request) (c cluster.Control, isControl bool) {
 	var topics []cluster.Topic
-	isMetadata := false
+	var metadata int // how many of the topics, from the first, are metadata and not roles
+	var unreadable error
 	switch req := req.(type) {
 	case *cluster.LeaderAndISRRequest:
 		c, topics = req.Control, req.Topics
 	case *cluster.UpdateMetadataRequest:
-		c, topics, isMetadata = req.Control, req.Topics, true
+		c, topics, metadata = req.Control, req.Topics, len(req.Topics)
+	case *cluster.DeltaRequest:
+		var m delta.Message
+		m, unreadable = delta.Decode(req.Data)
+		c, topics, metadata = req.Control, slices.Concat(m.Metadata, m.Roles), len(m.Metadata)
 	case *cluster.StopReplicaRequest:
 		c = req.Control
 	default:
@@ -213,10 +220,11 @@ func (l *Ledger) inspect(req cluster.Request) (c cluster.Control, isControl bool
 	if l.check(l.checker.Controller(c.Controller, c.ControllerEpoch)); c.ControllerEpoch > l.epoch {
 		l.failf("controller %d uses epoch %d, which nobody has won", c.Controller, c.ControllerEpoch)
 	}
-	for _, t := range topics {
+	l.check(unreadable)
+	for i, t := range topics {
 		for _, p := range t.Partitions {
 			removal := p.Leader == cluster.LeaderDeleted && l.byID[t.ID] != nil && l.byID[t.ID].marked
-			quarantined := !p.HasState() && p.Leader == cluster.NoBroker && isMetadata
+			quarantined := !p.HasState() && p.Leader == cluster.NoBroker && i < metadata
 			if !removal && !quarantined && !l.find(t.ID, p.ID).held(p.PartitionState, p.Replicas) {
 				l.failf("told before it was stored: controller %d sent %s as %+v", c.Controller, t.Name, p)
 			}
@@ -240,6 +248,10 @@ func describe(req cluster.Request) string {
 		return "LeaderAndISR " + brief(req.Control, req.Complete, req.Topics)
 	case *cluster.UpdateMetadataRequest:
 		return "UpdateMetadata " + brief(req.Control, req.Complete, req.Topics)
+	case *cluster.DeltaRequest:
+		m, _ := delta.Decode(req.Data) // inspect has reported one that cannot be read.
+		complete := m.Mode != delta.Changes
+		return fmt.Sprintf("Delta part %d, metadata %s; roles %s", m.Part, brief(req.Control, complete, m.Metadata), brief(req.Control, complete, m.Roles))
 	}
 	return strings.TrimPrefix(fmt.Sprintf("%T %v", req, req), "*cluster.")
 }
@@ -247,6 +259,9 @@ func describe(req cluster.Request) string {
 func outcome(resp cluster.Response, err error) string {
 	if err != nil {
 		return "refused: " + err.Error()
+	}
+	if answer, ok := resp.(*cluster.DeltaResponse); ok {
+		return fmt.Sprintf("refused %v, needs more: %t", answer.Refused, len(answer.Data) > 0)
 	}
 	return fmt.Sprint(resp)
 }

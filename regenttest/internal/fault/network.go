@@ -82,7 +82,22 @@ type transport struct {
 // Carries passes on the features that faults are known to work with.
 func (t transport) Carries(f cluster.Feature) bool {
 	inner, ok := t.network.(cluster.FeatureTransport)
-	return ok && (f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer) && inner.Carries(f)
+	return ok && (f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureDeltas) && inner.Carries(f)
+}
+
+// Without returns a transport that does not carry a feature.
+func Without(t cluster.Transport, hidden cluster.Feature) cluster.Transport {
+	return without{t, hidden}
+}
+
+type without struct {
+	cluster.Transport
+	hidden cluster.Feature
+}
+
+func (t without) Carries(f cluster.Feature) bool {
+	inner, ok := t.Transport.(cluster.FeatureTransport)
+	return ok && f != t.hidden && inner.Carries(f)
 }
 
 func (t transport) Listen(address string) (cluster.Listener, error) {
