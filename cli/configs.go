@@ -66,21 +66,33 @@ func parseSettings(pairs []string) (cluster.Settings, error) {
 type entitySettings struct {
 	cluster.Entity
 	Settings cluster.Settings `json:"settings"`
+	Withheld []string         `json:"withheld,omitempty"`
 }
 
-func (p *printer) printSettings(prefix string, s cluster.Settings) {
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		p.linef("%s%s=%s", prefix, key, s[key])
+// withheldText follows a sensitive key. With no "=" before it, a script cannot take it for the value.
+const withheldText = "(sensitive, withheld)"
+
+func (p *printer) printSettings(prefix string, s cluster.Settings, withheld []string) {
+	for _, key := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(withheld), maps.Keys(s)))) {
+		if value, shown := s[key]; shown {
+			p.linef("%s%s=%s", prefix, key, value)
+		} else {
+			p.linef("%s%s %s", prefix, key, withheldText)
+		}
 	}
 }
 
 func (a *app) showSettings(ctx context.Context, c *client.Client, e cluster.Entity) error {
-	settings, err := c.Settings(ctx, e)
+	read, err := c.AllSettings(ctx, e.Type, e.Name)
 	if err != nil {
 		return err
 	}
-	return a.result(entitySettings{e, settings}, func() {
-		if a.out.printSettings("", settings); len(settings) == 0 {
+	found := read[0]
+	if found.Err != nil {
+		return found.Err
+	}
+	return a.result(entitySettings{e, found.Settings, found.Withheld}, func() {
+		if a.out.printSettings("", found.Settings, found.Withheld); len(found.Settings)+len(found.Withheld) == 0 {
 			a.progressf("%v has no settings of its own.", e)
 		}
 	})
@@ -95,13 +107,13 @@ func (a *app) showAllSettings(ctx context.Context, c *client.Client, kind cluste
 	for _, found := range read {
 		if found.Err != nil {
 			unreadable.items = append(unreadable.items, found.Entity.String()+": "+found.Err.Error())
-		} else if len(found.Settings) > 0 {
-			all = append(all, entitySettings{found.Entity, found.Settings})
+		} else if len(found.Settings)+len(found.Withheld) > 0 {
+			all = append(all, entitySettings{found.Entity, found.Settings, found.Withheld})
 		}
 	}
 	err = a.result(all, func() {
 		for _, found := range all {
-			a.out.printSettings(found.Name+"  ", found.Settings)
+			a.out.printSettings(found.Name+"  ", found.Settings, found.Withheld)
 		}
 	})
 	if err == nil && len(unreadable.items) > 0 {

@@ -148,7 +148,7 @@ func (p *printer) printTopic(t topicView, shown []cluster.Partition) {
 	if !t.ID.IsZero() {
 		p.linef("Id: %v", t.ID)
 	}
-	p.printSettings("Setting: ", t.Settings)
+	p.printSettings("Setting: ", t.Settings, t.Withheld)
 	hidden := len(t.Partitions) - len(shown)
 	t.Partitions = shown
 	p.printPartitions(t.Topic)

@@ -69,7 +69,9 @@ func (s brokerSet) available(id cluster.BrokerID) bool {
 // or has failed.
 type Topic struct {
 	cluster.Topic
+	// Settings lacks the topic's sensitive settings, whose keys are in Withheld.
 	Settings cluster.Settings `json:"settings,omitempty"`
+	Withheld []string         `json:"withheld,omitempty"`
 	Deleting bool             `json:"deleting,omitempty"`
 	// Unreadable says that the store shows damage to the topic's own node or to one
 	// of its states, so that partitions or their states may be missing here.
@@ -217,9 +219,9 @@ func readTopicSettings(ctx context.Context, job *metastore.Job, topics []Topic) 
 	for i, t := range topics {
 		entities[i] = cluster.Entity{Type: cluster.TopicEntity, Name: t.Name}
 	}
-	read, err := job.Settings(ctx, entities)
+	read, err := readPublicSettings(ctx, job, entities)
 	for i, stored := range read {
-		topics[i].Settings = stored.Settings
+		topics[i].Settings, topics[i].Withheld = stored.Settings, stored.Withheld
 	}
 	return err
 }

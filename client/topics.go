@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/schema"
 )
 
 // topic reads one topic's assignment, without states.
@@ -85,8 +86,10 @@ func (c *Client) CreateTopic(ctx context.Context, t cluster.NewTopic) (Topic, er
 }
 
 func createdAs(found Topic, t cluster.NewTopic) bool {
+	// Of a sensitive setting, only the key is known.
+	public, withheld := schema.Secrets(found.Withheld).Withhold(t.Settings)
 	switch {
-	case found.Deleting || found.Unreadable || !maps.Equal(found.Settings, t.Settings):
+	case found.Deleting || found.Unreadable || !maps.Equal(found.Settings, public) || !slices.Equal(found.Withheld, withheld):
 		return false
 	case len(t.Assignment) > 0:
 		return assignedAs(found.Partitions, t.Assignment)

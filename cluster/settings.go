@@ -219,7 +219,7 @@ type DescribeSettingsRequest struct {
 func (*DescribeSettingsRequest) Class() Class { return ClassQuery }
 
 // SettingsResult is the outcome for one entity. Only a description fills in
-// the settings.
+// the settings. Results may share maps and slices, which must not be changed.
 type SettingsResult struct {
 	Entity Entity
 	// Own is what is stored for the entity itself.
@@ -228,7 +228,12 @@ type SettingsResult struct {
 	Inherited Settings
 	// BuiltIn applies where both are silent.
 	BuiltIn Settings
-	Err     error
+	// Declared has the declared settings of the entity's type, in the order of their keys.
+	Declared []SettingSpec
+	// Sensitive lists, in order, the keys whose values are withheld. Where one of the
+	// three layers has such a key, its value there is empty.
+	Sensitive []string
+	Err       error
 }
 
 // SettingsResponse has one result for each entity of the request, in order.

@@ -1,8 +1,6 @@
 package kafkawire
 
 import (
-	"maps"
-	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -82,119 +80,6 @@ func resultFor(got settingsAnswers, r resource, e cluster.Entity) cluster.Settin
 	result := got.take(r, failedSettings(errNoResult))
 	result.Entity = e
 	return result
-}
-
-func (c *call) describeSettings(req *cluster.DescribeSettingsRequest) (cluster.Response, error) {
-	out := &kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true}
-	for _, same := range groupBy(req.Entities, resourceFor) {
-		r := resourceFor(same[0])
-		out.Resources = append(out.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: r.kind, ResourceName: r.name, UnknownTags: r.tags()})
-	}
-	var in kmsg.DescribeConfigsResponse
-	if err := c.roundTrip(out, &in); err != nil {
-		return nil, err
-	}
-	got := settingsAnswers{}
-	for _, described := range in.Resources {
-		r := resourceFrom(described.ResourceType, described.ResourceName, &described.UnknownTags)
-		result := failedSettings(errorFrom(described.ErrorCode, described.ErrorMessage))
-		for _, config := range described.Configs {
-			record(&result, r, config.Name, config.Value, config.Source)
-			for _, hidden := range config.ConfigSynonyms {
-				if hidden.Name == config.Name {
-					record(&result, r, hidden.Name, hidden.Value, hidden.Source)
-				}
-			}
-		}
-		got.add(r, result)
-	}
-	return &cluster.SettingsResponse{Results: convert(req.Entities, func(e *cluster.Entity) cluster.SettingsResult {
-		return resultFor(got, resourceFor(*e), *e)
-	})}, nil
-}
-
-// record files a value by its source. Within a layer, the first one counts.
-func record(result *cluster.SettingsResult, r resource, key string, value *string, source kmsg.ConfigSource) {
-	layer := &result.BuiltIn
-	switch source {
-	case r.ownSource():
-		layer = &result.Own
-	case kmsg.ConfigSourceDynamicBrokerConfig, kmsg.ConfigSourceDynamicDefaultBrokerConfig:
-		layer = &result.Inherited
-	}
-	if _, seen := (*layer)[key]; seen || value == nil {
-		return
-	}
-	if *layer == nil {
-		*layer = cluster.Settings{}
-	}
-	(*layer)[key] = *value
-}
-
-func serveDescribeConfigs(x *exchange, in *kmsg.DescribeConfigsRequest) kmsg.Response {
-	resources := convert(in.Resources, func(r *kmsg.DescribeConfigsRequestResource) resource {
-		return resourceFrom(r.ResourceType, r.ResourceName, &r.UnknownTags)
-	})
-	var entities sieve[cluster.Entity]
-	seen := map[cluster.Entity]bool{}
-	for _, r := range resources {
-		e, fault := r.entity()
-		if fault == nil && seen[e] { // a repeat would multiply the response
-			fault = cluster.ErrInvalidRequest.Errorf("the resource is listed twice")
-		}
-		seen[e] = true
-		entities.add(e, fault)
-	}
-	resp := ask(x, &cluster.DescribeSettingsRequest{Entities: entities.sound})
-	if x.unsayable(len(resources)) {
-		return nil
-	}
-	out := &kmsg.DescribeConfigsResponse{}
-	for i, result := range merge(x, entities, resp.Results, failedSettings) {
-		r := resources[i]
-		out.Resources = append(out.Resources, kmsg.DescribeConfigsResponseResource{
-			ErrorCode: codeOf(result.Err), ErrorMessage: messageOf(result.Err), ResourceType: r.kind, ResourceName: r.name, UnknownTags: r.tags(),
-			Configs: x.describe(result, r, in.Resources[i].ConfigNames, in.IncludeSynonyms),
-		})
-	}
-	return out
-}
-
-// describe lists the value in force for each wanted key, or for all if none is named.
-func (x *exchange) describe(result cluster.SettingsResult, r resource, wanted []string, synonyms bool) (configs []kmsg.DescribeConfigsResponseResourceConfig) {
-	layers := []cluster.Settings{result.Own, result.Inherited, result.BuiltIn}
-	sources := []kmsg.ConfigSource{r.ownSource(), kmsg.ConfigSourceDynamicDefaultBrokerConfig, kmsg.ConfigSourceDefaultConfig}
-	if len(wanted) == 0 {
-		for _, layer := range layers {
-			wanted = slices.AppendSeq(wanted, maps.Keys(layer))
-		}
-	}
-	// Kafka's clients cannot read a longer string, so a longer value is withheld
-	// from them as a secret would be.
-	fits := func(s string) bool { return len(s) <= math.MaxInt16 || x.regent }
-	slices.Sort(wanted)
-	for _, key := range slices.Compact(wanted) {
-		var values []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
-		for i, layer := range layers {
-			if value, set := layer[key]; set {
-				values = append(values, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: key, Source: sources[i]})
-				if fits(value) {
-					values[len(values)-1].Value = &value
-				}
-			}
-		}
-		if len(values) == 0 || !fits(key) {
-			continue
-		}
-		config := kmsg.DescribeConfigsResponseResourceConfig{
-			Name: key, Value: values[0].Value, Source: values[0].Source, IsDefault: values[0].Source != sources[0], IsSensitive: values[0].Value == nil,
-		}
-		if synonyms {
-			config.ConfigSynonyms = values
-		}
-		configs = append(configs, config)
-	}
-	return configs
 }
 
 func (c *call) alterSettings(req *cluster.AlterSettingsRequest) (cluster.Response, error) {
