@@ -19,6 +19,8 @@ type NewTopic struct {
 	// Assignment lists the replicas of partition 0, 1 and so on.
 	Assignment [][]BrokerID
 	Settings   Settings
+	// SingleOwner makes it a topic of that kind. ReplicationFactor may then be left at zero.
+	SingleOwner *SingleOwner
 }
 
 // CreateTopicsRequest creates topics, each whole or not at all. It is answered

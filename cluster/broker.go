@@ -79,6 +79,9 @@ type Broker struct {
 	// most load that the balancer may give it. Neither travels between nodes.
 	Capacity   float64 `json:"capacity,omitempty"`
 	LoadLimits Load    `json:"load_limits,omitempty"`
+	// Serves lists the single-owner topics whose shards it takes. Empty means all. It does not
+	// travel between nodes.
+	Serves []string `json:"serves,omitempty"`
 }
 
 // Endpoint returns the endpoint of the named listener, or else the first one.

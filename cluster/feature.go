@@ -25,6 +25,9 @@ const (
 	// FeatureBalancer says that the node answers a [LoadRequest] and, as controller, a
 	// [BalancerRequest]. It needs a [FeatureTransport].
 	FeatureBalancer Feature = "balancer"
+	// FeatureSingleOwner says that the node can own shards, and be the controller of a [SingleOwner]
+	// topic. It needs a [FeatureTransport] that carries that field of a [Partition] and a [NewTopic].
+	FeatureSingleOwner Feature = "single_owner"
 )
 
 // Has reports whether the node lists the feature.

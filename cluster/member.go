@@ -25,8 +25,9 @@ type ISRChange struct {
 	Partition      PartitionID
 	LeaderEpoch    LeaderEpoch
 	PartitionEpoch PartitionEpoch
-	ISR            []ISRMember
-	Recovering     bool
+	// ISR is empty when the owner of a shard says that it has finished, as it was told to.
+	ISR        []ISRMember
+	Recovering bool
 	// Rewrite raises the partition epoch even if nothing else changes, which
 	// voids every earlier proposal that may still be on its way.
 	Rewrite bool

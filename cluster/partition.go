@@ -101,6 +101,8 @@ type Partition struct {
 	// Offline lists the replicas whose broker is gone, does not answer the controller, or has
 	// reported them failed. They cannot join the ISR.
 	Offline []BrokerID `json:"offline,omitempty"`
+	// SingleOwner is nil unless the topic is of that kind. It is the same for all of a topic's partitions.
+	SingleOwner *SingleOwner `json:"single_owner,omitempty"`
 	// Annotated says that the stored state holds more than travels between
 	// nodes, so that a new controller must read it.
 	Annotated bool `json:"-"`

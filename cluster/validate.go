@@ -71,6 +71,17 @@ func (t NewTopic) Validate() error {
 	if err := ValidateTopicName(t.Name); err != nil {
 		return err
 	}
+	if t.SingleOwner != nil {
+		if t.ReplicationFactor == 0 {
+			t.ReplicationFactor = UseDefault
+		}
+		if t.ReplicationFactor > 1 || len(t.Assignment) > 0 && len(t.Assignment[0]) > 1 {
+			return ErrInvalidReplicationFactor.Errorf("a shard has one owner, and no other replica")
+		}
+		if err := t.SingleOwner.Validate(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case t.Name == "__cluster_metadata":
 		return ErrInvalidRequest.Errorf("the topic name %s is reserved", t.Name)

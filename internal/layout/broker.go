@@ -110,10 +110,11 @@ func EncodeBroker(b cluster.Broker, now time.Time) []byte {
 		FailAfter      int64             `json:"regent_fail_after_ms,omitempty"`
 		Capacity       float64           `json:"regent_capacity,omitempty"`
 		LoadLimits     cluster.Load      `json:"regent_load_limits,omitempty"`
+		Serves         []string          `json:"regent_serves,omitempty"`
 	}{
 		Version: 5, Port: -1, listeners: encodeListeners(b.Endpoints), Rack: b.Rack, JMXPort: -1, Timestamp: now.UnixMilli(),
 		Process: b.Process, Storage: b.Storage, ServiceAddress: b.ServiceAddress, ControllerOnly: b.ControllerOnly,
-		RegentFeatures: b.Features, FailAfter: b.FailAfter.Milliseconds(), Capacity: b.Capacity, LoadLimits: b.LoadLimits,
+		RegentFeatures: b.Features, FailAfter: b.FailAfter.Milliseconds(), Capacity: b.Capacity, LoadLimits: b.LoadLimits, Serves: b.Serves,
 	}
 	for _, e := range b.Endpoints {
 		if withDefaults(e).Protocol == plaintext {
@@ -138,6 +139,7 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		FailAfter      natural           `json:"regent_fail_after_ms"`
 		Capacity       float64           `json:"regent_capacity"`
 		LoadLimits     cluster.Load      `json:"regent_load_limits"`
+		Serves         []string          `json:"regent_serves"`
 	}
 	if _, err := jsondoc.Unmarshal(n.Data, jsondoc.AnyVersion, &node); err != nil {
 		return cluster.Broker{}, err
@@ -150,5 +152,6 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		ID: id, Epoch: cluster.BrokerEpoch(n.Created), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
 		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
 		FailAfter: time.Duration(node.FailAfter) * time.Millisecond, Capacity: node.Capacity, LoadLimits: node.LoadLimits,
+		Serves: append([]string(nil), node.Serves...),
 	}, cmp.Or(err, cluster.ValidateCapacity(node.Capacity), node.LoadLimits.Validate()))
 }

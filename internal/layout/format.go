@@ -7,9 +7,14 @@ import (
 	"github.com/regent/regent/internal/jsondoc"
 )
 
-// FormatVersion is the version of the stored format that this package reads
-// and writes.
-const FormatVersion = 1
+// The versions of the stored format. A cluster keeps the first until it uses something that the
+// first release would misread.
+const (
+	FirstFormat  = 1
+	SecondFormat = 2
+	// FormatVersion is the newest that this package reads.
+	FormatVersion = SecondFormat
+)
 
 // ErrNewerFormat means that a later release of Regent has written the store.
 var ErrNewerFormat = errors.New("the store's format is newer than this release")
@@ -31,21 +36,30 @@ type formatNode struct {
 	Version natural `json:"version"`
 }
 
-// EncodeFormat returns the data of [Format].
-func EncodeFormat() []byte { return jsondoc.Marshal(formatNode{FormatVersion}) }
+// EncodeFormat returns the data of [Format] in a new cluster.
+func EncodeFormat() []byte { return EncodeFormatVersion(FirstFormat) }
+
+// EncodeFormatVersion returns the data of [Format].
+func EncodeFormatVersion(version int) []byte { return jsondoc.Marshal(formatNode{natural(version)}) }
 
 // CheckFormat refuses the data of [Format] unless this release reads that version.
 func CheckFormat(data []byte) error {
+	_, err := DecodeFormat(data)
+	return err
+}
+
+// DecodeFormat returns the version in [Format], if this release reads it.
+func DecodeFormat(data []byte) (version int, err error) {
 	var node formatNode
 	switch _, err := jsondoc.Unmarshal(data, jsondoc.AnyVersion, &node, "version"); {
 	case err != nil:
-		return err
+		return 0, err
 	case node.Version == 0:
-		return errors.New(`"version" must be from 1, not 0`)
+		return 0, errors.New(`"version" must be from 1, not 0`)
 	case node.Version > FormatVersion:
-		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewerFormat, node.Version, FormatVersion)
+		return 0, fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewerFormat, node.Version, FormatVersion)
 	}
-	return nil
+	return int(node.Version), nil
 }
 
 // EncodeClusterID returns the data of [ClusterID].

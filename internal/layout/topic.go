@@ -18,11 +18,13 @@ type Topic struct {
 	ID cluster.TopicID
 	// Partitions is indexed by partition.
 	Partitions []cluster.Assignment
-	Extra      Extra
+	// SingleOwner is nil for a replicated topic.
+	SingleOwner *cluster.SingleOwner
+	Extra       Extra
 }
 
 // TopicOverhead bounds what [EncodeTopic] writes beyond [AssignmentSize] for
-// each partition and Extra.
+// each partition and Extra, in a replicated topic.
 const TopicOverhead = 128
 
 const (
@@ -32,11 +34,16 @@ const (
 	keyBefore     = "regent_before"
 )
 
-// EncodeTopic returns a topic's node, in version 3. It is written by hand because
+// EncodeTopic returns a topic's node, in version 3 or, with a single owner, 4. It is written by hand because
 // encoding/json would put partition 10 before partition 2, and is several times
 // slower on a node that is rewritten for every batch of moves; see BenchmarkNodes.
 func EncodeTopic(t Topic) []byte {
-	out := append(make([]byte, 0, TopicOverhead+len(t.Extra)+16*len(t.Partitions)), `{"version":3`...)
+	out := append(make([]byte, 0, TopicOverhead+len(t.Extra)+16*len(t.Partitions)), `{"version":`...)
+	if t.SingleOwner == nil {
+		out = append(out, '3')
+	} else {
+		out = appendSingleOwner(strconv.AppendInt(out, singleOwnerVersion, 10), t.SingleOwner)
+	}
 	if !t.ID.IsZero() {
 		out = append(out, `,"topic_id":"`+t.ID.String()+`"`...)
 	}
@@ -84,7 +91,7 @@ func digits[N ~int32](n N) int {
 	return len(strconv.AppendInt(buf[:0], int64(n), 10))
 }
 
-// DecodeTopic reads a topic's node of version 1 to 3, and refuses one that the
+// DecodeTopic reads a topic's node of version 1 to 4, and refuses one that the
 // controller could not act on.
 func DecodeTopic(data []byte) (Topic, error) {
 	if t, ok := scanPlainTopic(data); ok {
@@ -95,16 +102,23 @@ func DecodeTopic(data []byte) (Topic, error) {
 
 func decodeAnyTopic(data []byte) (Topic, error) {
 	var node struct {
-		ID         string      `json:"topic_id"`
-		Partitions byPartition `json:"partitions"`
-		Adding     byPartition `json:"adding_replicas"`
-		Removing   byPartition `json:"removing_replicas"`
-		Before     byPartition `json:"regent_before"`
+		ID          string           `json:"topic_id"`
+		Partitions  byPartition      `json:"partitions"`
+		Adding      byPartition      `json:"adding_replicas"`
+		Removing    byPartition      `json:"removing_replicas"`
+		Before      byPartition      `json:"regent_before"`
+		SingleOwner *singleOwnerNode `json:"regent_single_owner"`
 	}
-	extra, err := jsondoc.Unmarshal(data, 3, &node, keyPartitions)
+	extra, err := jsondoc.Unmarshal(data, singleOwnerVersion, &node, keyPartitions)
+	if err == nil && node.SingleOwner == nil {
+		extra, err = jsondoc.Unmarshal(data, 3, &node, keyPartitions) // Another version 4 would be Kafka's.
+	}
 	t := Topic{Extra: Extra(extra)}
 	if err == nil && node.ID != "" {
 		err = t.ID.UnmarshalText([]byte(node.ID))
+	}
+	if err == nil {
+		t.SingleOwner, err = node.SingleOwner.decode()
 	}
 	if err == nil {
 		t.Partitions, err = assignments(node.Partitions)

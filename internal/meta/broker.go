@@ -21,6 +21,8 @@ type BrokerRecord struct {
 	// Down is when a controller found that registration gone, or gave the verdict before that.
 	Down time.Time `json:"down,omitzero"`
 	Rack string    `json:"rack,omitempty"`
+	// Features is that of the registration. The first release stores none.
+	Features []cluster.Feature `json:"features,omitempty"`
 	// Owed lists the topics that were quarantined, in whole or in part, when the
 	// broker restarted. They take the restart into account once they are repaired.
 	Owed map[string]Owed `json:"owed,omitempty"`

@@ -33,6 +33,8 @@ type Rare struct {
 	Failed      []cluster.BrokerID
 	LostStorage cluster.StorageID
 	Extra       Extra
+	// SingleOwner is stored with the topic, and shared by all its partitions.
+	SingleOwner *cluster.SingleOwner
 }
 
 var nothingRare = &Rare{}
@@ -55,6 +57,10 @@ func (p Partition) WithState(s cluster.PartitionState, extra Extra) *Partition {
 	rare := *p.Rare
 	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.ControllerEpoch = s.Leader, s.LeaderEpoch, s.PartitionEpoch, s.ControllerEpoch
 	p.ISR, p.Recovering, rare.LostStorage, rare.Queued, rare.Extra = s.ISR, s.Recovering, s.LostStorage, s.Queued, extra
+	if rare.SingleOwner != nil {
+		p.Rare = new(rare)
+		return p.WithAssignment(ShardAssignment(p.Assignment(), s))
+	}
 	return p.with(rare)
 }
 
@@ -70,7 +76,7 @@ func (p Partition) WithFailure(id cluster.BrokerID, failed bool) *Partition {
 
 func (p *Partition) with(r Rare) *Partition {
 	p.Rare = nothingRare
-	if len(r.Adding)+len(r.Removing)+len(r.Before)+len(r.Queued)+len(r.Failed)+len(r.LostStorage)+len(r.Extra) > 0 {
+	if len(r.Adding)+len(r.Removing)+len(r.Before)+len(r.Queued)+len(r.Failed)+len(r.LostStorage)+len(r.Extra) > 0 || r.SingleOwner != nil {
 		p.Rare = new(r)
 	}
 	if slices.Equal(p.ISR, p.Replicas) {
@@ -95,7 +101,7 @@ func (p *Partition) State() cluster.PartitionState {
 // Unpack returns the partition without Offline. The result shares p's lists.
 func (p *Partition) Unpack() cluster.Partition {
 	return cluster.Partition{
-		ID: p.ID, Assignment: p.Assignment(), PartitionState: p.State(),
+		ID: p.ID, Assignment: p.Assignment(), PartitionState: p.State(), SingleOwner: p.SingleOwner,
 		Annotated: p.Extra != "" || len(p.Queued) > 0 || p.LostStorage != "",
 	}
 }

@@ -80,6 +80,7 @@ type StoredTopic struct {
 	// Assignments is nil if the topic is at the revision that the caller has, or if
 	// Damage says why it cannot be read.
 	Assignments []cluster.Assignment
+	SingleOwner *cluster.SingleOwner
 	Extra       Extra
 	Damage      error
 	// MayHaveStates is false if no partition has ever been given a state.

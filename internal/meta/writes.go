@@ -51,6 +51,7 @@ type WriteTopics struct {
 type TopicWrite struct {
 	TopicRef
 	Assignments []cluster.Assignment
+	SingleOwner *cluster.SingleOwner
 	Extra       Extra
 	Settings    cluster.Settings
 }

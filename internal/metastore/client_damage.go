@@ -15,6 +15,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/xslices"
 )
 
@@ -107,8 +108,9 @@ func decodeStoredTopic(name string, node coord.Node, deleting bool) *StoredTopic
 		t.markDamaged(EphemeralTopic, errors.New("it is ephemeral, so it can have no partitions below it"))
 	}
 	t.ID, t.extra, t.Partitions = decoded.ID, decoded.Extra, make([]cluster.Partition, 0, len(decoded.Partitions))
-	for _, a := range decoded.Partitions {
+	for i, a := range decoded.Partitions {
 		t.addPartition(a)
+		t.Partitions[i].SingleOwner = decoded.SingleOwner
 	}
 	return t
 }
@@ -124,7 +126,11 @@ func (j *Job) decodeState(r partitionRef, node coord.Node) {
 	case state.LeaderEpoch > HighestEpoch || state.ControllerEpoch > HighestEpoch && j.Controller.Epoch <= HighestEpoch:
 		r.topic.markDamagedState(r.id, ExhaustedEpoch, fmt.Errorf("an epoch is above %d, which leaves no room to raise it", HighestEpoch))
 	default:
-		if r.topic.Partitions[r.id].PartitionState = state; extra == "" {
+		p := &r.topic.Partitions[r.id]
+		if p.PartitionState = state; p.SingleOwner != nil {
+			p.Assignment = meta.ShardAssignment(p.Assignment, state)
+		}
+		if extra == "" {
 			return
 		}
 	}

@@ -27,6 +27,8 @@ type TopicRewrite struct {
 	ID cluster.TopicID
 	// Assignments is indexed by partition. Nil leaves the topic's node as it is.
 	Assignments []cluster.Assignment
+	// SingleOwner is written with Assignments. Nil keeps what was read.
+	SingleOwner *cluster.SingleOwner
 	// States lists the partitions whose state is written.
 	States []cluster.Partition
 	// RepairedEpoch, if set, becomes the topic's [StoredTopic.RepairedEpoch].
@@ -42,7 +44,7 @@ type topicOps struct {
 func (j *Job) encodeRewrite(w TopicRewrite) (ops topicOps, err error) {
 	t := cmp.Or(w.Read, &StoredTopic{Topic: cluster.Topic{Name: w.Name}})
 	if w.Assignments != nil {
-		data := layout.EncodeTopic(layout.Topic{ID: w.ID, Partitions: w.Assignments, Extra: t.extra})
+		data := layout.EncodeTopic(layout.Topic{ID: w.ID, Partitions: w.Assignments, SingleOwner: cmp.Or(w.SingleOwner, t.SingleOwner()), Extra: t.extra})
 		if len(data) > j.limits.MaxValue {
 			return ops, fmt.Errorf("topic %s is %w for this store", w.Name, coord.ErrTooLarge)
 		}

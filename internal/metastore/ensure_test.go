@@ -51,7 +51,7 @@ func TestEnsureCompletesKafkasTreeThoughRepliesAreLost(t *testing.T) {
 
 func TestEnsureWritesNothingWhereItCannotRead(t *testing.T) {
 	onEveryStore(t, func(r *rig) {
-		r.write(coord.Create("/regent", nil), coord.Create(layout.Format, []byte(`{"version":2}`)), coord.Create("/cluster", nil), coord.Create(layout.ClusterID, []byte("junk")))
+		r.write(coord.Create("/regent", nil), coord.Create(layout.Format, []byte(`{"version":3}`)), coord.Create("/cluster", nil), coord.Create(layout.ClusterID, []byte("junk")))
 		_, err := r.meta().Ensure(r.Context(), rand.Reader)
 		require.ErrorIs(r, err, ErrNewerFormat)
 		r.write(coord.Delete(layout.Format, 0))

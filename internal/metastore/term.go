@@ -132,6 +132,10 @@ func (t *Term) Do(call meta.Call) (err error) {
 		err = writeBrokers(t.io, c)
 	case *meta.WriteFailures:
 		err = writeFailures(t.io, c)
+	case *meta.RevokeGrants:
+		err = revokeGrants(t.io, c.Brokers)
+	case *meta.RaiseFormat:
+		err = raiseFormat(t.io)
 	case *meta.WriteFirstPolicy:
 		err = writeFirstPolicy(t.io, c.Policy)
 	case *meta.WriteOwnMoves:

@@ -70,7 +70,7 @@ func (ts topicStore) read(topics []meta.TopicRef) ([]meta.StoredTopic, error) {
 		if node.Owner != 0 || folder.Owner != 0 {
 			doc, damage = layout.Topic{}, errors.New("the node, or its folder of partitions, is ephemeral")
 		}
-		t.ID, t.Assignments, t.Extra, t.Damage = doc.ID, doc.Partitions, meta.Extra(doc.Extra), damage
+		t.ID, t.Assignments, t.SingleOwner, t.Extra, t.Damage = doc.ID, doc.Partitions, doc.SingleOwner, meta.Extra(doc.Extra), damage
 	}
 	return stored, nil
 }
@@ -89,7 +89,7 @@ func (ts topicStore) write(topics []meta.TopicWrite) ([]meta.TopicWritten, error
 	}
 	var w writes
 	for _, t := range topics {
-		path, data := layout.TopicPath(t.Name), layout.EncodeTopic(layout.Topic{ID: t.ID, Partitions: t.Assignments, Extra: layout.Extra(t.Extra)})
+		path, data := layout.TopicPath(t.Name), layout.EncodeTopic(layout.Topic{ID: t.ID, Partitions: t.Assignments, SingleOwner: t.SingleOwner, Extra: layout.Extra(t.Extra)})
 		if t.Revision.Exists() {
 			w.add(topicAnchor(t.TopicRef), coord.Set(path, data, coord.Version(t.Revision.Edits)))
 			continue
