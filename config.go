@@ -149,8 +149,11 @@ type Config struct {
 	// Replicas lists what the service holds at the start, so that it is told to
 	// delete what the broker has lost meanwhile. It needs ClusterID.
 	Replicas []broker.Replica
-	// ValidateSettings may refuse settings before they are stored. Any node may
-	// take a change, so give it to all.
+	// Schema declares the service's settings. Any node may take a change or give a
+	// description, so give it to all.
+	Schema []cluster.SettingSpec
+	// ValidateSettings may refuse settings that fit the schema, before they are
+	// stored. Give it to all nodes too.
 	ValidateSettings cluster.SettingsValidator
 
 	// TLS is used to listen and to dial. Only peers with a certificate signed by

@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/detect"
+	"github.com/regent/regent/internal/schema"
 )
 
 const (
@@ -59,13 +60,17 @@ func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
+	declared, err := schema.New(cfg.Schema, cfg.Controller.UncleanElection)
+	if err != nil {
+		return nil, fmt.Errorf("config: Schema: %w", err)
+	}
 	cfg = cfg.withDefaults()
 	listener, err := cfg.Transport.Listen(cfg.Listen)
 	if err != nil {
 		return nil, err
 	}
 	n := &Node{listener: listener, joined: make(chan struct{}), served: make(chan error, 1), done: make(chan struct{})}
-	if err := n.join(ctx, store, cfg); err != nil {
+	if err := n.join(ctx, store, cfg, declared); err != nil {
 		_ = n.release() // the first error is the one to tell
 		return nil, err
 	}
@@ -76,7 +81,7 @@ func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
+func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declared *schema.Schema) error {
 	self, err := cfg.self(n.listener.Address())
 	if err != nil {
 		return err
@@ -93,7 +98,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 	}
 	n.broker, err = broker.Start(ctx, broker.Config{
 		Self: self, Sessions: n.sessions, Transport: cfg.Transport, Handler: cfg.Handler,
-		ClusterID: cfg.ClusterID, Replicas: cfg.Replicas, ValidateSettings: cfg.ValidateSettings,
+		ClusterID: cfg.ClusterID, Replicas: cfg.Replicas, Schema: cfg.Schema, ValidateSettings: cfg.ValidateSettings,
 		UncleanElection: cfg.Controller.UncleanElection, Random: cfg.Random, Logger: cfg.Logger.Named("broker"),
 	})
 	if err != nil {
@@ -105,7 +110,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config) error {
 	}
 	n.controller, err = controller.New(controller.Config{
 		Options: cfg.Controller, Self: n.broker.Self(), Sessions: n.sessions, Transport: cfg.Transport,
-		Random: cfg.Random, Logger: cfg.Logger.Named("controller"), ValidateSettings: cfg.ValidateSettings,
+		Random: cfg.Random, Logger: cfg.Logger.Named("controller"), ValidateSettings: declared.ForNewTopics(cfg.ValidateSettings),
 		Hint: n.broker.Hint,
 	})
 	return err

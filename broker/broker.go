@@ -16,6 +16,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/schema"
 )
 
 // ErrStopped is what calls fail with once the node has stopped.
@@ -40,6 +41,7 @@ type Config struct {
 	Handler          Handler
 	ClusterID        string
 	Replicas         []Replica
+	Schema           []cluster.SettingSpec
 	ValidateSettings cluster.SettingsValidator
 	// UncleanElection is the built-in value that descriptions of settings show.
 	UncleanElection bool
@@ -115,11 +117,16 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
+	declared, err := schema.New(cfg.Schema, cfg.UncleanElection)
+	if err != nil {
+		return nil, err
+	}
 	cfg = cfg.withDefaults()
 	p := &process{self: cfg.describeSelf(), log: cfg.Logger, store: metastore.New(cfg.Sessions)}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	m := newMember(p, cfg.Transport, cfg.Replicas)
 	_, m.registrar.dataless = cfg.Handler.(Dataless)
+	m.registrar.secrets.store(declared.Secrets())
 	if err := m.registrar.join(ctx, cfg.ClusterID, cfg.Random); err != nil {
 		p.stop(err)
 		return nil, err
@@ -127,7 +134,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	m.control = newControlServer(m.registrar, m.locator, m.replicas)
 	m.admin = settingsServer{
 		process: p, registrar: m.registrar, metadata: m.metadata, cache: m.settings,
-		validate: cfg.ValidateSettings, uncleanElection: cfg.UncleanElection,
+		schema: declared, validate: declared.Discreet(cfg.ValidateSettings),
 	}
 	m.dispatcher = newDispatcher(m, cfg.Handler)
 	b := &Broker{m}

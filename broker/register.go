@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/metastore"
+	"github.com/regent/regent/internal/schema"
 )
 
 const (
@@ -57,6 +58,8 @@ type registrar struct {
 	// registered is called after each registration.
 	registered func()
 	current    published[registration]
+	// secrets has the sensitive keys, of this node and of the others, as they were last read.
+	secrets published[schema.Secrets]
 }
 
 func newRegistrar(p *process, epochs *epochGuard, registered func()) *registrar {
@@ -144,7 +147,11 @@ func (r *registrar) prepare(ctx context.Context, s *metastore.Session, random io
 	if r.clusterID, err = s.Ensure(ctx, random); err != nil {
 		return fmt.Errorf("prepare the store: %w", err)
 	}
-	return nil
+	secrets, err := s.DeclareSecrets(ctx, r.secrets.load())
+	if err == nil {
+		r.secrets.store(secrets)
+	}
+	return err
 }
 
 // checkCluster refuses a store that holds another cluster than want, if that is

@@ -4,10 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/schema"
 )
 
 // settingsServer answers the requests that describe and change settings.
@@ -16,9 +16,8 @@ type settingsServer struct {
 	registrar *registrar
 	metadata  *metadataCache
 	cache     *settingsCache
+	schema    *schema.Schema
 	validate  cluster.SettingsValidator
-	// uncleanElection is the built-in value that descriptions show.
-	uncleanElection bool
 }
 
 func (s settingsServer) alter(ctx context.Context, req *cluster.AlterSettingsRequest) *cluster.SettingsResponse {
@@ -26,7 +25,7 @@ func (s settingsServer) alter(ctx context.Context, req *cluster.AlterSettingsReq
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 	resp := &cluster.SettingsResponse{Results: make([]cluster.SettingsResult, len(req.Changes))}
-	for i, err := range s.store.ChangeSettings(ctx, req, s.validate) {
+	for i, err := range s.store.ChangeSettings(ctx, req, s.schema, s.validate) {
 		resp.Results[i] = cluster.SettingsResult{Entity: req.Changes[i].Entity, Err: err}
 	}
 	return resp
@@ -45,7 +44,7 @@ func (s settingsServer) describe(ctx context.Context, req *cluster.DescribeSetti
 	needed := map[cluster.Entity]bool{}
 	for _, e := range req.Entities {
 		if e.Validate() == nil {
-			needed[e], needed[parentEntity(e)] = true, true
+			needed[e], needed[schema.Parent(e)] = true, true
 		}
 	}
 	entities := slices.SortedFunc(maps.Keys(needed), compareEntities)
@@ -53,46 +52,20 @@ func (s settingsServer) describe(ctx context.Context, req *cluster.DescribeSetti
 	if err != nil {
 		source = s.fromCache(entities)
 	}
+	describer := s.schema.Describer(s.registrar.secrets.load(), func(e cluster.Entity) cluster.Settings { return source.settings[e].Settings })
 	resp := &cluster.SettingsResponse{Results: make([]cluster.SettingsResult, len(req.Entities))}
 	for i, e := range req.Entities {
-		resp.Results[i] = s.describeEntity(e, source)
-	}
-	return resp
-}
-
-// parentEntity returns the entity that holds e's defaults.
-func parentEntity(e cluster.Entity) cluster.Entity {
-	if e.Type == cluster.TopicEntity {
-		return defaultEntity(cluster.BrokerEntity)
-	}
-	return defaultEntity(e.Type)
-}
-
-func (s settingsServer) describeEntity(e cluster.Entity, source settingsSource) cluster.SettingsResult {
-	result := cluster.SettingsResult{Entity: e, Err: e.Validate()}
-	isTopic := e.Type == cluster.TopicEntity
-	switch {
-	case result.Err != nil:
-		return result
-	case isTopic && !source.topics[e.Name]:
-		result.Err = cluster.ErrUnknownTopicOrPartition.Errorf("topic %s does not exist", e.Name)
-		return result
-	}
-	result.Own, result.Err = source.settings[e].Settings, source.settings[e].Err
-	if isTopic || e.Type == cluster.BrokerEntity {
-		result.BuiltIn = cluster.Settings{
-			cluster.SettingMinISR:          "1",
-			cluster.SettingUncleanElection: strconv.FormatBool(s.uncleanElection),
+		switch err := e.Validate(); {
+		case err != nil:
+			resp.Results[i] = cluster.SettingsResult{Entity: e, Err: err}
+		case e.Type == cluster.TopicEntity && !source.topics[e.Name]:
+			resp.Results[i] = cluster.SettingsResult{Entity: e, Err: cluster.ErrUnknownTopicOrPartition.Errorf("topic %s does not exist", e.Name)}
+		default:
+			resp.Results[i] = describer.Describe(e)
+			resp.Results[i].Err = source.settings[e].Err
 		}
 	}
-	if parent := parentEntity(e); parent != e {
-		result.Inherited = source.settings[parent].Settings
-	}
-	if isTopic { // the brokers' other defaults are not about topics
-		result.Inherited = maps.Clone(result.Inherited)
-		maps.DeleteFunc(result.Inherited, func(key, _ string) bool { return result.BuiltIn[key] == "" })
-	}
-	return result
+	return resp
 }
 
 func (s settingsServer) fromStore(ctx context.Context, entities []cluster.Entity) (source settingsSource, err error) {
@@ -115,9 +88,17 @@ func (s settingsServer) fromStore(ctx context.Context, entities []cluster.Entity
 		return source, err
 	}
 	results, err := registered.session.Settings(ctx, entities...)
+	if err != nil {
+		return source, err
+	}
 	source.settings = make(map[cluster.Entity]EntitySettings, len(results))
 	for _, result := range results {
 		source.settings[result.Entity] = EntitySettings(result)
+	}
+	// A key is declared before it is set, so this order never shows a value too early.
+	secrets, err := registered.session.Secrets(ctx)
+	if err == nil {
+		s.registrar.secrets.store(secrets)
 	}
 	return source, err
 }
@@ -125,7 +106,7 @@ func (s settingsServer) fromStore(ctx context.Context, entities []cluster.Entity
 func (s settingsServer) fromCache(entities []cluster.Entity) settingsSource {
 	source, snap := settingsSource{map[cluster.Entity]EntitySettings{}, map[string]bool{}}, s.metadata.load()
 	for _, e := range entities {
-		source.settings[e] = EntitySettings{Settings: maps.Clone(s.cache.get(e))}
+		source.settings[e] = EntitySettings{Settings: s.cache.get(e)}
 		source.topics[e.Name] = snap.topic(e.Name) != nil
 	}
 	return source

@@ -106,8 +106,10 @@ func TestSettingsAreDescribedThroughAnOutage(t *testing.T) {
 			results := w.must(&cluster.DescribeSettingsRequest{Entities: []cluster.Entity{
 				topicT, {Type: cluster.TopicEntity, Name: "none"}, {Type: "disks"}, {Type: cluster.BrokerEntity, Name: "1"},
 			}}).(*cluster.SettingsResponse).Results
+			assert.Len(t, results[0].Declared, 2)
 			assert.Equal(t, cluster.SettingsResult{
-				Entity: topicT, Own: cluster.Settings{"k": "v"}, Inherited: cluster.Settings{cluster.SettingMinISR: "2"},
+				Declared: results[0].Declared,
+				Entity:   topicT, Own: cluster.Settings{"k": "v"}, Inherited: cluster.Settings{cluster.SettingMinISR: "2"},
 				BuiltIn: cluster.Settings{cluster.SettingMinISR: "1", cluster.SettingUncleanElection: "false"},
 			}, results[0])
 			assert.ErrorIs(t, results[1].Err, cluster.ErrUnknownTopicOrPartition)

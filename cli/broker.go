@@ -14,6 +14,7 @@ import (
 
 	"github.com/regent/regent"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/schema"
 	"github.com/regent/regent/observe"
 )
 
@@ -116,6 +117,7 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 	if cfg.DisableFailureDetection = !flags.detect; !flags.sessionGiven {
 		cfg.SessionTimeout = 0 // The default is the same, but only a given one is also the limit for silence.
 	}
+	cfg.Schema = schema.Kafka()
 	a.logLevel = cmp.Or(a.logLevel, "info")
 	cfg.Logger = a.logger()
 	cfg.TLS, err = a.nodeTLS.load(cfg.Logger)

@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/schema"
 	"github.com/regent/regent/internal/xslices"
 )
 
@@ -35,21 +36,23 @@ var errSettingsRace = errors.New("other writers got in first")
 // It returns one result for each change. An error means that this change was not
 // made, unless it matches [cluster.ErrTimedOut]. Once the store fails to answer,
 // all changes that are left get [cluster.ErrNotAttempted], so the call ends soon.
-func (st *Store) ChangeSettings(ctx context.Context, req *cluster.AlterSettingsRequest, validate cluster.SettingsValidator) []error {
-	return changeSettings(ctx, st.Session, req, validate)
+func (st *Store) ChangeSettings(ctx context.Context, req *cluster.AlterSettingsRequest, declared *schema.Schema, validate cluster.SettingsValidator) []error {
+	w := settingsWriter{schema: declared, validate: validate}
+	return w.change(ctx, st.Session, req)
 }
 
-// ChangeSettings is [Store.ChangeSettings] on this session alone.
+// ChangeSettings is [Store.ChangeSettings] on this session alone, and without a schema.
 func (s *Session) ChangeSettings(ctx context.Context, req *cluster.AlterSettingsRequest, validate cluster.SettingsValidator) []error {
-	return changeSettings(ctx, func(context.Context) (*Session, error) { return s, nil }, req, validate)
+	w := settingsWriter{schema: &schema.Schema{}, validate: validate}
+	return w.change(ctx, func(context.Context) (*Session, error) { return s, nil }, req)
 }
 
-func changeSettings(ctx context.Context, session func(context.Context) (*Session, error), req *cluster.AlterSettingsRequest, validate cluster.SettingsValidator) []error {
+func (w *settingsWriter) change(ctx context.Context, session func(context.Context) (*Session, error), req *cluster.AlterSettingsRequest) []error {
 	edits := xslices.Map(req.Changes, func(c cluster.SettingsChange) *settingsEdit {
 		err := c.Entity.Validate()
 		return &settingsEdit{SettingsChange: c, done: err != nil, err: err}
 	})
-	w := settingsWriter{validate: validate, validateOnly: req.ValidateOnly}
+	w.validateOnly = req.ValidateOnly
 	for rest := unfinishedEdits(edits); len(rest) > 0; {
 		batch := nextSettingsBatch(rest)
 		rest = rest[len(batch):]
@@ -124,6 +127,7 @@ func settingsRemovedOp(t cluster.EntityType) coord.Op {
 // settingsWriter carries out the changes of one request.
 type settingsWriter struct {
 	*Session
+	schema       *schema.Schema
 	validate     cluster.SettingsValidator
 	validateOnly bool
 	// singleNotices is set once a node has been seen that cannot read a bulk notice.
@@ -175,8 +179,12 @@ func (w *settingsWriter) attempt(ctx context.Context, batch []*settingsEdit) err
 	if err != nil {
 		return err
 	}
+	parents, err := w.readParents(ctx, batch)
+	if err != nil {
+		return err
+	}
 	for i, e := range batch {
-		if err := w.prepare(ctx, e, nodes[i]); err != nil {
+		if err := w.prepare(ctx, e, nodes[i], parents[schema.Parent(e.Entity)]); err != nil {
 			return err
 		}
 	}
@@ -192,6 +200,24 @@ func (w *settingsWriter) attempt(ctx context.Context, batch []*settingsEdit) err
 
 func (w *settingsWriter) readNodes(ctx context.Context, batch []*settingsEdit) ([]coord.Node, error) {
 	return w.conn.GetMany(ctx, xslices.Map(batch, func(e *settingsEdit) string { return layout.SettingsPath(e.Entity) }))
+}
+
+// readParents reads the defaults that the batch's edits of lists may start from. Those that
+// cannot be read count as none, as they do in a description.
+func (w *settingsWriter) readParents(ctx context.Context, batch []*settingsEdit) (map[cluster.Entity]cluster.Settings, error) {
+	parents := map[cluster.Entity]cluster.Settings{}
+	for _, e := range batch {
+		parent := schema.Parent(e.Entity)
+		if _, known := parents[parent]; known || !schema.EditsLists(e.SettingsChange) {
+			continue
+		}
+		read, err := w.Settings(ctx, parent)
+		if err != nil {
+			return nil, err
+		}
+		parents[parent] = read[0].Settings
+	}
+	return parents, nil
 }
 
 // readFoldersAndTopics notes the folders' versions, and refuses the changes whose topic is gone.
@@ -231,10 +257,10 @@ func (w *settingsWriter) readFoldersAndTopics(ctx context.Context, batch []*sett
 }
 
 // prepare works out the write that makes a change, or finishes one that needs none or is refused.
-func (w *settingsWriter) prepare(ctx context.Context, e *settingsEdit, node coord.Node) error {
+func (w *settingsWriter) prepare(ctx context.Context, e *settingsEdit, node coord.Node, parent cluster.Settings) error {
 	stored, extra, refusal := decodeEntitySettings(e.Entity, node)
 	if refusal == nil {
-		e.next, refusal = e.Apply(stored)
+		e.next, refusal = w.schema.Apply(e.SettingsChange, stored, parent)
 	}
 	if refusal == nil {
 		refusal = cluster.ValidateSettings(e.Entity, e.next, w.validate)
