@@ -104,7 +104,8 @@ func (r *Reader) Next() (Record, bool) {
 	return rec, r.in.err == nil
 }
 
-// Partition reads the next one. The next call overwrites it, and its lists.
+// Partition reads the next one. The next call overwrites it and its lists, but not what
+// SingleOwner points to.
 func (r *Reader) Partition() *cluster.Partition {
 	r.in.partition(&r.partition)
 	return &r.partition

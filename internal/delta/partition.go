@@ -1,7 +1,9 @@
 package delta
 
 import (
+	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/regent/regent/cluster"
 )
@@ -14,6 +16,7 @@ const (
 	moving
 	recovering
 	annotated
+	singleOwner
 	partitionFlagsEnd
 
 	// partitionBytes is the fewest that a partition takes.
@@ -29,7 +32,8 @@ func AppendTopic(out []byte, name string, id cluster.TopicID, partitions int) []
 // AppendPartition adds all that nodes are told of a partition.
 func AppendPartition(out []byte, p *cluster.Partition) []byte {
 	flags := flagIf(!slices.Equal(p.ISR, p.Replicas), ownISR) | flagIf(len(p.Offline) > 0, hasOffline) |
-		flagIf(len(p.Adding)+len(p.Removing) > 0, moving) | flagIf(p.Recovering, recovering) | flagIf(p.Annotated, annotated)
+		flagIf(len(p.Adding)+len(p.Removing) > 0, moving) | flagIf(p.Recovering, recovering) | flagIf(p.Annotated, annotated) |
+		flagIf(p.SingleOwner != nil, singleOwner)
 	out = appendInt(appendInt(appendCount(out, flags), p.ID), p.Leader)
 	out = appendInt(appendInt(appendInt(out, p.LeaderEpoch), p.PartitionEpoch), p.ControllerEpoch)
 	if out = appendIDs(out, p.Replicas); flags&ownISR != 0 {
@@ -40,6 +44,9 @@ func AppendPartition(out []byte, p *cluster.Partition) []byte {
 	}
 	if flags&moving != 0 {
 		out = appendIDs(appendIDs(out, p.Adding), p.Removing)
+	}
+	if o := p.SingleOwner; o != nil {
+		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(o.Lease)), uint64(o.ReleaseTimeout))
 	}
 	return out
 }
@@ -79,5 +86,10 @@ func (s *scanner) partition(p *cluster.Partition) {
 	}
 	if p.Adding, p.Removing = p.Adding[:0], p.Removing[:0]; flags&moving != 0 {
 		p.Adding, p.Removing = s.ids(p.Adding), s.ids(p.Removing)
+	}
+	if flags&singleOwner == 0 {
+		p.SingleOwner = nil
+	} else if o := (cluster.SingleOwner{Lease: time.Duration(s.uint64()), ReleaseTimeout: time.Duration(s.uint64())}); p.SingleOwner == nil || *p.SingleOwner != o {
+		p.SingleOwner = new(o)
 	}
 }
