@@ -23,6 +23,7 @@ import (
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/kafkawire"
+	"github.com/regent/regent/internal/schema"
 )
 
 // AutoID in [Config.ID] has the store hand out an id, from 1001. A service
@@ -194,7 +195,7 @@ func (c Config) withDefaults() Config {
 	if c.Transport == nil {
 		c.Transport = kafkawire.New(kafkawire.Config{
 			TLS: c.TLS, NodeIdentities: c.NodeIdentities, AdminIdentities: c.AdminIdentities,
-			Limits: kafkawire.Limits(c.Limits), Logger: c.Logger.Named("transport"),
+			Limits: kafkawire.Limits(c.Limits), Secrets: schema.SecretsOf(c.Schema), Logger: c.Logger.Named("transport"),
 		})
 	}
 	return c

@@ -91,6 +91,9 @@ func parseBrokerIDs(text, separator string) (ids []cluster.BrokerID, err error) 
 	if text == "" {
 		return nil, nil
 	}
+	if groupedDigits.MatchString(text) {
+		return nil, usagef("%.40q is not a list of broker ids: %v", text, errGroupedDigits)
+	}
 	for field := range strings.SplitSeq(text, separator) {
 		id, err := parseBrokerID(field)
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,22 +44,6 @@ func parseEntity(kind, name string) (cluster.Entity, error) {
 	}
 	e := cluster.Entity{Type: cluster.EntityType(kind), Name: name}
 	return e, asUsage(e.Validate())
-}
-
-// parseSettings's errors repeat no value, which may be a secret.
-func parseSettings(pairs []string) (cluster.Settings, error) {
-	settings := cluster.Settings{}
-	for i, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); !ok || key == "" {
-			return nil, usagef("setting %d is not of the form KEY=VALUE", i+1)
-		}
-		if _, twice := settings[key]; twice {
-			return nil, usagef("setting %.60q is given twice", key)
-		}
-		settings[key] = value
-	}
-	return settings, asUsage(cluster.ValidateSettings(cluster.Entity{}, settings, nil))
 }
 
 type entitySettings struct {
@@ -123,10 +106,12 @@ func (a *app) showAllSettings(ctx context.Context, c *client.Client, kind cluste
 }
 
 func (a *app) configsGetCommand() *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	cmd := &cobra.Command{
 		Use:   "get TYPE [NAME]",
 		Short: "Show the stored settings of one entity, or of all of a type",
 		Example: `  regent configs get topics orders
+  regent configs get topics orders --all
   regent configs get users`,
 		Args: takes(1, 2),
 		RunE: action(func(ctx context.Context, args []string) error {
@@ -135,7 +120,13 @@ func (a *app) configsGetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if all && len(args) == 1 {
+				return usagef("--all needs the NAME of one entity")
+			}
 			return a.withClient(ctx, func(c *client.Client) error {
+				if all {
+					return showSettingsInForce(ctx, a, c, e)
+				}
 				if len(args) == 1 {
 					return a.showAllSettings(ctx, c, e.Type)
 				}
@@ -143,27 +134,32 @@ func (a *app) configsGetCommand() *cobra.Command {
 			})
 		}),
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "ask a running node for the defaults too, with each declared key's type and meaning")
+	return cmd
 }
 
 func (a *app) configsEditCommand(op cluster.EditOp, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = takes(3, -1)
+	var parser settingsParser
+	parser.addFlag(cmd.Flags())
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
 		e, err := parseEntity(args[0], args[1])
 		if err != nil {
 			return err
 		}
-		keys, values := args[2:], cluster.Settings{}
-		if op == cluster.EditSet {
-			if values, err = parseSettings(keys); err != nil {
-				return err
-			}
+		var keys []string
+		var values cluster.Settings
+		if parser.entity = e.Type; op == cluster.EditSet {
+			values, err = parser.parse(args[2:])
 			keys = slices.Sorted(maps.Keys(values))
+		} else {
+			keys, err = parser.keys(args[2:])
+		}
+		if err != nil {
+			return err
 		}
 		change := cluster.SettingsChange{Entity: e}
 		for _, key := range keys {
-			if name, _, valued := strings.Cut(key, "="); valued {
-				return usagef("give %.60q without a value", name)
-			}
 			change.Edits = append(change.Edits, cluster.Edit{Op: op, Key: key, Value: values[key]})
 		}
 		return a.withClient(ctx, func(c *client.Client) error {

@@ -53,6 +53,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 		t          cluster.NewTopic
 		assignment string
 		settings   []string
+		parser     = settingsParser{entity: cluster.TopicEntity}
 	)
 	cmd := &cobra.Command{
 		Use:   "create NAME",
@@ -75,7 +76,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 		if t.Assignment, err = parseAssignment(assignment); err != nil {
 			return err
 		}
-		if t.Settings, err = parseSettings(settings); err != nil {
+		if t.Settings, err = parser.parse(settings); err != nil {
 			return err
 		}
 		if err := t.Validate(); err != nil {
@@ -96,6 +97,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 	f.Int32Var(&t.ReplicationFactor, "replication-factor", 0, "replicas of each partition (default: the controller's, 1)")
 	f.StringVar(&assignment, "replica-assignment", "", "each partition's brokers, in place of the two counts, as in 1:2,2:3")
 	f.StringArrayVar(&settings, "config", nil, "a setting, as `KEY=VALUE`; repeat for more")
+	parser.addFlag(f)
 	return cmd
 }
 

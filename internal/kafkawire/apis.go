@@ -38,6 +38,12 @@ var apis = []api{
 	{kmsg.AlterPartition, 0, 3, cluster.ClassMember, (*scanner).alterPartition, typed(serveAlterPartition)},
 	{kmsg.DescribeCluster, 0, 1, cluster.ClassQuery, (*scanner).describeCluster, typed(serveDescribeCluster)},
 	{kmsg.AllocateProducerIDs, 0, 0, cluster.ClassMember, (*scanner).allocateProducerIDs, typed(serveAllocateProducerIDs)},
+	{kmsg.DescribeLogDirs, 0, 4, cluster.ClassQuery, (*scanner).partitionLists, typed(serveDescribeLogDirs)},
+	{kmsg.DescribeACLs, 0, 3, cluster.ClassQuery, (*scanner).acl, typed(refuseDescribeACLs)},
+	{kmsg.CreateACLs, 0, 3, cluster.ClassQuery, (*scanner).acls, typed(refuseCreateACLs)},
+	{kmsg.DeleteACLs, 0, 3, cluster.ClassQuery, (*scanner).acls, typed(refuseDeleteACLs)},
+	{kmsg.DescribeClientQuotas, 0, 1, cluster.ClassQuery, (*scanner).describeQuotas, typed(refuseDescribeQuotas)},
+	{kmsg.AlterClientQuotas, 0, 1, cluster.ClassQuery, (*scanner).alterQuotas, typed(refuseAlterQuotas)},
 	{kmsg.BrokerHeartbeat, 0, 0, cluster.ClassPeer, (*scanner).heartbeat, typed(serveHeartbeat)},
 	{kmsg.DescribeQuorum, 0, 0, cluster.ClassAdmin, (*scanner).describeQuorum, typed(serveBalancer)},
 }

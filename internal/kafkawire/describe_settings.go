@@ -10,9 +10,6 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
-// tagDeclared, a list of [cluster.SettingSpec] in JSON, on a resource of a DescribeConfigs response.
-const tagDeclared = 10030
-
 type (
 	describedConfig = kmsg.DescribeConfigsResponseResourceConfig
 	configSynonym   = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym

@@ -63,7 +63,7 @@ func TestAPIVersionsListsKafka39sRanges(t *testing.T) {
 	for _, k := range resp.ApiKeys {
 		newest[k.ApiKey] = k.MaxVersion
 	}
-	assert.Equal(t, map[int16]int16{3: 12, 4: 7, 5: 4, 6: 8, 7: 3, 18: 4, 19: 7, 20: 6, 32: 4, 33: 2, 37: 3, 43: 2, 44: 1, 45: 0, 46: 0, 56: 3, 60: 1, 67: 0}, newest)
+	assert.Equal(t, map[int16]int16{3: 12, 4: 7, 5: 4, 6: 8, 7: 3, 18: 4, 19: 7, 20: 6, 29: 3, 30: 3, 31: 3, 32: 4, 33: 2, 35: 4, 37: 3, 43: 2, 44: 1, 45: 0, 46: 0, 48: 1, 49: 1, 56: 3, 60: 1, 67: 0}, newest)
 }
 
 func TestControlRepliesListEveryPartition(t *testing.T) {

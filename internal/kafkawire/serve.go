@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/schema"
 )
 
 // exchange is one request on its way through a listener.
@@ -19,6 +20,8 @@ type exchange struct {
 	regent bool
 	// topics are those of a LeaderAndIsr or UpdateMetadata; see cutStates.
 	topics []cluster.Topic
+	// secrets are the keys of settings whose values no response repeats.
+	secrets schema.Secrets
 	// err refuses the whole request.
 	err error
 }
@@ -81,7 +84,7 @@ func (c *inbound) serveFrame(ctx context.Context, done func()) error {
 	}
 	req := key.Request()
 	req.SetVersion(version)
-	x := &exchange{ctx: ctx, server: c.server, peer: c.peer, regent: f.fromRegent()}
+	x := &exchange{ctx: ctx, server: c.server, peer: c.peer, regent: f.fromRegent(), secrets: c.cfg.Secrets}
 	if req.IsFlexible() {
 		f.skipTags()
 	}

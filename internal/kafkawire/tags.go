@@ -55,6 +55,8 @@ const (
 	tagBalancer = 10017
 	// tagDelta, in the encoding of package delta, on LeaderAndIsr and its response.
 	tagDelta = 10018
+	// tagDeclared, a list of [cluster.SettingSpec] in JSON, on a resource of a DescribeConfigs response.
+	tagDeclared = 10030
 )
 
 // tagsOf returns the top-level tags, which every kmsg message has under one name.

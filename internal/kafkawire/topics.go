@@ -101,7 +101,11 @@ func serveCreateTopics(x *exchange, in *kmsg.CreateTopicsRequest) kmsg.Response 
 		if r.Err == nil {
 			topic.NumPartitions, topic.ReplicationFactor = r.Partitions, narrow(r.ReplicationFactor)
 			for _, c := range in.Topics[i].Configs {
-				topic.Configs = append(topic.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(kmsg.ConfigSourceDynamicTopicConfig)})
+				config := kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Source: int8(kmsg.ConfigSourceDynamicTopicConfig), IsSensitive: x.secrets.Covers(c.Name)}
+				if !config.IsSensitive {
+					config.Value = c.Value
+				}
+				topic.Configs = append(topic.Configs, config)
 			}
 		}
 		out.Topics = append(out.Topics, topic)

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/schema"
 )
 
 // Config sets up a transport. The zero value is plain TCP, on which every peer
@@ -31,6 +32,8 @@ type Config struct {
 	// matched exactly.
 	NodeIdentities, AdminIdentities []string
 	Limits
+	// Secrets are the service's sensitive keys. The answer to a new topic lists its settings.
+	Secrets schema.Secrets
 	// Logger is silent if nil.
 	Logger hclog.Logger
 }

@@ -84,7 +84,7 @@ func DecodeSettings(data []byte) (cluster.Settings, Extra, error) {
 	}
 	extra, err := jsondoc.Unmarshal(data, 1, &node, "config")
 	if err != nil && !errors.Is(err, jsondoc.ErrEmpty) {
-		return nil, "", err
+		return nil, "", withoutExcerpts{err}
 	}
 	settings := make(cluster.Settings, len(node.Config))
 	for _, key := range slices.Sorted(maps.Keys(node.Config)) {

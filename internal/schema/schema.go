@@ -37,7 +37,7 @@ func own(uncleanElection bool) []cluster.SettingSpec {
 // New checks a service's declarations. uncleanElection is the default of
 // [cluster.SettingUncleanElection].
 func New(declared []cluster.SettingSpec, uncleanElection bool) (*Schema, error) {
-	s := &Schema{specs: map[cluster.EntityType]map[string]cluster.SettingSpec{}}
+	s := &Schema{specs: map[cluster.EntityType]map[string]cluster.SettingSpec{}, secrets: SecretsOf(declared)}
 	for _, spec := range append(own(uncleanElection), declared...) {
 		spec.Choices = slices.Clone(spec.Choices)
 		err := s.add(spec)
@@ -82,14 +82,17 @@ func (s *Schema) add(spec cluster.SettingSpec) error {
 		s.specs[spec.Entity] = map[string]cluster.SettingSpec{}
 	}
 	s.specs[spec.Entity][spec.Key] = spec
-	if spec.Sensitive {
-		s.secrets = s.secrets.With(spec.Key)
-	}
 	return nil
 }
 
 // Secrets returns the keys that the service declares as sensitive.
 func (s *Schema) Secrets() Secrets { return s.secrets }
+
+// Spec returns the declaration of a key, and whether there is one.
+func (s *Schema) Spec(t cluster.EntityType, key string) (cluster.SettingSpec, bool) {
+	spec, declared := s.specs[t][key]
+	return spec, declared
+}
 
 // Parent returns the entity that holds e's defaults. A default entity is its own parent.
 func Parent(e cluster.Entity) cluster.Entity {

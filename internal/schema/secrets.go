@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -20,6 +21,16 @@ var kafkaSecrets = []string{
 
 // Secrets lists, in order, the sensitive keys beyond Kafka's. Nil covers only Kafka's.
 type Secrets []string
+
+// SecretsOf returns the keys that are declared as sensitive.
+func SecretsOf(declared []cluster.SettingSpec) (s Secrets) {
+	for _, spec := range declared {
+		if spec.Sensitive {
+			s = s.With(spec.Key, cmp.Or(spec.BrokerKey, spec.Key))
+		}
+	}
+	return s
+}
 
 // With returns a list that covers the keys too. It leaves s as it is.
 func (s Secrets) With(keys ...string) Secrets {
