@@ -104,7 +104,11 @@ func (a *announcer) announceTopic(t *topic) {
 	for _, p := range ready {
 		s := a.c.leaders.situation(p)
 		a.stepPartition(&u, s, p)
-		a.stepReplicas(&u, s, p)
+		if p.isShard() && !t.deleting {
+			a.c.owners.tell(&u, p)
+		} else {
+			a.stepReplicas(&u, s, p)
+		}
 		p.changed, p.newRoles = false, false
 	}
 	if len(u.Partitions)+len(u.Stops) > 0 {

@@ -53,6 +53,9 @@ type Controller struct {
 	surveys    surveys
 	pacer      pacer
 	placer     placer
+	owners     owners
+	dealer     dealer
+	spreader   spreader
 	topics     catalog
 	loader     loader
 	quarantine quarantine
@@ -102,6 +105,7 @@ func New(cfg Config) *Controller {
 	c.policy = policy{c: c, shunnedUntil: map[cluster.BrokerID]time.Time{}}
 	c.surveys = surveys{c: c, due: c.newAlarm()}
 	c.pacer = newPacer(c)
+	c.owners, c.dealer, c.spreader = newOwners(c), dealer{c: c}, spreader{c: c, due: c.newAlarm()}
 	c.topics = newCatalog(c)
 	c.loader = newLoader(c)
 	c.quarantine = newQuarantine(c)
@@ -129,7 +133,9 @@ func New(cfg Config) *Controller {
 		{"broker_change", c.members.read},
 		{"broker_change", c.failures.judge},
 		{"broker_answer", c.announcer.takeReports},
+		{"shard_timeout", c.owners.expire},
 		{"", lane(failoverLane)},
+		{"", c.owners.revoke},
 		{"", c.loader.readConflictedTopics},
 		{"", c.loader.readStates},
 	}
@@ -154,6 +160,7 @@ func New(cfg Config) *Controller {
 		{"", c.elections.schedule},
 		{"balancer", c.surveys.begin},
 		{"", c.pacer.schedule},
+		{"balancer", c.spreader.step},
 		{"isr_notice", c.notices.readISRNotices},
 		{"log_dir_notice", c.notices.readFailureNotices},
 		{"settings_change", c.settings.readNotices},

@@ -42,10 +42,10 @@ func (c *Controller) tallyOf(s fsm.Situation, p *partition) (t tally) {
 		existing:        true,
 		offline:         p.phase != fsm.PartitionOnline,
 		underReplicated: p.HasState() && len(p.ISR) < len(p.Replicas)-len(p.Adding),
-		imbalanced:      p.HasState() && p.Leader != s.Preferred(p.whole()),
+		imbalanced:      p.HasState() && !p.isShard() && p.Leader != s.Preferred(p.whole()),
 		moving:          p.Moving() || p.waitsToMove(),
 		queued:          p.waitsToMove(),
-		underMinimum:    p.HasState() && len(p.ISR) < cmp.Or(p.topic.minISR, c.settings.minISR),
+		underMinimum:    p.HasState() && !p.isShard() && len(p.ISR) < cmp.Or(p.topic.minISR, c.settings.minISR),
 		sharingRack:     c.members.racks > 1 && health.SharesRack(p.Assignment().Target(), c.members.rackOf, c.members.racks),
 	} {
 		if in {
@@ -121,7 +121,7 @@ func (c *Controller) Figures() Figures {
 			Offline: counts[offline], UnderReplicated: counts[underReplicated], Imbalanced: counts[imbalanced], Moving: counts[moving],
 			TopicsToDelete: len(c.deletions.marked), Unreadable: c.quarantine.len(), StalledNodes: len(c.announcer.trouble),
 			UnreachableNodes: len(c.failures.standing), UnderMinimum: counts[underMinimum], SharingRack: counts[sharingRack],
-			BalancerMoves: len(c.pacer.own), BalancerQueue: len(c.pacer.queue), BalancerProblems: len(c.surveys.latest.Problems) + len(c.pacer.refused),
+			BalancerMoves: len(c.pacer.own), BalancerQueue: len(c.pacer.queue) + len(c.spreader.queue), BalancerProblems: len(c.surveys.latest.Problems) + len(c.pacer.refused),
 		},
 	}
 }

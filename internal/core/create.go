@@ -71,6 +71,9 @@ func (g *growth) step() {
 			write.Topics, indexes, added = append(write.Topics, doc), append(indexes, i), append(added, count)
 		}
 	}
+	if g.validateOnly {
+		c.dealer.reset() // It has counted shards that will not exist.
+	}
 	names := xslices.Map(write.Topics, func(doc meta.TopicWrite) string { return doc.Name })
 	g.awaitTopics(names, func() {
 		if g.todo.len() > 0 {
@@ -81,6 +84,9 @@ func (g *growth) step() {
 	})
 	if len(names) == 0 {
 		return
+	}
+	if c.owners.topics == 0 && slices.ContainsFunc(write.Topics, func(doc meta.TopicWrite) bool { return doc.SingleOwner != nil }) {
+		c.do(&meta.RaiseFormat{}, nil)
 	}
 	c.do(write, nil)
 	c.loader.readTopics(names, func() {
@@ -128,7 +134,7 @@ func (cr creation) create(t *task, req *cluster.CreateTopicsRequest) {
 	g.stored = func(doc meta.TopicWrite, t *topic) bool { return t.ID == doc.ID }
 	g.draft = func(i int) (doc meta.TopicWrite, added int, err error) {
 		wanted := req.Topics[i]
-		doc.Name, doc.Settings = wanted.Name, wanted.Settings
+		doc.Name, doc.Settings, doc.SingleOwner = wanted.Name, wanted.Settings, wanted.SingleOwner
 		if err = cr.checkNew(wanted, accepted); err == nil {
 			doc.Assignments, err = cr.assignNew(wanted, g.budget)
 		}
@@ -161,6 +167,10 @@ func (cr creation) checkNew(wanted cluster.NewTopic, accepted map[string]string)
 		return cluster.ErrTopicExists.Errorf("topic %s already exists", name)
 	case twin != "" && twin != name:
 		return cluster.ErrInvalidTopic.Errorf("topic %s collides with %s: names may not differ only in '.' and '_'", name, twin)
+	case wanted.SingleOwner != nil:
+		if err := cr.c.owners.admit(); err != nil {
+			return err
+		}
 	}
 	return cluster.ValidateSettings(cluster.Entity{Type: cluster.TopicEntity, Name: name}, wanted.Settings, cr.c.cfg.ValidateSettings)
 }
@@ -178,10 +188,13 @@ func (cr creation) assignNew(wanted cluster.NewTopic, budget int) ([]cluster.Ass
 		Partitions:        orDefault(wanted.Partitions, cfg.DefaultPartitions),
 		ReplicationFactor: orDefault(wanted.ReplicationFactor, cfg.DefaultReplicationFactor),
 	}
+	if wanted.SingleOwner != nil {
+		placement.ReplicationFactor = 1
+	}
 	if len(wanted.Assignment) > 0 {
 		placement.Partitions, placement.ReplicationFactor = len(wanted.Assignment), len(wanted.Assignment[0])
 	}
-	return cr.assign(placement, wanted.Assignment, 0, budget, func(p *fsm.Placement) error {
+	return cr.assign(placement, wanted.SingleOwner, wanted.Assignment, 0, budget, func(p *fsm.Placement) error {
 		var draw [2]uint32
 		if err := binary.Read(cfg.Random, binary.BigEndian, &draw); err != nil {
 			return fmt.Errorf("draw where placement starts: %w", err)
@@ -231,7 +244,7 @@ func (cr creation) assignMore(e cluster.Expansion, budget int) (*topic, []cluste
 	placement := fsm.Placement{
 		Topic: e.Name, First: cluster.PartitionID(len(t.partitions)), Partitions: int(e.Partitions) - len(t.partitions), ReplicationFactor: len(first),
 	}
-	more, err := cr.assign(placement, e.Assignment, t.weight(), budget, func(p *fsm.Placement) error {
+	more, err := cr.assign(placement, t.singleOwner, e.Assignment, t.weight(), budget, func(p *fsm.Placement) error {
 		p.Start = fsm.ExpansionStart(p.Brokers, first[0])
 		p.Shift = p.Start
 		return nil
@@ -242,7 +255,7 @@ func (cr creation) assignMore(e cluster.Expansion, budget int) (*topic, []cluste
 // assign checks the given lists, or without any places the partitions from where start
 // says. Those that do not fit beside the topic's present weight, or in what is left of
 // the request's budget, are refused before any is allocated.
-func (cr creation) assign(p fsm.Placement, lists [][]cluster.BrokerID, weight, budget int, start func(*fsm.Placement) error) ([]cluster.Assignment, error) {
+func (cr creation) assign(p fsm.Placement, singleOwner *cluster.SingleOwner, lists [][]cluster.BrokerID, weight, budget int, start func(*fsm.Placement) error) ([]cluster.Assignment, error) {
 	c := cr.c
 	err := fsm.CheckWeight(p.Topic, weight+p.Partitions*fsm.Weight(p.ReplicationFactor), p.ReplicationFactor, c.cfg.Layout.MaxTopicSize())
 	switch {
@@ -251,6 +264,8 @@ func (cr creation) assign(p fsm.Placement, lists [][]cluster.BrokerID, weight, b
 		err = cluster.ErrInvalidPartitions.Errorf("one request creates at most %d partitions", cluster.MaxRequestPartitions)
 	case len(lists) > 0:
 		err = cr.checkKnown(lists)
+	case singleOwner != nil:
+		lists, err = c.dealer.place(p.Topic, p.First, p.Partitions)
 	default:
 		p.Brokers = c.members.live()
 		if err = start(&p); err == nil {

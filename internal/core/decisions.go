@@ -75,6 +75,7 @@ const (
 	Planned
 	TurnCame
 	Balanced
+	HadNoOwner
 	LeaderReturned
 	ReplicaFailed
 	LeaderGone
@@ -83,6 +84,7 @@ const (
 	LeaderRestarted
 	LeaderLeaving
 	MovedAway
+	ReleaseOverdue
 )
 
 func (r Reason) String() string {
@@ -96,6 +98,7 @@ func (r Reason) String() string {
 			Planned:            "the plan node lists it",
 			TurnCame:           "its turn to move came",
 			Balanced:           "the balancer moved it",
+			HadNoOwner:         "the shard had no owner",
 		}[r.Cause]
 	}
 	return fmt.Sprintf([...]string{
@@ -107,6 +110,7 @@ func (r Reason) String() string {
 		LeaderRestarted:   "broker %d restarted",
 		LeaderLeaving:     "broker %d is shutting down",
 		MovedAway:         "the partition moved off broker %d",
+		ReleaseOverdue:    "broker %d did not finish within the release timeout",
 	}[r.Cause], r.Broker)
 }
 
@@ -211,7 +215,11 @@ func (l *decisionLog) stateChanged(c *change, cause Cause) {
 		l.uncleanElections++
 		l.c.log(Warn, "unclean election: data may be lost", "partition", p.name().String(), "leader", next.Leader, "former_isr", p.ISR)
 	}
-	if reason := l.reason(c, cause); l.hasRoom(Decision{Kind: MoreLeadersChanged, Reason: reason}) {
+	reason := l.reason(c, cause)
+	if reason.Cause == ReleaseOverdue {
+		l.c.log(Warn, "an owner did not finish within the release timeout, and its shard was taken away", "partition", p.name().String(), "broker", p.Leader)
+	}
+	if l.hasRoom(Decision{Kind: MoreLeadersChanged, Reason: reason}) {
 		l.add(Decision{
 			Kind: LeaderChanged, Topic: p.topic.Name, Partition: p.ID, Reason: reason,
 			From: []cluster.BrokerID{p.Leader}, To: []cluster.BrokerID{next.Leader},
@@ -226,8 +234,12 @@ func (l *decisionLog) reason(c *change, cause Cause) Reason {
 		return Reason{Cause: Unclean}
 	case cause != 0 && !c.reconciled:
 		return Reason{Cause: cause}
+	case old == cluster.NoBroker && c.p.isShard():
+		return Reason{Cause: HadNoOwner}
 	case old == cluster.NoBroker:
 		return Reason{LeaderReturned, c.Next.Leader}
+	case c.reconciled && l.c.owners.timeIsUp(c.p):
+		return Reason{ReleaseOverdue, old}
 	case standing.Failed:
 		return Reason{ReplicaFailed, old}
 	case !standing.Up():

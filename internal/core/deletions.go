@@ -307,13 +307,21 @@ func (d *deletions) awaited(t *topic) (brokers []cluster.BrokerID) {
 	for _, p := range t.partitions {
 		p.listReplicas()
 		for _, r := range p.replicas {
-			if !slices.Contains(brokers, r.id) && r.phase.HoldsUpDeletion(d.c.members.standing(p, r.id)) {
+			if d.waitsFor(p, r) && !slices.Contains(brokers, r.id) {
 				brokers = append(brokers, r.id)
 			}
 		}
 	}
 	slices.Sort(brokers)
 	return brokers
+}
+
+func (d *deletions) waitsFor(p *partition, r replica) bool {
+	standing := d.c.members.standing(p, r.id)
+	if p.isShard() && r.phase != fsm.ReplicaDeletionSuccessful {
+		return d.c.owners.holdsUpDeletion(p, standing)
+	}
+	return r.phase.HoldsUpDeletion(standing)
 }
 
 // erase removes from the store one step's worth of the topics that have no replica left.

@@ -56,7 +56,7 @@ func (e *elections) schedule() bool {
 }
 
 func electionBatch(kind cluster.ElectionKind, cause Cause) *batch {
-	return &batch{cause: cause, rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) { return s.Elect(p.whole(), kind) }}
+	return &batch{cause: cause, rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) { return p.rules(s).Elect(p.whole(), kind) }}
 }
 
 func (e *elections) serve(t *task, req *cluster.ElectLeadersRequest) {
@@ -169,7 +169,7 @@ func (e *elections) rejoined(p *partition) bool {
 // so, p is looked at again when it may.
 func (e *elections) heldBack(p *partition) bool {
 	m := e.c.members.byID[e.preferred(p)]
-	if m == nil || m.record.Failures < 2 || !e.c.now.Before(m.mayLeadFrom()) {
+	if m == nil || !m.isFlapping(e.c.now) {
 		return false
 	}
 	e.rejoining.add(p.topic)

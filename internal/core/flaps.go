@@ -43,3 +43,8 @@ func (m *member) mayLeadFrom() time.Time {
 	}
 	return m.record.Joined.Add(min(firstHold<<min(m.record.Failures-2, 16), longestHold))
 }
+
+// isFlapping reports whether the broker has failed too often to be given leaderships yet.
+func (m *member) isFlapping(now time.Time) bool {
+	return m.record.Failures >= 2 && now.Before(m.mayLeadFrom())
+}

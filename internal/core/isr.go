@@ -61,7 +61,7 @@ func alterPartitions(t *task, req *cluster.AlterPartitionRequest) {
 		}
 		b := &batch{rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) {
 			change := req.Changes[index[p]]
-			d, err := s.AlterISR(p.whole(), req.Broker, change)
+			d, err := p.rules(s).AlterISR(p.whole(), req.Broker, change)
 			if err == nil && slices.ContainsFunc(change.ISR, func(m cluster.ISRMember) bool { return !slices.Contains(p.ISR, m.ID) && unrecorded(m) }) {
 				return d, cluster.ErrIneligibleReplica
 			}
@@ -115,7 +115,9 @@ func shutDown(t *task, req *cluster.ControlledShutdownRequest) {
 			c.do(&meta.WriteBrokers{Records: map[cluster.BrokerID]meta.BrokerRecord{m.ID: c.members.currentRecord(m)}}, func() {
 				c.log(Info, "a broker is shutting down", "broker", m.ID)
 				c.report.decisions.add(Decision{Kind: BeganShutdown, Broker: m.ID})
-				m.presence, c.announcer.brokersChanged = fsm.Leaving, true
+				if m.presence, c.announcer.brokersChanged = fsm.Leaving, true; c.owners.topics > 0 {
+					c.surveys.startAfresh()
+				}
 				for p := range c.topics.hostedBy(m.ID) {
 					c.leaders.markDirty(p)
 				}
@@ -131,7 +133,11 @@ func awaitHandover(t *task, m *member) {
 	t.next = func() {
 		response := &cluster.ControlledShutdownResponse{}
 		for p := range t.c.topics.hostedBy(m.ID) {
-			if p.HasState() && p.Leader == m.ID && len(p.Replicas) > 1 && !p.topic.deleting {
+			stays := len(p.Replicas) > 1
+			if p.isShard() {
+				stays = !p.Moving()
+			}
+			if p.HasState() && p.Leader == m.ID && stays && !p.topic.deleting {
 				response.Remaining = append(response.Remaining, p.name())
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/ownership"
 	"github.com/regent/regent/internal/xslices"
 )
 
@@ -199,7 +200,7 @@ func (l *leaders) changesTo(parts []*partition, b *batch) []change {
 		s := l.situation(p)
 		if p.dirty {
 			if d := l.reconciled(s, p); d.WriteState || d.WriteAssignment {
-				changes = append(changes, change{p, d, true})
+				changes = l.add(changes, change{p, d, true})
 				continue
 			}
 			l.markClean(p)
@@ -210,10 +211,18 @@ func (l *leaders) changesTo(parts []*partition, b *batch) []change {
 		if d, err := b.rule(s, p); err != nil {
 			b.refuse(p, err)
 		} else if d.WriteState || d.WriteAssignment {
-			changes = append(changes, change{p, d, false})
+			changes = l.add(changes, change{p, d, false})
 		}
 	}
 	return changes
+}
+
+func (l *leaders) add(changes []change, c change) []change {
+	if c.p.isShard() {
+		next := c.Next
+		l.c.dealer.count(c.p.name(), ownership.Destination(c.p.whole()), ownership.Destination(&next))
+	}
+	return append(changes, c)
 }
 
 func (l *leaders) whyUnmanaged(p *partition) error {
@@ -229,8 +238,12 @@ func (l *leaders) reconciled(s fsm.Situation, p *partition) fsm.Decision {
 	case !p.HasState() && p.topic.marked:
 		return fsm.Decision{} // An earlier controller may have erased its state already.
 	case p.needsNewEpoch:
-		whole.LeaderEpoch = max(whole.LeaderEpoch, l.floors[p])
+		if whole.LeaderEpoch = max(whole.LeaderEpoch, l.floors[p]); p.isShard() {
+			return l.c.owners.situation(p).Renew(whole)
+		}
 		return s.Renew(whole)
+	case p.isShard():
+		return l.c.owners.situation(p).Reconcile(whole)
 	}
 	return s.Reconcile(whole)
 }
@@ -242,7 +255,9 @@ func (l *leaders) markClean(p *partition) {
 	}
 	p.setDirty(false)
 	p.lane, p.needsNewEpoch = noLane, false
-	l.c.members.markDecided(p)
+	if l.c.members.markDecided(p); p.isShard() {
+		l.c.owners.decided(p)
+	}
 	if p.changed {
 		l.c.announcer.announce(p)
 	}
@@ -293,7 +308,7 @@ func (l *leaders) takeState(c *change, result meta.Written, b *batch) bool {
 		return false
 	}
 	l.c.report.decisions.stateChanged(c, b.cause)
-	p.newRoles = p.newRoles || next.LeaderEpoch != p.LeaderEpoch || !p.HasState()
+	p.newRoles = p.newRoles || next.LeaderEpoch != p.LeaderEpoch || !p.HasState() || p.isShard()
 	next.PartitionEpoch = result.PartitionEpoch
 	newlyLost := next.LostStorage != "" && p.LostStorage == ""
 	p.Partition, p.presence, p.changed = p.WithState(next, p.Extra), meta.Present, true
@@ -310,6 +325,7 @@ func (l *leaders) refused(p *partition, key meta.Key, err error, b *batch) {
 	} else {
 		l.c.loader.reload(p)
 	}
+	l.c.dealer.reset()
 	b.retry(p)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -256,7 +257,7 @@ func (l *loader) takeTopic(stored *meta.StoredTopic, next *followUp) *topic {
 		c.quarantine.add(t.key(), damage)
 	case stored.ID.IsZero():
 		ref := meta.TopicRef{Name: t.Name, ID: id, Revision: stored.Revision}
-		next.restoreIDs.Topics = append(next.restoreIDs.Topics, meta.TopicWrite{TopicRef: ref, Assignments: stored.Assignments, Extra: stored.Extra})
+		next.restoreIDs.Topics = append(next.restoreIDs.Topics, meta.TopicWrite{TopicRef: ref, Assignments: stored.Assignments, SingleOwner: stored.SingleOwner, Extra: stored.Extra})
 		next.again.add(t.Name)
 	default:
 		l.adopt(t, stored)
@@ -280,9 +281,10 @@ func (l *loader) addTopic(name string) *topic {
 
 // contradiction says why a readable assignment cannot be that of the topic with this id.
 func (l *loader) contradiction(t *topic, id cluster.TopicID, stored *meta.StoredTopic) error {
-	partitions := len(t.partitions)
+	partitions, kind := len(t.partitions), t.singleOwner
 	if cached := t.cached; cached != nil && cached.ID == id && len(cached.Partitions) > 0 {
 		partitions = max(partitions, int(cached.Partitions[len(cached.Partitions)-1].ID)+1)
+		kind = cmp.Or(kind, cached.SingleOwner())
 	}
 	switch other := l.c.topics.byID[id]; {
 	case !stored.ID.IsZero() && stored.ID != id:
@@ -291,6 +293,8 @@ func (l *loader) contradiction(t *topic, id cluster.TopicID, stored *meta.Stored
 		return fmt.Errorf("its topic id is that of topic %s", other.Name)
 	case len(stored.Assignments) < partitions:
 		return fmt.Errorf("it lists %d partitions, but the topic has %d", len(stored.Assignments), partitions)
+	case partitions > 0 && !reflect.DeepEqual(kind, stored.SingleOwner):
+		return errors.New("whether it has single owners, or their lease or release timeout, was changed")
 	}
 	return cluster.ValidateTopicName(t.Name)
 }
@@ -304,8 +308,14 @@ func (l *loader) adopt(t *topic, stored *meta.StoredTopic) {
 	}
 	t.TopicRef, t.extra, c.topics.byID[stored.ID] = stored.TopicRef, stored.Extra, t
 	t.size += c.cfg.Layout.TopicSize(t.extra)
+	if known == 0 && stored.SingleOwner != nil {
+		t.singleOwner, t.owners = stored.SingleOwner, &c.owners
+		c.owners.topics++
+		c.surveys.due.setAfter(surveyDelay)
+	}
 	for i, p := range t.partitions {
-		if a := stored.Assignments[i]; !a.Equal(p.Assignment()) {
+		// A shard's assignment follows from its state.
+		if a := stored.Assignments[i]; !p.isShard() && !a.Equal(p.Assignment()) {
 			c.topics.assign(p, a)
 			p.needsNewEpoch = true // Brokers heed a new assignment only with a new leader epoch.
 			c.leaders.markDirty(p)

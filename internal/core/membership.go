@@ -194,6 +194,18 @@ func (ms *membership) rackOf(id cluster.BrokerID) string {
 	return ""
 }
 
+// lastFeatures returns those of a broker's latest registration, if that is known.
+func (ms *membership) lastFeatures(id cluster.BrokerID) []cluster.Feature {
+	switch m := ms.byID[id]; {
+	case m == nil:
+		return nil
+	case len(m.Features) > 0:
+		return m.Features
+	default:
+		return m.record.Features
+	}
+}
+
 // restartGrace is how long a broker is waited for between two registrations. Were it taken for
 // gone, it would leave an ISR whose other members may all have died with it.
 const restartGrace = time.Second
@@ -231,7 +243,7 @@ func (ms *membership) present(m *member, registration cluster.Broker) {
 	}
 	m.known, m.record = true, meta.BrokerRecord{
 		Process: m.Process, Storage: cmp.Or(m.Storage, m.record.Storage), Epoch: m.Epoch, Joined: ms.c.now, Owed: m.record.Owed,
-		Failures: m.record.Failures, Failed: m.record.Failed, Rack: m.Rack,
+		Failures: m.record.Failures, Failed: m.record.Failed, Rack: m.Rack, Features: m.Features,
 	}
 	ms.recordLater(m)
 	ms.c.log(Info, "a broker registered", "broker", m.ID, "broker_epoch", m.Epoch, "restarted", m.restarted == ms.generation, "new_storage", kind == LostStorage)
@@ -260,6 +272,7 @@ func (ms *membership) absent(m *member, retired bool, graceEnd time.Time) {
 		// It is stored, so that the wait for a repair outlasts this term.
 		if m.record.Down.IsZero() {
 			m.record.Down, m.record.Rack = c.now.UTC().Truncate(time.Millisecond), ms.rackOf(m.ID)
+			m.record.Features = ms.lastFeatures(m.ID)
 			if f := c.failures.standing[m.ID]; f.Verdict {
 				m.record.Down = f.Time
 			}
@@ -326,7 +339,7 @@ func (ms *membership) forMetadata() []cluster.Broker {
 	}
 	for i := range list {
 		b := &list[i] // Only its registration has these.
-		b.Features, b.FailAfter, b.Capacity, b.LoadLimits = nil, 0, 0, nil
+		b.Features, b.FailAfter, b.Capacity, b.LoadLimits, b.Serves = nil, 0, 0, nil, nil
 	}
 	slices.SortFunc(list, func(a, b cluster.Broker) int { return cmp.Compare(a.ID, b.ID) })
 	return list

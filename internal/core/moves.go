@@ -50,7 +50,7 @@ func (m *moves) schedule() bool {
 
 // announced arranges for the work that a change of the partitions may have made possible.
 func (m *moves) announced(t *topic, parts []*partition) {
-	if t.counts[queued] > 0 || t.counts[moving] > 0 && t.size > largeTopic {
+	if t.counts[queued] > 0 || t.counts[moving] > 0 && t.owners == nil && t.size > largeTopic {
 		m.held.add(t)
 		m.heldDue.setAfter(movesDelay)
 	}
@@ -126,7 +126,7 @@ func (m *moves) check(move cluster.Move, p *partition, times int, mayAdd func(cl
 	if times > 1 {
 		return cluster.ErrInvalidRequest.Errorf("the partition is listed %d times", times)
 	}
-	if _, err := c.leaders.situation(p).Reassign(whole, move.Replicas); err != nil {
+	if _, err := p.rules(c.leaders.situation(p)).Reassign(whole, move.Replicas); err != nil {
 		return err
 	}
 	growth := fsm.Weight(len(move.Replicas)) - p.weight()
@@ -169,7 +169,7 @@ func (m *moves) start(t *task, cause Cause, guard func(*partition) error, list [
 			}
 			cancelled[p] = true
 		}
-		d, err := s.Reassign(p.whole(), targets[p])
+		d, err := p.rules(s).Reassign(p.whole(), targets[p])
 		if err != nil {
 			return d, err
 		}
@@ -210,7 +210,7 @@ func (m *moves) advanceHeld(t *task) {
 	topics := m.held.take(m.held.len())
 	finish := &batch{rule: func(s fsm.Situation, p *partition) (fsm.Decision, error) {
 		s.HoldMoves = false
-		return s.Reconcile(p.whole()), nil
+		return p.rules(s).Reconcile(p.whole()), nil
 	}}
 	for _, topic := range topics {
 		for p := range topic.counted(moving) {

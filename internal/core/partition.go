@@ -59,7 +59,7 @@ func (p *partition) key() meta.Key {
 
 // whole returns the partition as package fsm takes it.
 func (p *partition) whole() *cluster.Partition {
-	return &cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: p.State()}
+	return &cluster.Partition{ID: p.ID, Assignment: p.Assignment(), PartitionState: p.State(), SingleOwner: p.SingleOwner}
 }
 
 // waitsToMove reports whether it has a queued move that has not begun.

@@ -52,11 +52,11 @@ func (p *policy) storeFirst() {
 }
 
 // active reports whether the balancer may have anything to plan.
-func (p *policy) active() bool { return p.repairs() || len(p.draining) > 0 }
+func (p *policy) active() bool { return p.repairs() || len(p.draining) > 0 || p.c.owners.topics > 0 }
 
 // isDone reports whether it is only to drain, and those brokers are empty.
 func (p *policy) isDone() bool {
-	if p.repairs() {
+	if p.repairs() || p.c.owners.topics > 0 {
 		return false
 	}
 	for range p.c.topics.hostedBy(p.draining...) {

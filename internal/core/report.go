@@ -202,6 +202,8 @@ func (r *report) deletionWaitsFor(t *topic) string {
 
 func (r *report) whyOffline(p *partition) string {
 	switch {
+	case p.isShard():
+		return r.c.owners.whyWaiting(p)
 	case !p.HasState():
 		return "waits for its first leader, one of " + r.nameBrokers(p.Replicas)
 	case len(p.ISR) == 0:
@@ -213,6 +215,9 @@ func (r *report) whyOffline(p *partition) string {
 }
 
 func (r *report) whyMoving(p *partition) string {
+	if p.isShard() {
+		return r.c.owners.whyWaiting(p)
+	}
 	if p.waitsToMove() {
 		return fmt.Sprintf("move to %v waits for room in the topic's node", p.Queued)
 	}

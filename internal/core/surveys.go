@@ -28,6 +28,8 @@ type Survey struct {
 	Told      meta.Balancer
 	// Resting has the partitions that have lately moved.
 	Resting map[cluster.TopicPartition]bool
+	// RestingShards has the same for shards, which rest only until the brokers change.
+	RestingShards map[cluster.TopicPartition]time.Time
 }
 
 // SurveyedBroker is a broker that is, or once was, registered.
@@ -36,13 +38,16 @@ type SurveyedBroker struct {
 	State balance.State
 	// Live says that it answers, and is not leaving. One that is neither live nor retired is down.
 	Live, Retired bool
+	// Flapping says that it has failed too often to be given shards yet.
+	Flapping bool
 }
 
 // SurveyedTopic is a topic that is not being deleted.
 type SurveyedTopic struct {
-	Name       string
-	ID         cluster.TopicID
-	Partitions []*meta.Partition
+	Name        string
+	ID          cluster.TopicID
+	Partitions  []*meta.Partition
+	SingleOwner bool
 	// Quarantined is nil unless some partition is, and then has an entry for each.
 	Quarantined []bool
 }
@@ -58,6 +63,10 @@ type PlanMade struct {
 	Utilisation map[cluster.BrokerID]float64
 	// Full lists the brokers that have reached a limit.
 	Full []cluster.BrokerID
+	// ShardMoves are those of single-owner topics. ShardWeights has the loads of their shards, if
+	// those are known, as multiples of the mean.
+	ShardMoves   []cluster.BalancerMove
+	ShardWeights map[cluster.TopicPartition]float64
 }
 
 // BalancerReply answers a [cluster.BalancerRequest]. If that asks for a plan, its Moves are still
@@ -92,6 +101,9 @@ func (s *surveys) startAfresh() {
 	c := s.c
 	s.serial++
 	c.pacer.queue, c.placer = nil, placer{}
+	c.spreader.startAfresh()
+	c.dealer.reset()
+	c.owners.brokersChanged()
 	if c.pacer.lookAgain(); c.policy.active() {
 		s.due.setAfter(surveyDelay)
 	} else {
@@ -126,6 +138,10 @@ func (s *surveys) answered(plan PlanMade) {
 		return
 	}
 	c.pacer.queue, plan.Moves = plan.Moves, nil
+	if c.spreader.queue, plan.ShardMoves = plan.ShardMoves, nil; len(c.spreader.queue) > 0 {
+		c.spreader.lookAgain()
+	}
+	c.dealer = dealer{c: c, weights: plan.ShardWeights}
 	s.latest, c.placer = plan, placer{}
 	c.pacer.lookAgain()
 	c.report.changed()
@@ -143,22 +159,23 @@ func (s *surveys) survey(mode cluster.BalancerMode) *Survey {
 	repairs, balances, places := mode != cluster.BalancerOff, mode == cluster.BalancerBalance, c.cfg.Placement == nil
 	survey := &Survey{
 		Serial: s.serial, Interval: c.policy.Interval, Repairs: repairs, Told: c.policy.stored,
-		Strangers: c.policy.stateOf(cluster.NoBroker, repairs), Resting: c.pacer.resting(),
+		Strangers: c.policy.stateOf(cluster.NoBroker, repairs), Resting: c.pacer.resting(), RestingShards: c.spreader.resting(),
 		// The embedder's own policies always win.
 		Options: balance.Options{Racks: repairs && places, Replicas: balances && places, Leaders: balances && c.cfg.Leaders == nil, MinGain: minGain},
 	}
-	if slices.ContainsFunc(c.pacer.queue, func(m cluster.BalancerMove) bool { return m.Reason == cluster.ForBalance }) {
+	forBalance := func(m cluster.BalancerMove) bool { return m.Reason == cluster.ForBalance }
+	if slices.ContainsFunc(c.pacer.queue, forBalance) || slices.ContainsFunc(c.spreader.queue, forBalance) {
 		survey.Options.MinGain = minGainUnderWay
 	}
 	for _, id := range sortedKeys(c.members.byID) {
 		m := c.members.byID[id]
 		b := SurveyedBroker{Broker: m.Broker, State: c.policy.stateOf(id, repairs), Live: c.members.isLive(id), Retired: m.presence == fsm.Retired}
-		b.Rack = c.members.rackOf(id)
+		b.Rack, b.Flapping = c.members.rackOf(id), m.isFlapping(c.now)
 		survey.Brokers = append(survey.Brokers, b)
 	}
 	for t := range c.topics.all() {
-		if !t.marked && !t.deleting {
-			surveyed := SurveyedTopic{Name: t.Name, ID: t.ID, Partitions: xslices.Map(t.partitions, func(p *partition) *meta.Partition { return p.Partition })}
+		if !t.marked && !t.deleting && (t.owners != nil || repairs || len(c.policy.draining) > 0) {
+			surveyed := SurveyedTopic{Name: t.Name, ID: t.ID, SingleOwner: t.owners != nil, Partitions: xslices.Map(t.partitions, func(p *partition) *meta.Partition { return p.Partition })}
 			if t.quarantined || t.quarantinedStates > 0 {
 				surveyed.Quarantined = xslices.Map(t.partitions, func(p *partition) bool { return !p.managed() })
 			}
@@ -199,7 +216,8 @@ func (s *surveys) serve(req *cluster.BalancerRequest) BalancerReply {
 	c := s.c
 	reply := BalancerReply{BalancerResponse: &cluster.BalancerResponse{Status: cluster.BalancerStatus{
 		Policy: c.policy.BalancerPolicy, Cordons: maps.Clone(c.policy.stored.Cordons), Pins: slices.Clone(c.policy.stored.Pins),
-		Running: c.pacer.list(), Queued: len(c.pacer.queue), Holds: s.holds(), Problems: s.problems(), Utilisation: maps.Clone(s.latest.Utilisation),
+		Running: append(c.pacer.list(), c.spreader.running()...), Queued: len(c.pacer.queue) + len(c.spreader.queue),
+		Holds: s.holds(), Problems: s.problems(), Utilisation: maps.Clone(s.latest.Utilisation),
 	}}}
 	switch {
 	case !req.Plan:

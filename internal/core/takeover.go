@@ -61,7 +61,7 @@ func (t *takeover) finish() bool {
 // nothing of that. Kafka's controller stores a move before it raises the leader epoch,
 // and if it died in between, those brokers would ignore the move for good.
 func (t *takeover) mayBeIgnored(p *partition) bool {
-	return p.Moving() && slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool {
+	return p.Moving() && !p.isShard() && slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool {
 		m := t.c.members.byID[id]
 		return m != nil && m.isRegistered() && m.Process == ""
 	})

@@ -16,6 +16,9 @@ type topic struct {
 	// quarantined and nothing says which id it has.
 	meta.TopicRef
 	extra meta.Extra
+	// singleOwner and owners are nil unless it is of that kind.
+	singleOwner *cluster.SingleOwner
+	owners      *owners
 	// size bounds the stored size of its assignment.
 	size int
 	// partitions is empty until its assignment has been read once.
@@ -81,6 +84,9 @@ func (ts *catalog) remove(t *topic) {
 	}
 	if len(ts.ordered) > 2*len(ts.byName) {
 		ts.ordered = slices.DeleteFunc(ts.ordered, func(t *topic) bool { return t.gone })
+	}
+	if t.owners != nil {
+		t.owners.forget(t)
 	}
 	ts.c.quarantine.releaseTopic(t)
 	ts.c.deletions.unmark(t)
@@ -196,6 +202,9 @@ func (ts *catalog) addPartitions(t *topic, assignments []cluster.Assignment, dec
 	for i, a := range assignments {
 		p := &added[i]
 		*p = partition{topic: t, Partition: meta.NewPartition(cluster.PartitionID(first+i), a), decided: decided, unannounced: ts.c.takeover.loaded}
+		if t.singleOwner != nil {
+			p.Partition = p.WithSingleOwner(t.singleOwner)
+		}
 		ts.c.announcer.movePartition(p, fsm.PartitionNew)
 		t.size += ts.c.cfg.Layout.AssignmentSize(p.ID, a)
 		t.partitions = append(t.partitions, p)
@@ -216,5 +225,5 @@ func (t *topic) key() meta.Key { return meta.Key{Kind: meta.TopicDoc, Topic: t.N
 
 // document returns the write that would store the topic as it is.
 func (t *topic) document() meta.TopicWrite {
-	return meta.TopicWrite{TopicRef: t.TopicRef, Assignments: xslices.Map(t.partitions, (*partition).Assignment), Extra: t.extra}
+	return meta.TopicWrite{TopicRef: t.TopicRef, Assignments: xslices.Map(t.partitions, (*partition).Assignment), SingleOwner: t.singleOwner, Extra: t.extra}
 }

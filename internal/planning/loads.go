@@ -89,11 +89,16 @@ func (l *loads) take(survey *core.Survey, answers []answer) {
 			}
 		}
 	}
-	reported := len(kept)
+	reported := 0
 	for _, t := range survey.Topics {
-		total += len(t.Partitions)
 		for _, p := range t.Partitions {
-			if key := (partitionKey{t.ID, p.ID}); kept[key] == nil && l.partitions[key] != nil {
+			key := partitionKey{t.ID, p.ID}
+			if !t.SingleOwner { // No brake applies to shards.
+				if total++; kept[key] != nil {
+					reported++
+				}
+			}
+			if kept[key] == nil && l.partitions[key] != nil {
 				kept[key] = l.partitions[key]
 			}
 		}
@@ -149,7 +154,7 @@ func (l *loads) typical(survey *core.Survey) (replica, leader []float64) {
 		sum, n := make([]float64, len(l.dimensions)), 0.0
 		for _, t := range survey.Topics {
 			for _, p := range t.Partitions {
-				if known := l.partitions[partitionKey{t.ID, p.ID}]; known != nil && of(known) != nil {
+				if known := l.partitions[partitionKey{t.ID, p.ID}]; known != nil && !t.SingleOwner && of(known) != nil {
 					n++
 					for d, value := range of(known) {
 						sum[d] += (value - sum[d]) / n

@@ -3,6 +3,7 @@
 package planning
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -42,16 +43,20 @@ func (r *Runner) Answer(ctx context.Context, survey *core.Survey) (made core.Pla
 		} else if stopped {
 			made.Moves, made.Stopped = nil, true
 		}
+		r.planShards(survey, &made)
 	})
 	return made, err
 }
 
 // Preview returns the moves that would be made with no brake on.
 func (r *Runner) Preview(ctx context.Context, survey *core.Survey) (plan balance.Plan, err error) {
-	if ended := r.withView(ctx, survey, func(v view) { plan, err = r.plan(v.Snapshot, survey.Options) }); ended != nil {
-		return plan, ended
-	}
-	return plan, err
+	ended := r.withView(ctx, survey, func(v view) {
+		var made core.PlanMade
+		made.Plan, err = r.plan(v.Snapshot, survey.Options)
+		r.planShards(survey, &made)
+		plan = balance.Plan{Moves: append(made.Moves, made.ShardMoves...), Problems: made.Problems}
+	})
+	return plan, cmp.Or(ended, err)
 }
 
 // withView polls the brokers at most about once in an interval, so that each poll weighs the same.

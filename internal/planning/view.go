@@ -25,6 +25,9 @@ func newView(survey *core.Survey, l *loads) view {
 	v, holders := view{Snapshot: balance.Snapshot{Dimensions: l.dimensions}}, map[cluster.BrokerID]bool{}
 	typicalLoad, typicalLeaderLoad := l.typical(survey)
 	for _, t := range survey.Topics {
+		if t.SingleOwner {
+			continue
+		}
 		for _, p := range t.Partitions {
 			planned := partitionOf(survey, t, p)
 			planned.Load, planned.LeaderLoad = typicalLoad, typicalLeaderLoad
