@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, chaos, ensemble, long, prometheus]
+  build-tags: [interop, chaos, ensemble, long, prometheus, browser]
 linters:
   default: standard
   enable:

@@ -1,10 +1,10 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
-TAGS := interop,chaos,ensemble,long,prometheus
+TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
 PARTS := Failover Placement Kafka Stores Scale KRaft Busy Release Costs
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus adoption upgrade bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus browser adoption upgrade bench
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -15,6 +15,7 @@ servers:
 	@scripts/install-postgres.sh
 	@scripts/require.sh kcat kcat
 	@scripts/require.sh curl curl
+	@scripts/require.sh python3 python3
 
 java: servers
 	@scripts/require.sh mvn maven
@@ -82,6 +83,12 @@ long:
 prometheus: servers
 	@scripts/require.sh prometheus prometheus
 	go test -race -tags prometheus -count=1 -run TestPrometheus ./cmd/regent
+
+# The status page in headless Chromium. SCREENSHOTS=FOLDER keeps its pictures; see docs/status-page.md.
+browser:
+	@scripts/require.sh chromium chromium
+	@scripts/require.sh chromedriver chromium-driver
+	go test -tags browser -count=1 -run TestBrowser ./statuspage -screenshots "$(abspath $(SCREENSHOTS))"
 
 # The last commit as a release, used from outside the checkout; see docs/compatibility.md.
 adoption: servers

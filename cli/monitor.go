@@ -13,8 +13,8 @@ import (
 	"golang.org/x/net/netutil"
 )
 
-// maxHTTPConnections keeps probes from using up the node's file descriptors.
-const maxHTTPConnections = 256
+// monitorServer takes few connections, so that probes cannot use up the node's file descriptors.
+var monitorServer = httpServer{flag: "--http", maxConnections: 256, writeTimeout: 30 * time.Second}
 
 // httpFlags says where a broker serves its metrics and probes.
 type httpFlags struct {
@@ -31,9 +31,24 @@ func (h *httpFlags) check() error {
 	if h.address == "" {
 		return nil
 	}
-	beyond, err := beyondLoopback("--http", h.address)
-	if beyond && !h.public {
-		return usagef("--http %s reaches beyond loopback, and has no TLS: give --allow-public-http", h.address)
+	return monitorServer.checkAddress(h.address, h.public)
+}
+
+func (h *httpFlags) serve(handler http.Handler, log hclog.Logger) (address string, stop func(), err error) {
+	return monitorServer.serve(h.address, handler, log)
+}
+
+// httpServer describes a read-only server without TLS, whose address is given in a flag.
+type httpServer struct {
+	flag           string
+	maxConnections int
+	writeTimeout   time.Duration
+}
+
+func (s httpServer) checkAddress(address string, public bool) error {
+	beyond, err := beyondLoopback(s.flag, address)
+	if beyond && !public {
+		return usagef("%s %s reaches beyond loopback, and has no TLS: give --allow-public-http", s.flag, address)
 	}
 	return err
 }
@@ -48,20 +63,20 @@ func beyondLoopback(flag, address string) (bool, error) {
 }
 
 // serve returns the address that it has bound.
-func (h *httpFlags) serve(handler http.Handler, log hclog.Logger) (address string, stop func(), err error) {
-	listener, err := net.Listen("tcp", h.address)
+func (s httpServer) serve(address string, handler http.Handler, log hclog.Logger) (bound string, stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return "", nil, fmt.Errorf("--http: %w", err)
+		return "", nil, fmt.Errorf("%s: %w", s.flag, err)
 	}
 	server := &http.Server{
-		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: s.writeTimeout, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 16 << 10, ErrorLog: log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := server.Serve(netutil.LimitListener(listener, maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("metrics and probes are no longer served", "error", err)
+		if err := server.Serve(netutil.LimitListener(listener, s.maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("HTTP is no longer served", "address", address, "error", err)
 		}
 	}()
 	return listener.Addr().String(), func() {
