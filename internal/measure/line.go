@@ -30,25 +30,29 @@ type Goal struct {
 // has applied it, so it polls nothing and works under any controller. The zero value
 // is ready.
 type Line struct {
-	race atomic.Pointer[Race]
+	// AtHandler has a role count only once the broker's handler has returned from it. Every
+	// broker's handler must then come from [Line.Handler].
+	AtHandler bool
+	race      atomic.Pointer[Race]
 }
 
 // Transport returns t, with what it serves counted for the broker.
 func (l *Line) Transport(id cluster.BrokerID, t cluster.Transport) cluster.Transport {
-	return transport{t, l, id}
+	return transport{t, l, id, new(heldParts)}
 }
 
 type transport struct {
 	cluster.Transport
 	line *Line
 	id   cluster.BrokerID
+	held *heldParts
 }
 
-// Carries passes on heartbeats. It holds back chunks, since a broker has not applied a chunk
-// when it has answered it.
+// Carries passes on chunks only with deltas, which take their place. A broker has not applied a
+// chunk when it has answered it.
 func (t transport) Carries(f cluster.Feature) bool {
 	inner, ok := t.Transport.(cluster.FeatureTransport)
-	return ok && f == cluster.FeatureHeartbeats && inner.Carries(f)
+	return ok && inner.Carries(f) && (f != cluster.FeatureChunks || inner.Carries(cluster.FeatureDeltas))
 }
 
 func (t transport) Listen(address string) (cluster.Listener, error) {
@@ -79,9 +83,13 @@ func (s server) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 	if race := s.on.line.race.Load(); race != nil {
 		switch req := req.(type) {
 		case *cluster.UpdateMetadataRequest:
-			race.hear(hearer{s.on.id, false}, req.Topics, nil)
+			race.hear(hearer{s.on.id, inMetadata}, req.Topics, nil)
 		case *cluster.LeaderAndISRRequest:
-			race.hear(hearer{s.on.id, true}, req.Topics, resp.(*cluster.LeaderAndISRResponse).Refused)
+			race.hear(hearer{s.on.id, inRoles}, req.Topics, resp.(*cluster.LeaderAndISRResponse).Refused)
+		case *cluster.DeltaRequest:
+			answer := resp.(*cluster.DeltaResponse)
+			parts, mode := s.on.held.add(req, answer)
+			race.hearUpdate(s.on.id, parts, mode, answer.Refused)
 		}
 	}
 	return resp, nil
@@ -98,8 +106,17 @@ type Race struct {
 
 type hearer struct {
 	id    cluster.BrokerID
-	roles bool
+	where place
 }
+
+// place is where in a broker a change has to arrive.
+type place uint8
+
+const (
+	inMetadata place = iota
+	inRoles
+	inHandler
+)
 
 // debt marks, by topic and partition, what a hearer has yet to hear.
 type debt struct {
@@ -111,10 +128,14 @@ type debt struct {
 func (l *Line) Expect(g Goal) *Race {
 	r := &Race{reached: g.Reached, owed: map[hearer]*debt{}, done: make(chan struct{})}
 	for _, id := range g.Metadata {
-		r.owe(hearer{id, false}, g.Topics)
+		r.owe(hearer{id, inMetadata}, g.Topics)
+	}
+	roles := inRoles
+	if l.AtHandler {
+		roles = inHandler
 	}
 	for _, id := range g.Roles {
-		r.owe(hearer{id, true}, g.Topics)
+		r.owe(hearer{id, roles}, g.Topics)
 	}
 	if r.left.Load() == 0 {
 		r.finish()
@@ -131,7 +152,7 @@ func (r *Race) owe(h hearer, topics []cluster.Topic) {
 		}
 		marks := make([]bool, t.Partitions[len(t.Partitions)-1].ID+1)
 		for i := range t.Partitions {
-			if p := &t.Partitions[i]; !h.roles || slices.Contains(p.Replicas, h.id) {
+			if p := &t.Partitions[i]; h.where == inMetadata || slices.Contains(p.Replicas, h.id) {
 				marks[p.ID] = true
 				n++
 			}
@@ -143,29 +164,59 @@ func (r *Race) owe(h hearer, topics []cluster.Topic) {
 }
 
 func (r *Race) hear(h hearer, topics []cluster.Topic, refusals []cluster.PartitionResult) {
-	d := r.owed[h]
-	if d == nil {
-		return
-	}
-	refused := make(map[cluster.TopicPartition]bool, len(refusals))
-	for _, result := range refusals {
-		refused[result.TopicPartition] = true
-	}
-	var paid int64
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	a := r.open(h, refusals)
+	defer a.close()
 	for _, t := range topics {
-		marks := d.topics[t.Name]
+		a.turnTo(t.Name)
 		for i := range t.Partitions {
-			p := &t.Partitions[i]
-			if int(p.ID) < len(marks) && marks[p.ID] && r.reached(t.Name, p) && !refused[cluster.TopicPartition{Topic: t.Name, Partition: p.ID}] {
-				marks[p.ID] = false
-				paid++
-			}
+			a.hear(&t.Partitions[i])
 		}
 	}
-	if paid > 0 && r.left.Add(-paid) == 0 {
-		r.finish()
+}
+
+// account holds the lock of a debt while changes are heard. Without a debt it does nothing.
+type account struct {
+	race    *Race
+	debt    *debt
+	refused map[cluster.TopicPartition]bool
+	topic   string
+	marks   []bool
+	paid    int64
+}
+
+func (r *Race) open(h hearer, refusals []cluster.PartitionResult) *account {
+	a := &account{race: r, debt: r.owed[h], refused: make(map[cluster.TopicPartition]bool, len(refusals))}
+	for _, result := range refusals {
+		a.refused[result.TopicPartition] = true
+	}
+	if a.debt != nil {
+		a.debt.mu.Lock()
+	}
+	return a
+}
+
+func (a *account) turnTo(topic string) {
+	if a.debt != nil && topic != a.topic {
+		a.topic, a.marks = topic, a.debt.topics[topic]
+	}
+}
+
+func (a *account) hear(p *cluster.Partition) {
+	if int(p.ID) >= len(a.marks) || !a.marks[p.ID] || !a.race.reached(a.topic, p) {
+		return
+	}
+	if len(a.refused) == 0 || !a.refused[cluster.TopicPartition{Topic: a.topic, Partition: p.ID}] {
+		a.marks[p.ID] = false
+		a.paid++
+	}
+}
+
+func (a *account) close() {
+	if a.debt != nil {
+		a.debt.mu.Unlock()
+	}
+	if a.paid > 0 && a.race.left.Add(-a.paid) == 0 {
+		a.race.finish()
 	}
 }
 
