@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -96,6 +97,9 @@ func (c Config) describeSelf() cluster.Broker {
 	if carries(cluster.FeatureBalancer) {
 		self.Features = append(self.Features, cluster.FeatureBalancer)
 	}
+	if carries(cluster.FeatureSingleOwner) {
+		self.Features = append(self.Features, cluster.FeatureSingleOwner)
+	}
 	if self.Process != "" && self.FailAfter > 0 && carries(cluster.FeatureHeartbeats) {
 		self.Features = append(self.Features, cluster.FeatureHeartbeats)
 	} else {
@@ -167,6 +171,12 @@ func (b *Broker) startWorkers() {
 	b.workers.Go(replicas.retryDeletions)
 	b.workers.Go(isrSender{replicas, b.newLink()}.run)
 	b.workers.Go(reviewer{replicas}.run)
+	b.workers.Go(releaser{b.dispatcher, b.newLink()}.run)
+	b.workers.Go(replicas.endLapsedLeases)
+	leasing, cancel := context.WithCancel(context.Background())
+	var keeper sync.WaitGroup
+	keeper.Go(func() { (&leaseKeeper{replicas: replicas}).run(leasing) })
+	b.stopLeases = func() { cancel(); keeper.Wait() }
 	go b.dispatcher.run() // Close waits for it apart, because a handler may never return
 }
 
@@ -210,7 +220,7 @@ func (b *Broker) Serve(ctx context.Context, from cluster.Peer, req cluster.Reque
 func (b *Broker) Self() cluster.Broker {
 	self := b.self
 	self.Endpoints, self.Features = slices.Clone(self.Endpoints), slices.Clone(self.Features)
-	self.Epoch, self.LoadLimits = b.Epoch(), maps.Clone(self.LoadLimits)
+	self.Epoch, self.LoadLimits, self.Serves = b.Epoch(), maps.Clone(self.LoadLimits), slices.Clone(self.Serves)
 	return self
 }
 
@@ -240,16 +250,24 @@ func (b *Broker) Err() error { return b.fatal() }
 
 // Close stops the broker. It fails if a call of the handler has not returned
 // 5 s after its context ended; no other call follows that one.
-func (b *Broker) Close() error {
+func (b *Broker) Close() error { return b.Stop(b.ctx) }
+
+// Stop is Close, but gives the handler and its work until ctx ends, if that is longer.
+func (b *Broker) Stop(ctx context.Context) error {
 	b.stop(ErrStopped)
 	b.workers.Wait()
 	b.control.close()
-	timer := time.NewTimer(handlerTimeout)
-	defer timer.Stop()
-	select {
-	case <-b.dispatcher.done:
-		return nil
-	case <-timer.C:
-		return fmt.Errorf("the handler has not returned %v after the node stopped", handlerTimeout)
+	defer b.replicas.endTenures()
+	defer b.stopLeases()
+	began := time.Now()
+	least, cancel := context.WithTimeout(context.Background(), handlerTimeout)
+	defer cancel()
+	for _, patience := range []context.Context{least, ctx} {
+		select {
+		case <-b.dispatcher.done:
+			return nil
+		case <-patience.Done():
+		}
 	}
+	return fmt.Errorf("the handler has not returned %v after the node stopped", time.Since(began).Round(time.Second))
 }

@@ -19,6 +19,7 @@ type Change struct {
 	dispatcher *dispatcher
 	replica    *replica  // nil in a delete
 	deletion   *deletion // only in a delete
+	tenure     *tenure   // only for a shard
 	generation uint32
 	// The replica set's lock guards the rest.
 	later    bool
@@ -93,5 +94,9 @@ func (c *Change) finish(err error) {
 	default:
 		c.replica.ready = true
 	}
-	c.finished = true
+	// A stop that has failed is over too.
+	if c.finished = true; c.tenure != nil && c.Kind == Stop && c.current() {
+		c.replica.ready = true
+		c.dispatcher.replicas.shards.finished.send()
+	}
 }

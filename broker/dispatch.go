@@ -79,10 +79,17 @@ func (d *dispatcher) takeChanges() (changes []*Change) {
 	for _, r := range roles {
 		if r.queued = false; s.deliverable(r) {
 			r.pending, r.delivered = false, true
-			changes = append(changes, &Change{Role: s.roleOf(r), dispatcher: d, replica: r, generation: r.generation})
+			changes = append(changes, &Change{Role: s.roleOf(r), dispatcher: d, replica: r, tenure: r.tenure, generation: r.generation})
 		}
 	}
 	return changes
+}
+
+// isWorking reports whether some work that was started for the partition has yet to return.
+func (d *dispatcher) isWorking(tp cluster.TopicPartition) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.working[tp] != nil
 }
 
 // handle turns a panic of the handler into an error.

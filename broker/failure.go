@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/metastore"
@@ -53,6 +54,9 @@ func (s *replicaSet) failReplica(r *replica, cause error) {
 	}
 	r.failure = orUnnamed(cause)
 	s.log.Error("a replica has failed", "partition", r.name(), "error", r.failure)
+	if r.tenure != nil {
+		r.tenure.failedAt = time.Now()
+	}
 	if r.active() {
 		r.retire(s.storageError(r))
 	}

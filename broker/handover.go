@@ -18,14 +18,14 @@ const (
 	// vacancyTimeout is how long a cluster may lack a controller before a handover
 	// concludes that it has no candidate. An election takes milliseconds.
 	vacancyTimeout = 5 * time.Second
-	// movesTimeout bounds the wait for the moves to reach the handler.
+	// movesTimeout bounds the wait to hear of the moves. The service then has as long as the caller allows.
 	movesTimeout = 10 * time.Second
 )
 
 var errAlone = errors.New("no other node is registered")
 
 // HandOver has the controller move this broker's leaderships away, and waits
-// until the handler has been told. It returns the partitions that the broker
+// until the handler has been told, and has released its shards. It returns the partitions that the broker
 // still leads, with an error too. It gives up when ctx ends, or after 30 s if ctx
 // has no deadline.
 func (b *Broker) HandOver(ctx context.Context) ([]cluster.TopicPartition, error) {
@@ -113,25 +113,31 @@ func (h handover) awaitMoves(ctx context.Context, remaining []cluster.TopicParti
 	s := h.replicas
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	moved := func() bool {
-		if s.metadata.load().source.BrokerEpoch != h.link.registrar.current.load().epoch {
-			return false // it may lead partitions that it knows nothing of
-		}
+	// keeps reports whether any replica that is to move passes the test.
+	keeps := func(test func(*replica) bool) bool {
 		for r := range s.all() {
-			if r.kind == Lead && !r.unmanaged && !stays[r.name()] && len(r.state.list(replicaList)) > 1 {
-				return false
+			if !r.unmanaged && !stays[r.name()] && test(r) {
+				return true
 			}
 		}
-		return true
+		return false
 	}
-	// moved lets go of the lock, so more roles may be waiting when it returns.
-	switch {
-	case s.await(ctx, movesTimeout, func() bool { return s.outbox.drained() && moved() && s.outbox.drained() }):
+	heard := func() bool {
+		// Without metadata for this registration, it may lead partitions that it knows nothing of.
+		return s.metadata.load().source.BrokerEpoch == h.link.registrar.current.load().epoch &&
+			!keeps(func(r *replica) bool { return r.kind == Lead && (r.tenure != nil || len(r.state.list(replicaList)) > 1) })
+	}
+	released := func() bool { return !keeps(func(r *replica) bool { return r.tenure != nil && !r.tenure.dismissed }) }
+	// Both let go of the lock, so more roles may be waiting when they return.
+	switch deadline, _ := ctx.Deadline(); {
+	case !s.await(ctx, movesTimeout, heard):
+		return cluster.ErrTimedOut.Errorf("the leaders have moved, but this broker has not heard of it")
+	case s.await(ctx, time.Until(deadline), func() bool { return s.outbox.drained() && released() && s.outbox.drained() }):
 		return nil
-	case moved():
-		return cluster.ErrTimedOut.Errorf("the leaders have moved, but the handler is still busy")
+	case !released():
+		return cluster.ErrTimedOut.Errorf("the service has not finished with its shards")
 	}
-	return cluster.ErrTimedOut.Errorf("the leaders have moved, but this broker has not heard of it")
+	return cluster.ErrTimedOut.Errorf("the leaders have moved, but the handler is still busy")
 }
 
 // led returns the partitions that the broker leads, sorted.

@@ -75,6 +75,9 @@ func (h *Health) countReplicas(s *replicaSet, topic string, pg page) {
 		if !p.hasState() || !slices.Contains(p.list(replicaList), s.self.ID) {
 			continue
 		}
+		if p.singleOwner != nil && (p.leader != s.self.ID || len(p.list(removingList)) > 0) {
+			continue // The shard is on its way to or from this node.
+		}
 		r := held.replica(p.id)
 		h.Replicas++
 		if r == nil || !r.active() || !r.ready || !slices.Contains(p.list(isrList), s.self.ID) {

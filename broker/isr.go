@@ -104,6 +104,8 @@ func checkProposal(self cluster.BrokerID, r *replica, role Role, isr []cluster.I
 	switch {
 	case r == nil || r.kind != Lead || r.id != role.TopicID:
 		return cluster.ErrNotLeader.Errorf("broker %d does not lead %v", self, role.TopicPartition)
+	case r.tenure != nil:
+		return cluster.ErrInvalidRequest.Errorf("%v is a shard, and has no ISR to change", r.name())
 	case role.LeaderEpoch != r.state.leaderEpoch:
 		return cluster.ErrFencedLeaderEpoch.Errorf("%v is at leader epoch %d, not %d", r.name(), r.state.leaderEpoch, role.LeaderEpoch)
 	case role.PartitionEpoch != r.state.partitionEpoch:
@@ -176,7 +178,7 @@ func (q *proposalQueue) resolve(r *replica, err error) {
 // and reports whether s was one.
 func (q *proposalQueue) adopt(r *replica, s cluster.PartitionState) bool {
 	now := &r.state
-	if !r.active() || s.Leader != now.leader || s.LeaderEpoch != now.leaderEpoch || s.PartitionEpoch <= now.partitionEpoch {
+	if !r.active() || r.tenure != nil || s.Leader != now.leader || s.LeaderEpoch != now.leaderEpoch || s.PartitionEpoch <= now.partitionEpoch {
 		return false
 	}
 	if len(s.ISR) == 0 && s.Leader != cluster.NoBroker {

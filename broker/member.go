@@ -30,6 +30,8 @@ type Member struct {
 	admin      settingsServer
 	dispatcher *dispatcher
 	workers    sync.WaitGroup
+	// stopLeases ends the one worker that outlasts the others.
+	stopLeases func()
 }
 
 func newMember(p *process, transport cluster.Transport, declared []Replica) *Member {

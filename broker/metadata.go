@@ -39,7 +39,7 @@ func emptySnapshot() *snapshot {
 
 // cloneBroker returns a broker as the metadata shows it, which is without its features.
 func cloneBroker(b cluster.Broker) cluster.Broker {
-	b.Endpoints, b.Features = slices.Clone(b.Endpoints), nil
+	b.Endpoints, b.Features, b.Serves = slices.Clone(b.Endpoints), nil, nil
 	return b
 }
 

@@ -20,8 +20,9 @@ const (
 // packed is a partition in a third of the space of a [cluster.Partition], with
 // one slice for all of its lists.
 type packed struct {
-	ids             []cluster.BrokerID // never changed, so that partitions may share it
-	starts          [lists - 1]uint32  // of each list but the first
+	ids             []cluster.BrokerID   // never changed, so that partitions may share it
+	singleOwner     *cluster.SingleOwner // never changed
+	starts          [lists - 1]uint32    // of each list but the first
 	id              cluster.PartitionID
 	leader          cluster.BrokerID
 	leaderEpoch     cluster.LeaderEpoch
@@ -38,7 +39,8 @@ type packed struct {
 // partitions, so it lets those with equal lists share them. That spares both memory
 // and the collector's time.
 type packer struct {
-	scratch []cluster.BrokerID
+	scratch     []cluster.BrokerID
+	singleOwner *cluster.SingleOwner
 	// recent holds the latest lists for each value of a small hash.
 	recent [1 << 10][]cluster.BrokerID
 }
@@ -48,6 +50,12 @@ func (pk *packer) pack(p *cluster.Partition) packed {
 		id: p.ID, leader: p.Leader, leaderEpoch: p.LeaderEpoch, partitionEpoch: p.PartitionEpoch,
 		controllerEpoch: p.ControllerEpoch, recovering: p.Recovering,
 		annotated: p.Annotated || p.LostStorage != "" || len(p.Queued) > 0,
+	}
+	if p.SingleOwner != nil {
+		if pk.singleOwner == nil || *pk.singleOwner != *p.SingleOwner {
+			pk.singleOwner = new(*p.SingleOwner)
+		}
+		k.singleOwner = pk.singleOwner
 	}
 	ids, hash := pk.scratch[:0], uint32(0)
 	for i, list := range [lists][]cluster.BrokerID{p.Replicas, p.ISR, p.Adding, p.Removing, p.Offline} {
@@ -106,7 +114,9 @@ func (k *packed) state() cluster.PartitionState {
 
 // unpack returns a copy that shares nothing.
 func (k packed) unpack() (p cluster.Partition) {
-	k.ids = slices.Clone(k.ids)
+	if k.ids = slices.Clone(k.ids); k.singleOwner != nil {
+		k.singleOwner = new(*k.singleOwner)
+	}
 	k.view(&p)
 	return p
 }
@@ -118,6 +128,7 @@ func (k *packed) view(p *cluster.Partition) {
 		Assignment:     cluster.Assignment{Replicas: k.list(replicaList), Adding: k.list(addingList), Removing: k.list(removingList)},
 		PartitionState: k.state(),
 		Offline:        k.list(offlineList),
+		SingleOwner:    k.singleOwner,
 		Annotated:      k.annotated,
 	}
 }

@@ -49,6 +49,7 @@ type replica struct {
 	load      *reportedLoad
 	role      *roleContext // made when the service first asks for it
 	proposal  *proposal
+	tenure    *tenure   // set if it is a shard
 	policy    isrPolicy // set while the replica leads, if the service has chosen one
 	reviewAt  time.Time // of the policy's next review
 	restUntil time.Time // no ISR change is proposed before this, after a refusal
@@ -95,6 +96,9 @@ func (r *replica) describe(failure error) Role {
 		Leader: s.leader, LeaderEpoch: s.leaderEpoch, PartitionEpoch: s.partitionEpoch,
 		Replicas: s.list(replicaList), ISR: s.list(isrList), Recovering: s.recovering,
 		Failure: failure,
+	}
+	if r.tenure != nil && r.kind == Stop {
+		role.Leader = cluster.NoBroker
 	}
 	if r.proposal != nil {
 		role.Proposed = r.proposal.ids()

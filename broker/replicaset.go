@@ -37,6 +37,7 @@ type replicaSet struct {
 	outbox    outbox
 	proposals proposalQueue
 	reviews   reviewQueue
+	shards    shardTable
 }
 
 func newReplicaSet(p *process, epochs *epochGuard, metadata *metadataCache, settings *settingsCache, declared []Replica) *replicaSet {
@@ -46,6 +47,7 @@ func newReplicaSet(p *process, epochs *epochGuard, metadata *metadataCache, sett
 		outbox:    outbox{wake: newSignal()},
 		proposals: proposalQueue{log: p.log, wake: newSignal()},
 		reviews:   reviewQueue{wake: newSignal()},
+		shards:    newShardTable(),
 	}
 	s.rounds.Store(uint64(time.Now().UnixMicro()))
 	s.deletions = newDeletionTable(&s.outbox)
@@ -117,6 +119,7 @@ func (s *replicaSet) release(r *replica) {
 	s.proposals.resolve(r, ErrReplaced)
 	r.retire(ErrReplaced)
 	r.kind = 0
+	s.shards.forget(r)
 	delete(s.deletions.strays, r)
 	delete(r.topic.replicas, r.state.id)
 	if len(r.topic.replicas) == 0 {

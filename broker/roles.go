@@ -73,6 +73,9 @@ func (s *replicaSet) assign(name Replica, p *packed, described *packedTopic, com
 	if s.self.ControllerOnly || !slices.Contains(replicas, s.self.ID) {
 		return cluster.ErrUnknownTopicOrPartition.Errorf("broker %d is no replica of %v", s.self.ID, name.TopicPartition)
 	}
+	if p.singleOwner != nil {
+		return s.assignShard(name, p, complete)
+	}
 	r := s.claimReplica(name)
 	r.listed, r.unmanaged = complete, false
 	delete(s.deletions.strays, r)
@@ -136,7 +139,11 @@ func (s *replicaSet) claimReplica(name Replica) *replica {
 // suspectOmitted follows a complete state, and has the store asked about the replicas that it left out.
 func (s *replicaSet) suspectOmitted() {
 	for r := range s.all() {
-		if !r.listed {
+		switch {
+		case r.listed:
+		case r.tenure != nil:
+			s.dismiss(r, r.state.leaderEpoch) // A shard leaves nothing here to delete.
+		default:
 			r.unmanaged = true
 			s.deletions.suspectStray(r)
 		}
@@ -221,6 +228,8 @@ func (s *replicaSet) stopReplica(stop cluster.ReplicaStop) (*deletion, error) {
 	case s.self.ControllerOnly:
 	case stop.Delete:
 		return s.deleteOnRequest(Replica{stop.TopicPartition, stop.TopicID}), nil
+	case meant && r.tenure != nil:
+		s.dismiss(r, stop.LeaderEpoch)
 	case meant && r.kind != 0:
 		r.state.leaderEpoch = max(r.state.leaderEpoch, stop.LeaderEpoch)
 		if r.active() {

@@ -25,6 +25,9 @@ func (m *Member) SafeToStop() error {
 		if err != nil {
 			continue // Its topic is being deleted.
 		}
+		if p.SingleOwner != nil {
+			continue // Any node that serves it can take it.
+		}
 		stays := func(id cluster.BrokerID) bool {
 			_, ok := snap.joinable(role.TopicPartition, id)
 			return ok

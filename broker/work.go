@@ -16,7 +16,8 @@ var errGoexit = errors.New("the handler ended the goroutine that calls it")
 //
 // ctx is [Change.Context]. The change is done when work returns nil, or calls
 // ready and goes on, to lead or follow until ctx ends. An error or a panic is
-// passed to [Change.Fail]. The node's Close waits for work as for the handler.
+// passed to [Change.Fail]. The node's Close waits for work as for the handler,
+// and a shard's handover waits for it too.
 func (c *Change) Go(work func(ctx context.Context, ready func()) error) {
 	d, finish, ctx := c.dispatcher, c.Later(), c.Context()
 	returned := make(chan struct{})
@@ -38,7 +39,9 @@ func (c *Change) Go(work func(ctx context.Context, ready func()) error) {
 			if d.working[c.TopicPartition] == returned {
 				delete(d.working, c.TopicPartition)
 			}
-			close(returned)
+			if close(returned); c.tenure != nil {
+				d.replicas.shards.finished.send()
+			}
 		}()
 		if earlier != nil {
 			<-earlier

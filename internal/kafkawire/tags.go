@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,6 +56,8 @@ const (
 	tagBalancer = 10017
 	// tagDelta, in the encoding of package delta, on LeaderAndIsr and its response.
 	tagDelta = 10018
+	// tagSingleOwner, a singleOwnerExtras in JSON, on a topic of CreateTopics.
+	tagSingleOwner = 10019
 	// tagDeclared, a list of [cluster.SettingSpec] in JSON, on a resource of a DescribeConfigs response.
 	tagDeclared = 10030
 )
@@ -158,10 +161,11 @@ const (
 	extraRecovering
 	extraMove
 	extraOffline
+	extraSingleOwner
 
 	// What each kind of message has no place for.
-	roleExtras     = extraAnnotated | extraOffline
-	metadataExtras = extraAnnotated | extraRecovering | extraMove
+	roleExtras     = extraAnnotated | extraOffline | extraSingleOwner
+	metadataExtras = extraAnnotated | extraRecovering | extraMove | extraSingleOwner
 )
 
 func extraIf(set bool, e extras) extras {
@@ -173,13 +177,14 @@ func extraIf(set bool, e extras) extras {
 
 // partitionExtras returns a record for each partition that has any of the wanted
 // fields: its index as a uvarint, a byte of extras, and then as compact arrays the
-// adding and removing replicas, and the offline ones, if that byte names them. One
+// adding and removing replicas, and the offline ones, if that byte names them. For a
+// shard, the lease and the release timeout follow, as uvarints of milliseconds. One
 // tag a topic costs far less than one a partition.
 func partitionExtras(partitions []cluster.Partition, wanted extras) (out []byte) {
 	for i := range partitions {
 		p := &partitions[i]
 		has := wanted & (extraIf(p.Annotated, extraAnnotated) | extraIf(p.Recovering, extraRecovering) |
-			extraIf(p.Moving(), extraMove) | extraIf(len(p.Offline) > 0, extraOffline))
+			extraIf(p.Moving(), extraMove) | extraIf(len(p.Offline) > 0, extraOffline) | extraIf(p.SingleOwner != nil, extraSingleOwner))
 		if has == 0 {
 			continue
 		}
@@ -189,6 +194,9 @@ func partitionExtras(partitions []cluster.Partition, wanted extras) (out []byte)
 		}
 		if has&extraOffline != 0 {
 			out = appendIDs(out, p.Offline)
+		}
+		if has&extraSingleOwner != 0 {
+			out = kbin.AppendUvarint(kbin.AppendUvarint(out, uint32(p.SingleOwner.Lease.Milliseconds())), uint32(p.SingleOwner.ReleaseTimeout.Milliseconds()))
 		}
 	}
 	return out
@@ -209,6 +217,9 @@ func decodePartitionExtras(data []byte, partitions []cluster.Partition) error {
 		}
 		if has&extraOffline != 0 {
 			p.Offline = r.readIDs()
+		}
+		if has&extraSingleOwner != 0 {
+			p.SingleOwner = &cluster.SingleOwner{Lease: time.Duration(r.Uvarint()) * time.Millisecond, ReleaseTimeout: time.Duration(r.Uvarint()) * time.Millisecond}
 		}
 	}
 	if !r.Ok() {

@@ -33,6 +33,12 @@ func topicsResponse(asked []cluster.TopicRef, results []cluster.TopicResult) (cl
 // narrow keeps a number that is out of range from wrapping into a valid one.
 func narrow(n int32) int16 { return int16(min(max(n, math.MinInt16), math.MaxInt16)) }
 
+// singleOwnerExtras is what Kafka does not say of a new topic.
+type singleOwnerExtras struct {
+	cluster.SingleOwner
+	ReplicationFactor int32 `json:"replication_factor"`
+}
+
 func (c *call) createTopics(req *cluster.CreateTopicsRequest) (cluster.Response, error) {
 	out := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: c.timeoutMillis(), ValidateOnly: req.ValidateOnly}
 	var asked []cluster.TopicRef
@@ -43,6 +49,11 @@ func (c *call) createTopics(req *cluster.CreateTopicsRequest) (cluster.Response,
 		}
 		for _, key := range slices.Sorted(maps.Keys(t.Settings)) {
 			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(t.Settings[key])})
+		}
+		if t.SingleOwner != nil {
+			// A controller that does not know the tag refuses this factor, and so makes no replicated topic instead.
+			topic.ReplicationFactor = 0
+			setJSON(&topic.UnknownTags, tagSingleOwner, singleOwnerExtras{*t.SingleOwner, t.ReplicationFactor})
 		}
 		out.Topics, asked = append(out.Topics, topic), append(asked, cluster.TopicRef{Name: t.Name})
 	}
@@ -60,6 +71,12 @@ func (c *call) createTopics(req *cluster.CreateTopicsRequest) (cluster.Response,
 
 func newTopicFrom(t kmsg.CreateTopicsRequestTopic) (cluster.NewTopic, error) {
 	topic := cluster.NewTopic{Name: t.Topic, Partitions: t.NumPartitions, ReplicationFactor: int32(t.ReplicationFactor)}
+	var extras *singleOwnerExtras
+	if err := readJSON(&t.UnknownTags, tagSingleOwner, &extras); err != nil {
+		return topic, invalid(err)
+	} else if extras != nil {
+		topic.SingleOwner, topic.ReplicationFactor = &extras.SingleOwner, extras.ReplicationFactor
+	}
 	slices.SortFunc(t.ReplicaAssignment, func(a, b kmsg.CreateTopicsRequestTopicReplicaAssignment) int {
 		return cmp.Compare(a.Partition, b.Partition)
 	})

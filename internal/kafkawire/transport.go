@@ -89,5 +89,5 @@ func New(cfg Config) cluster.FeatureTransport {
 
 // Carries reports whether the transport delivers all that the feature sends.
 func (*transport) Carries(f cluster.Feature) bool {
-	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureDeltas
+	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureSingleOwner || f == cluster.FeatureDeltas
 }

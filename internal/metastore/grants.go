@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
@@ -29,7 +30,10 @@ func (s *Session) NewGrant(ctx context.Context, id cluster.BrokerID) (*Grant, er
 			_, err = s.conn.Commit(ctx, coord.CreateEphemeral(g.path, nil))
 		}
 	}
-	return g, err
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
 }
 
 // Renew returns nil if the grant stood at some moment during the call. It is a transaction, since a
@@ -61,4 +65,34 @@ func raiseFormat(io *fenced) error {
 		return err
 	}
 	return io.put([]string{layout.Format}, [][]byte{layout.EncodeFormatVersion(layout.SecondFormat)})
+}
+
+// OwnedShard is one shard under one token.
+type OwnedShard struct {
+	TopicID   cluster.TopicID
+	Partition cluster.PartitionID
+	Token     cluster.LeaderEpoch
+}
+
+// OwnedShards returns those of the shards that the store gives to a broker. A topic that is marked
+// for deletion gives none. ctx must have a deadline.
+func (st *Store) OwnedShards(ctx context.Context, id cluster.BrokerID, shards []cluster.TopicPartition) (map[OwnedShard]bool, error) {
+	deadline, _ := ctx.Deadline()
+	job, err := st.Begin(ctx, JobConfig{StoreName: "the store", StepTimeout: time.Until(deadline)})
+	if err != nil {
+		return nil, err
+	}
+	topics, err := job.Partitions(ctx, shards)
+	if err != nil {
+		return nil, err
+	}
+	owned := map[OwnedShard]bool{}
+	for _, t := range topics {
+		for i := range t.Partitions {
+			if p := &t.Partitions[i]; p.Leader == id && !t.Deleting {
+				owned[OwnedShard{t.ID, p.ID, p.LeaderEpoch}] = true
+			}
+		}
+	}
+	return owned, nil
 }

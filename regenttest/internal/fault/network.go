@@ -82,7 +82,7 @@ type transport struct {
 // Carries passes on the features that faults are known to work with.
 func (t transport) Carries(f cluster.Feature) bool {
 	inner, ok := t.network.(cluster.FeatureTransport)
-	return ok && (f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureDeltas) && inner.Carries(f)
+	return ok && (f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureSingleOwner || f == cluster.FeatureDeltas) && inner.Carries(f)
 }
 
 // Without returns a transport that does not carry a feature.

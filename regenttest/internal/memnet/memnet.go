@@ -26,7 +26,7 @@ type Network struct {
 
 // Carries reports whether the network delivers all that the feature sends.
 func (*Network) Carries(f cluster.Feature) bool {
-	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureDeltas
+	return f == cluster.FeatureChunks || f == cluster.FeatureHeartbeats || f == cluster.FeatureBalancer || f == cluster.FeatureSingleOwner || f == cluster.FeatureDeltas
 }
 
 // Listen binds a host:port. Any host will do, and port 0 picks an unused one.
