@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/detect"
+	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/schema"
 )
 
@@ -29,6 +30,7 @@ type Node struct {
 	*broker.Member
 
 	listener   cluster.Listener
+	follower   *metastore.Follower
 	sessions   *coord.Keeper
 	broker     *broker.Broker
 	controller *controller.Controller // nil with RoleBroker
@@ -92,7 +94,9 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	n.sessions, err = store.Keep(connecting, coord.SessionConfig{Timeout: cfg.SessionTimeout, Logger: cfg.Logger.Named("store")})
+	session := coord.SessionConfig{Timeout: cfg.SessionTimeout, Logger: cfg.Logger.Named("store")}
+	n.follower = metastore.Follow(metastore.FollowerConfig{Store: store, Session: session})
+	n.sessions, err = n.follower.Store().Keep(connecting, session)
 	if err != nil {
 		return err
 	}
@@ -154,6 +158,9 @@ func (n *Node) release() error {
 		if closeErr := n.sessions.Close(ctx); closeErr != nil {
 			err = errors.Join(err, fmt.Errorf("the registration stays until its session expires: %w", closeErr))
 		}
+	}
+	if n.follower != nil {
+		n.follower.Close()
 	}
 	return err
 }

@@ -205,7 +205,7 @@ func (r *registrar) update(change func(*registration)) {
 // keepRegistered registers again after an expiry, or after a deletion by hand.
 func (r *registrar) keepRegistered(ctx context.Context, s *metastore.Session) error {
 	err := r.reregister(ctx, s)
-	if errors.As(err, new(conflict)) {
+	if errors.As(err, new(conflict)) || errors.Is(err, metastore.ErrMoved) {
 		r.fail(err)
 	}
 	if !metastore.IsOutage(err) {

@@ -21,6 +21,10 @@ func inputName(path string) string {
 
 // readInput reads a file, or standard input for "-".
 func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
+	return a.readAtMost(ctx, path, jsondoc.MaxBytes)
+}
+
+func (a *app) readAtMost(ctx context.Context, path string, limit int) ([]byte, error) {
 	var (
 		data []byte
 		err  error
@@ -38,15 +42,15 @@ func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
 			defer func() { _ = f.Close() }()
 			from = f
 		}
-		data, err = io.ReadAll(io.LimitReader(from, jsondoc.MaxBytes+1))
+		data, err = io.ReadAll(io.LimitReader(from, int64(limit)+1))
 	}()
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-done:
 	}
-	if len(data) > jsondoc.MaxBytes {
-		return nil, fmt.Errorf("%s is larger than %d MB", inputName(path), jsondoc.MaxBytes>>20)
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is larger than %d MB", inputName(path), limit>>20)
 	}
 	return data, err
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/internal/text"
+	"github.com/regent/regent/internal/jsondoc"
 )
 
 func (a *app) recoverCommand() *cobra.Command {
@@ -59,7 +60,7 @@ func (a *app) recoverRunCommand() *cobra.Command {
 			case rec.Margin <= 0:
 				return usagef("--margin must be above 0")
 			case !backupOnly:
-				if rec.Saved, err = a.readSaved(ctx, args[0]); err != nil {
+				if err = a.readSaved(ctx, args[0], &rec); err != nil {
 					return err
 				}
 			}
@@ -78,19 +79,38 @@ func (a *app) recoverRunCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) readSaved(ctx context.Context, path string) (*cluster.Metadata, error) {
+// savedFile is what 'recover save' or 'topics describe --json' prints.
+type savedFile struct {
+	ClusterID       string                  `json:"cluster_id"`
+	Controller      cluster.BrokerID        `json:"controller"`
+	ControllerEpoch cluster.ControllerEpoch `json:"controller_epoch"`
+	Brokers         []cluster.Broker        `json:"brokers"`
+	Topics          []client.Topic          `json:"topics"`
+	Report          json.RawMessage         `json:"report"`
+}
+
+// readSaved fills in what a recovery takes from its file.
+func (a *app) readSaved(ctx context.Context, path string, rec *client.Recovery) error {
 	data, err := a.readInput(ctx, path)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var m cluster.Metadata
-	if err := json.Unmarshal(text.Decode(data), &m); err != nil {
-		return nil, fmt.Errorf("%s is not from 'regent recover save': %w", inputName(path), err)
+	var file savedFile
+	if err := jsondoc.UnmarshalStrict(data, &file); err != nil {
+		return fmt.Errorf("%s is not from 'regent recover save': %w", inputName(path), err)
 	}
-	if m.ClusterID == "" || m.Topics == nil {
-		return nil, fmt.Errorf(`%s is not from 'regent recover save': it lacks "cluster_id" or "topics"`, inputName(path))
+	if file.ClusterID == "" || file.Topics == nil {
+		return fmt.Errorf(`%s is not from 'regent recover save': it lacks "cluster_id" or "topics"`, inputName(path))
 	}
-	return &m, nil
+	rec.Saved = &cluster.Metadata{ClusterID: file.ClusterID, Controller: file.Controller, ControllerEpoch: file.ControllerEpoch, Brokers: file.Brokers}
+	rec.Settings = map[string]cluster.Settings{}
+	for _, t := range file.Topics {
+		rec.Saved.Topics, rec.Settings[t.Name] = append(rec.Saved.Topics, t.Topic), t.Settings
+		if len(t.Withheld) > 0 {
+			a.progressf("warning: the file lacks the sensitive settings of topic %s: %s", t.Name, some(t.Withheld))
+		}
+	}
+	return nil
 }
 
 func (a *app) showRecovered(done client.Recovered, dryRun bool) {
@@ -99,8 +119,15 @@ func (a *app) showRecovered(done client.Recovered, dryRun bool) {
 		verb = "Would raise"
 	}
 	a.out.linef("%s the controller epoch to %d, and the leader epoch of %s.", verb, done.ControllerEpoch, count(done.Partitions, "partition"))
-	if len(done.Added) > 0 {
-		a.out.linef("Not in the backup, so without settings: %s", some(done.Added))
+	if len(done.Configured) > 0 {
+		a.out.linef("Not in the backup, so with the file's settings: %s", some(done.Configured))
+	}
+	bare := slices.DeleteFunc(slices.Clone(done.Added), func(name string) bool {
+		_, configured := slices.BinarySearch(done.Configured, name)
+		return configured
+	})
+	if len(bare) > 0 {
+		a.out.linef("Not in the backup, so without settings: %s", some(bare))
 	}
 	if len(done.Changed) > 0 {
 		a.out.linef("Replicas or ISR differ from the backup: %s", some(done.Changed))

@@ -74,6 +74,7 @@ func (cfg Config) withDefaults() (Config, error) {
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
 	cfg      Config
+	follower *metastore.Follower
 	sessions *coord.Keeper
 	store    *metastore.Store
 	job      *metastore.JobConfig
@@ -81,6 +82,10 @@ type Client struct {
 }
 
 const sessionTimeout = 18 * time.Second
+
+func (cfg Config) session() coord.SessionConfig {
+	return coord.SessionConfig{Timeout: sessionTimeout, Logger: cfg.Logger}
+}
 
 // Connect opens a session on store; ctx bounds only that. The cluster need not
 // exist yet. The store stays the caller's to close.
@@ -91,12 +96,14 @@ func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	sessions, err := store.Keep(ctx, coord.SessionConfig{Timeout: sessionTimeout, Logger: cfg.Logger})
+	follower := metastore.Follow(metastore.FollowerConfig{Store: store, Session: cfg.session(), Client: true})
+	sessions, err := follower.Store().Keep(ctx, cfg.session())
 	if err != nil {
+		follower.Close()
 		return nil, err
 	}
 	c := &Client{
-		cfg: cfg, sessions: sessions, store: metastore.New(sessions), routes: newRouteCache(),
+		cfg: cfg, follower: follower, sessions: sessions, store: metastore.New(sessions), routes: newRouteCache(),
 		job: &metastore.JobConfig{StoreName: store.String(), StepTimeout: cfg.Timeout},
 	}
 	// With the nodes' addresses in hand, routing can start even if the store fails next.
@@ -110,5 +117,6 @@ func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, erro
 func (c *Client) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
+	defer c.follower.Close()
 	return c.sessions.Close(ctx)
 }

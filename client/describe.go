@@ -183,6 +183,11 @@ func (c *Client) Describe(ctx context.Context, topics ...string) (*Description, 
 	if d.Report, err = job.Report(ctx); err != nil {
 		return nil, err
 	}
+	held, err := metastore.TransferNotes(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	d.Report.Waiting = append(held, d.Report.Waiting...)
 	for _, tp := range metastore.Quarantined(d.Report) {
 		d.Quarantined = append(d.Quarantined, tp.Topic)
 	}

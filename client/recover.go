@@ -21,6 +21,8 @@ type Recovery struct {
 	// ISRs replace the backup's. Without it the backup's stand, and each broker
 	// deletes the replicas that it was given after the backup.
 	Saved *cluster.Metadata
+	// Settings has, by name, those of the saved topics. Only a topic that the backup lacks gets them.
+	Settings map[string]cluster.Settings
 	// Margin is added to every epoch. It must exceed the number of times that any
 	// one has risen since Saved or, without that, the backup. Zero is [DefaultMargin].
 	Margin int32
@@ -35,8 +37,9 @@ type Recovered struct {
 	// Partitions counts those whose leader epoch was raised, which is all.
 	Partitions int `json:"partitions"`
 	// Added names the saved topics that the backup lacked, or had an earlier topic
-	// in place of. They have no settings.
-	Added []string `json:"added"`
+	// in place of. They have no settings, unless Configured names them too.
+	Added      []string `json:"added"`
+	Configured []string `json:"configured,omitempty"`
 	// Changed lists the other partitions whose replicas or ISR the backup had wrong.
 	Changed []cluster.TopicPartition `json:"changed"`
 	// Unconfirmed names the topics that only the backup has. They are kept.
@@ -48,7 +51,8 @@ type Recovered struct {
 // the client's timeout, for the registrations in the backup to expire.
 //
 // It checks everything before it writes, but writes in many transactions. If it
-// fails part of the way, run it again before any node starts.
+// fails part of the way, run it again before any node starts. Its last write lets
+// nodes use a root that [RestoreBackup] has filled.
 func (c *Client) Recover(ctx context.Context, rec Recovery) (Recovered, error) {
 	if rec.Margin = cmp.Or(rec.Margin, DefaultMargin); rec.Margin < 0 {
 		return Recovered{}, fmt.Errorf("the margin is %d, and must be above 0", rec.Margin)
@@ -74,6 +78,9 @@ func (c *Client) Recover(ctx context.Context, rec Recovery) (Recovered, error) {
 	}
 	plan, err := planRecovery(restored, rec.Saved, rec.Margin)
 	if err != nil {
+		return Recovered{}, err
+	}
+	if err := plan.addSettings(rec.Settings); err != nil {
 		return Recovered{}, err
 	}
 	return plan.result, job.Recover(ctx, plan.writes, rec.DryRun)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -49,13 +48,7 @@ func within(some, all []cluster.BrokerID) bool {
 }
 
 // raise returns the margin above the higher of two epochs.
-func raise[E ~int32](a, b E, margin int32) (E, error) {
-	// Half of the range is left for the cluster's life.
-	if raised := int64(max(a, b)) + int64(margin); raised <= math.MaxInt32/2 {
-		return E(raised), nil
-	}
-	return 0, fmt.Errorf("epoch %d leaves no room for a margin of %d", max(a, b), margin)
-}
+func raise[E ~int32](a, b E, margin int32) (E, error) { return metastore.RaiseEpoch(max(a, b), margin) }
 
 // backup is a restored store as it was read.
 type backup struct {
@@ -99,6 +92,21 @@ func planRecovery(b backup, saved *cluster.Metadata, margin int32) (*recoveryPla
 	return plan, nil
 }
 
+// addSettings gives the topics that the backup lacks the settings that were saved with them.
+func (r *recoveryPlan) addSettings(saved map[string]cluster.Settings) error {
+	r.writes.Settings = saved
+	for _, name := range r.result.Added {
+		if len(saved[name]) == 0 {
+			continue
+		}
+		if err := cluster.ValidateSettings(cluster.Entity{Type: cluster.TopicEntity, Name: name}, saved[name], nil); err != nil {
+			return fmt.Errorf("the saved settings of topic %s: %w", name, err)
+		}
+		r.result.Configured = append(r.result.Configured, name)
+	}
+	return nil
+}
+
 // refuseUnreadable returns an error for damage that hides what the backup held.
 // A recovery writes over all other damage.
 func refuseUnreadable(d *metastore.Damage) error {
@@ -116,7 +124,7 @@ func (r *recoveryPlan) addTopic(stored *metastore.StoredTopic, saved cluster.Top
 			return err
 		}
 	}
-	w := metastore.TopicRewrite{Name: saved.Name, Read: stored, ID: saved.ID}
+	w := metastore.TopicRewrite{Name: saved.Name, Read: stored, ID: saved.ID, SingleOwner: saved.SingleOwner()}
 	switch {
 	case len(saved.Partitions) == 0:
 		r.result.Unconfirmed = append(r.result.Unconfirmed, saved.Name)
@@ -130,7 +138,7 @@ func (r *recoveryPlan) addTopic(stored *metastore.StoredTopic, saved cluster.Top
 
 	var before []cluster.Partition
 	if w.Read != nil {
-		before = w.Read.Partitions
+		before, w.SingleOwner = w.Read.Partitions, w.Read.SingleOwner()
 	}
 	for i, p := range overlay(before, saved.Partitions) {
 		tp := cluster.TopicPartition{Topic: saved.Name, Partition: p.ID}
@@ -155,7 +163,7 @@ func (r *recoveryPlan) addTopic(stored *metastore.StoredTopic, saved cluster.Top
 		if len(saved.Partitions) > 0 {
 			w.Assignments = append(w.Assignments, p.Assignment)
 		}
-		w.States = append(w.States, cluster.Partition{ID: p.ID, PartitionState: next})
+		w.States = append(w.States, cluster.Partition{ID: p.ID, PartitionState: metastore.Unleased(next, w.SingleOwner)})
 	}
 	r.result.Partitions += len(w.States)
 	r.writes.Topics = append(r.writes.Topics, w)

@@ -47,7 +47,7 @@ var allowed = map[string][]string{
 	"internal/publish":    {"cluster", "internal/meta", "internal/core"},
 	"controller":          {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict", "balance", "internal/planning"},
 	"broker":              {"cluster", "coord", "internal/meta", "internal/metastore", "internal/detect", "internal/health"},
-	".":                   {"cluster", "coord", "fsm", "controller", "broker", "internal/kafkawire", "internal/detect"},
+	".":                   {"cluster", "coord", "fsm", "controller", "broker", "internal/metastore", "internal/kafkawire", "internal/detect"},
 	"client":              {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health"},
 	"observe":             node,
 	"regenttest":          slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),

@@ -149,7 +149,7 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		err = fmt.Errorf("broker %d gives no endpoint with a host and a port", id)
 	}
 	return result(cluster.Broker{
-		ID: id, Epoch: cluster.BrokerEpoch(n.Created), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
+		ID: id, Epoch: RegistrationEpoch(n), Endpoints: endpoints, Rack: node.Rack, Process: node.Process, Storage: node.Storage,
 		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
 		FailAfter: time.Duration(node.FailAfter) * time.Millisecond, Capacity: node.Capacity, LoadLimits: node.LoadLimits,
 		Serves: append([]string(nil), node.Serves...),

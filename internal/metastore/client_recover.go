@@ -17,8 +17,9 @@ type Recovery struct {
 	ControllerEpoch cluster.ControllerEpoch
 	// Replaced lists topics that are removed, because a later one has their name.
 	Replaced []*StoredTopic
-	// Topics are written after that. A new one gets no settings.
-	Topics []TopicRewrite
+	// Topics are written after that. A new one gets what Settings has under its name.
+	Topics   []TopicRewrite
+	Settings map[string]cluster.Settings
 	// ProducerIDBlocks is how many blocks of producer ids are skipped.
 	ProducerIDBlocks int32
 }
@@ -48,6 +49,14 @@ func (j *Job) Recover(ctx context.Context, r Recovery, dryRun bool) error {
 		if err != nil {
 			return err
 		}
+		// Settings come before their topic, which another attempt would take for complete.
+		if settings := r.Settings[w.Name]; w.Read == nil && len(settings) > 0 {
+			data := layout.EncodeSettings(settings, "")
+			if len(data) > j.limits.MaxValue {
+				return fmt.Errorf("the settings of topic %s are %w for this store", w.Name, coord.ErrTooLarge)
+			}
+			ops = append(ops, coord.Create(topicSettingsPath(w.Name), data))
+		}
 		ops = append(append(append(ops, t.node...), t.folders...), t.states...)
 	}
 	skip, err := j.skipProducerIDs(ctx, r.ProducerIDBlocks)
@@ -65,13 +74,11 @@ func (j *Job) skipProducerIDs(ctx context.Context, blocks int32) (coord.Op, erro
 	if err != nil {
 		return coord.Op{}, err
 	}
-	block, err := layout.DecodeProducerIDs(nodes[0].Data)
+	data, err := skipProducerBlocks(nodes[0].Data, blocks)
 	if err != nil {
 		return coord.Op{}, fmt.Errorf("%s cannot be read, so correct or remove it first: %w", layout.ProducerIDBlock, err)
 	}
-	block.Last += int64(blocks) * idsPerProducerBlock
-	block.First = block.Last - idsPerProducerBlock + 1
-	return upsert(layout.ProducerIDBlock, layout.EncodeProducerIDs(block), nodes[0]), nil
+	return upsert(layout.ProducerIDBlock, data, nodes[0]), nil
 }
 
 func (j *Job) writeRecovery(ctx context.Context, r Recovery, ops []coord.Op) error {
@@ -82,10 +89,16 @@ func (j *Job) writeRecovery(ctx context.Context, r Recovery, ops []coord.Op) err
 	if err != nil {
 		return err
 	}
+	if err := admitSingleOwners(ctx, j, r.Topics); err != nil {
+		return err
+	}
 	if err := j.removeAll(ctx, g, leftovers(r)); err != nil {
 		return err
 	}
-	return j.beginWrite(g, "writing nodes", len(ops)).commit(ctx, ops...)
+	if err := j.beginWrite(g, "writing nodes", len(ops)).commit(ctx, ops...); err != nil {
+		return err
+	}
+	return endHold(ctx, j)
 }
 
 // leftovers returns the paths at which earlier topics may have left something in

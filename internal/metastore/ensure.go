@@ -1,6 +1,7 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,9 @@ func (s *Session) missingNodes(ctx context.Context, random io.Reader) (clusterID
 	clusterID, err = identify(nodes[slices.Index(skeleton, layout.Format)], nodes[slices.Index(skeleton, layout.ClusterID)])
 	if err != nil {
 		return "", nil, err
+	}
+	if state, err := decodeFormatState(nodes[slices.Index(skeleton, layout.Format)]); err != nil || state.obstacle() != nil {
+		return "", nil, cmp.Or(err, state.obstacle())
 	}
 	if clusterID == "" {
 		id, err := cluster.NewTopicID(random)

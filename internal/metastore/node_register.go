@@ -69,7 +69,7 @@ func (s *Session) OwnRegistration(ctx context.Context, self cluster.Broker) (epo
 	if err != nil || !s.holds(nodes[0], nodes[1]) {
 		return cluster.UnknownBrokerEpoch, false, err
 	}
-	return cluster.BrokerEpoch(nodes[0].Created), true, nil
+	return layout.RegistrationEpoch(nodes[0]), true, nil
 }
 
 // Register returns the node's epoch once this session holds its registration, or
@@ -77,13 +77,13 @@ func (s *Session) OwnRegistration(ctx context.Context, self cluster.Broker) (epo
 func (s *Session) Register(ctx context.Context, self cluster.Broker) (cluster.BrokerEpoch, *Rival, error) {
 	ownPath, twinPath := registrationPaths(self)
 	for {
-		nodes, err := s.conn.GetMany(ctx, []string{ownPath, twinPath})
+		nodes, err := s.conn.GetMany(ctx, []string{ownPath, twinPath, layout.Origin})
 		if err != nil {
 			return cluster.UnknownBrokerEpoch, nil, err
 		}
 		switch own, twin := nodes[0], nodes[1]; {
 		case s.holds(own, twin):
-			return cluster.BrokerEpoch(own.Created), nil, nil
+			return layout.RegistrationEpoch(own), nil, nil
 		case own.Exists && own.Owner == s.conn.ID():
 			_, err = s.conn.Commit(ctx, coord.Delete(ownPath, own.Version))
 		case own.Exists:
@@ -91,8 +91,10 @@ func (s *Session) Register(ctx context.Context, self cluster.Broker) (cluster.Br
 		case twin.Exists:
 			return cluster.UnknownBrokerEpoch, rivalForID(twinPath, twin, self.ID), nil
 		default:
-			data := layout.WithSessionTimeout(layout.EncodeBroker(self, time.Now()), s.Timeout())
-			_, err = s.conn.Commit(ctx, coord.CreateEphemeral(ownPath, data))
+			var origin layout.Provenance
+			if origin, err = layout.DecodeProvenance(nodes[2]); err == nil {
+				_, err = s.conn.Commit(ctx, s.registration(self, origin))
+			}
 		}
 		if errors.Is(err, coord.ErrNoNode) {
 			err = fmt.Errorf("%w: %w", ErrNoRegistry, err)
@@ -101,6 +103,12 @@ func (s *Session) Register(ctx context.Context, self cluster.Broker) (cluster.Br
 			return cluster.UnknownBrokerEpoch, nil, fmt.Errorf("register broker %d: %w", self.ID, err)
 		}
 	}
+}
+
+func (s *Session) registration(self cluster.Broker, origin layout.Provenance) coord.Op {
+	path, _ := registrationPaths(self)
+	data := layout.WithSessionTimeout(layout.EncodeBroker(self, time.Now()), s.Timeout())
+	return coord.CreateEphemeral(path, layout.WithEpochBase(data, origin.EpochBase))
 }
 
 // RestoreRegistry makes the place where the node registers, if it is missing.

@@ -107,8 +107,8 @@ func TestPostgresRecordingsOpen(t *testing.T) {
 
 func open(t *testing.T, store *coord.Store, nodes map[string]string, endRecordedSessions func()) {
 	before := readsWhole(t, store, nodes)
-	endRecordedSessions()
-	carriesOn(t, store, before)
+	backUp(t, store, endRecordedSessions).restoresEverywhere(t)
+	carriesOn(t, store, before, 0)
 }
 
 // readsWhole holds what this version reads against the recorded text.
@@ -198,7 +198,8 @@ func partitions(d *client.Description) map[string]cluster.Partition {
 }
 
 // carriesOn starts this version's nodes, which must finish the recorded work and take on more.
-func carriesOn(t *testing.T, store *coord.Store, before *client.Description) {
+// A restore has raised the counters by the margin.
+func carriesOn(t *testing.T, store *coord.Store, before *client.Description, margin int) {
 	ctx := t.Context()
 	c := regenttest.Start(t, regenttest.Config{Store: store, Brokers: 5, Controllers: 1, Configure: func(cfg *regent.Config) {
 		configure(cfg, true)
@@ -236,10 +237,10 @@ func carriesOn(t *testing.T, store *coord.Store, before *client.Description) {
 
 	first, _, err := c.Node(2).ProducerIDs(ctx)
 	require.NoError(t, err)
-	assert.EqualValues(t, 1000, first)
+	assert.EqualValues(t, 1000*(1+margin), first)
 	id, err := metastore.On(s).NextBrokerID(ctx)
 	require.NoError(t, err)
-	assert.EqualValues(t, 1002, id)
+	assert.EqualValues(t, 1002+margin, id)
 	_, err = c.Client().CreateTopic(ctx, cluster.NewTopic{Name: "doomed", Partitions: 2, ReplicationFactor: 3})
 	require.NoError(t, err)
 	for _, e := range entities {
