@@ -78,6 +78,7 @@ func TestStatusCheckFailsUntilTheClusterIsHealthy(t *testing.T) {
 
 	sh.start(regent.Config{ID: 1})
 	sh.await(`Offline +0\nUnder-replicated +0`, "status")
+	sh.await(`"controller":1,`, "status", "--json")
 	sh.ok("status", "--check")
 	sh.exits(exitUsage, "status", "--check", "--watch")
 }
