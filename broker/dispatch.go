@@ -72,6 +72,7 @@ func (d *dispatcher) nextUpdate() (Update, bool) {
 func (d *dispatcher) takeChanges() (changes []*Change) {
 	s := d.replicas
 	deletes, roles := s.outbox.takeBatch()
+	changes = slices.Grow(changes, len(deletes)+len(roles))
 	for _, del := range deletes {
 		role := Role{Kind: Delete, TopicPartition: del.TopicPartition, TopicID: del.TopicID, Leader: cluster.NoBroker}
 		changes = append(changes, &Change{Role: role, dispatcher: d, deletion: del})

@@ -125,7 +125,9 @@ func (h handover) awaitMoves(ctx context.Context, remaining []cluster.TopicParti
 	heard := func() bool {
 		// Without metadata for this registration, it may lead partitions that it knows nothing of.
 		return s.metadata.load().source.BrokerEpoch == h.link.registrar.current.load().epoch &&
-			!keeps(func(r *replica) bool { return r.kind == Lead && (r.tenure != nil || len(r.state.list(replicaList)) > 1) })
+			!keeps(func(r *replica) bool {
+				return r.kind == Lead && (r.tenure != nil || len(r.state.list(replicaList)) > 1)
+			})
 	}
 	released := func() bool { return !keeps(func(r *replica) bool { return r.tenure != nil && !r.tenure.dismissed }) }
 	// Both let go of the lock, so more roles may be waiting when they return.

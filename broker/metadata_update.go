@@ -182,7 +182,7 @@ func keepQuarantined(updates, known pages) pages {
 		if kept := known.find(p.id); kept != nil && kept.hasState() {
 			*p = *kept
 		} else {
-			*p = packed{id: p.id, ids: p.ids, starts: p.starts, leader: cluster.NoBroker}
+			*p = packed{id: p.id, shape: p.shape, leader: cluster.NoBroker}
 		}
 		p.quarantined = true
 	}

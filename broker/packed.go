@@ -17,12 +17,20 @@ const (
 	lists
 )
 
-// packed is a partition in a third of the space of a [cluster.Partition], with
-// one slice for all of its lists.
+// shape is what many partitions have in common: all their lists in one slice, and their kind
+// of topic. It is never changed, so that they can share it.
+type shape struct {
+	ids         []cluster.BrokerID
+	singleOwner *cluster.SingleOwner
+	starts      [lists - 1]uint32 // of each list but the first
+}
+
+// noShape is that of a partition of which nothing is known yet.
+var noShape = &shape{}
+
+// packed is a partition in a seventh of the space of a [cluster.Partition].
 type packed struct {
-	ids             []cluster.BrokerID   // never changed, so that partitions may share it
-	singleOwner     *cluster.SingleOwner // never changed
-	starts          [lists - 1]uint32    // of each list but the first
+	*shape
 	id              cluster.PartitionID
 	leader          cluster.BrokerID
 	leaderEpoch     cluster.LeaderEpoch
@@ -41,8 +49,8 @@ type packed struct {
 type packer struct {
 	scratch     []cluster.BrokerID
 	singleOwner *cluster.SingleOwner
-	// recent holds the latest lists for each value of a small hash.
-	recent [1 << 10][]cluster.BrokerID
+	// recent holds the latest shape for each value of a small hash.
+	recent [1 << 10]*shape
 }
 
 func (pk *packer) pack(p *cluster.Partition) packed {
@@ -51,38 +59,46 @@ func (pk *packer) pack(p *cluster.Partition) packed {
 		controllerEpoch: p.ControllerEpoch, recovering: p.Recovering,
 		annotated: p.Annotated || p.LostStorage != "" || len(p.Queued) > 0,
 	}
+	next := shape{ids: pk.scratch[:0]}
 	if p.SingleOwner != nil {
 		if pk.singleOwner == nil || *pk.singleOwner != *p.SingleOwner {
 			pk.singleOwner = new(*p.SingleOwner)
 		}
-		k.singleOwner = pk.singleOwner
+		next.singleOwner = pk.singleOwner
 	}
-	ids, hash := pk.scratch[:0], uint32(0)
-	for i, list := range [lists][]cluster.BrokerID{p.Replicas, p.ISR, p.Adding, p.Removing, p.Offline} {
-		for _, id := range list {
-			ids, hash = append(ids, id), (hash+uint32(id)+1)*0x9e3779b1
+	var hash uint32
+	for i, list := range [lists]*[]cluster.BrokerID{&p.Replicas, &p.ISR, &p.Adding, &p.Removing, &p.Offline} {
+		for _, id := range *list {
+			next.ids, hash = append(next.ids, id), (hash+uint32(id)+1)*0x9e3779b1
 		}
-		if i < len(k.starts) {
-			k.starts[i] = uint32(len(ids))
+		if i < len(next.starts) {
+			next.starts[i] = uint32(len(next.ids))
 		}
 	}
 	shared := &pk.recent[hash>>22]
-	if !slices.Equal(*shared, ids) {
-		*shared = slices.Clone(ids)
+	if k.shape = *shared; k.shape == nil || k.starts != next.starts || k.singleOwner != next.singleOwner || !slices.Equal(k.ids, next.ids) {
+		k.shape = &shape{slices.Clone(next.ids), next.singleOwner, next.starts}
+		*shared, pk.scratch = k.shape, next.ids
 	}
-	k.ids, pk.scratch = *shared, ids
 	return k
 }
 
 // setLists replaces the replicas and the ISR, and empties the other lists, which a role does not need.
 func (k *packed) setLists(replicas, isr []cluster.BrokerID) {
-	k.ids = slices.Concat(replicas, isr)
-	end := uint32(len(k.ids))
-	k.starts = [lists - 1]uint32{uint32(len(replicas)), end, end, end}
+	end := uint32(len(replicas) + len(isr))
+	k.shape = &shape{slices.Concat(replicas, isr), k.singleOwner, [lists - 1]uint32{uint32(len(replicas)), end, end, end}}
+}
+
+// clone returns a shape that shares nothing.
+func (k shape) clone() shape {
+	if k.ids = slices.Clone(k.ids); k.singleOwner != nil {
+		k.singleOwner = new(*k.singleOwner)
+	}
+	return k
 }
 
 // list returns one list, which must not be changed. An empty one is nil.
-func (k *packed) list(which int) []cluster.BrokerID {
+func (k *shape) list(which int) []cluster.BrokerID {
 	start, end := 0, len(k.ids)
 	if which > 0 {
 		start = int(k.starts[which-1])
@@ -114,9 +130,7 @@ func (k *packed) state() cluster.PartitionState {
 
 // unpack returns a copy that shares nothing.
 func (k packed) unpack() (p cluster.Partition) {
-	if k.ids = slices.Clone(k.ids); k.singleOwner != nil {
-		k.singleOwner = new(*k.singleOwner)
-	}
+	k.shape = new(k.clone())
 	k.view(&p)
 	return p
 }

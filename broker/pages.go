@@ -9,7 +9,7 @@ import (
 )
 
 // pageSize is how many partitions are copied to change one. With the allocator's
-// header, a full page takes just under 4 KiB.
+// header, a full page takes just under 2 KiB.
 const pageSize = 63
 
 func pageNumber(id cluster.PartitionID) int { return int(id / pageSize) }
@@ -87,9 +87,36 @@ func (ps pages) with(updates pages) pages {
 	return next
 }
 
-func (pg page) with(update page) page {
-	if len(pg) == 0 && !slices.ContainsFunc(update, func(p packed) bool { return p.deleted() }) {
+// overwritten is the quick way of with, for a page without gaps that neither gains nor loses a
+// partition. It returns nil for any other.
+func (pg page) overwritten(update page) page {
+	if len(pg) == 0 {
+		return nil
+	}
+	first, last := pg[0].id, pg[len(pg)-1].id
+	if int(last-first) != len(pg)-1 || update[0].id < first || update[len(update)-1].id > last || update.removesAny() {
+		return nil
+	}
+	if len(update) == len(pg) {
 		return update
+	}
+	next := slices.Clone(pg)
+	for _, p := range update {
+		next[p.id-first] = p
+	}
+	return next
+}
+
+func (pg page) removesAny() bool {
+	return slices.ContainsFunc(pg, func(p packed) bool { return p.deleted() })
+}
+
+func (pg page) with(update page) page {
+	if len(pg) == 0 && !update.removesAny() {
+		return update
+	}
+	if next := pg.overwritten(update); next != nil {
+		return next
 	}
 	var scratch [pageSize]packed
 	merged := scratch[:0]

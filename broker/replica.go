@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/regent/regent/cluster"
@@ -89,12 +88,11 @@ func (r *replica) retire(cause error) {
 
 // describe returns the replica's role, in a copy that shares nothing.
 func (r *replica) describe(failure error) Role {
-	s := r.state
-	s.ids = slices.Clone(s.ids)
+	s, lists := &r.state, r.state.clone()
 	role := Role{
 		Kind: r.kind, TopicPartition: r.name(), TopicID: r.id,
 		Leader: s.leader, LeaderEpoch: s.leaderEpoch, PartitionEpoch: s.partitionEpoch,
-		Replicas: s.list(replicaList), ISR: s.list(isrList), Recovering: s.recovering,
+		Replicas: lists.list(replicaList), ISR: lists.list(isrList), Recovering: s.recovering,
 		Failure: failure,
 	}
 	if r.tenure != nil && r.kind == Stop {

@@ -109,7 +109,7 @@ func (s *replicaSet) hold(name Replica) *replica {
 		t = &heldTopic{name: name.Topic, replicas: map[cluster.PartitionID]*replica{}}
 		s.held[t.name] = t
 	}
-	r := &replica{topic: t, id: name.TopicID, state: packed{id: name.Partition}}
+	r := &replica{topic: t, id: name.TopicID, state: packed{shape: noShape, id: name.Partition}}
 	t.replicas[name.Partition] = r
 	return r
 }

@@ -55,7 +55,8 @@ func appendBroker(out []byte, b *cluster.Broker) []byte {
 }
 
 func (s *scanner) brokerChange() (c BrokerChange) {
-	c.Whole, c.Result, c.Removed = s.flags(2) != 0, s.digest(), s.ids(nil)
+	c.Whole, c.Result = s.flags(2) != 0, s.digest()
+	s.ids(&c.Removed)
 	if n := s.count(brokerBytes); n > 0 {
 		c.Set = make([]cluster.Broker, n)
 	}

@@ -80,7 +80,7 @@ type Reader struct {
 
 // NewReader reads the header. Nothing that the reader returns refers to data.
 func NewReader(data []byte) *Reader {
-	r := &Reader{in: scanner{rest: data}}
+	r := &Reader{in: scanner{data: data}}
 	if r.Part, r.More = r.in.uint32(), r.in.flags(2) != 0; r.More {
 		return r
 	}
@@ -94,7 +94,7 @@ func NewReader(data []byte) *Reader {
 // Next reads a record, and reports false if there is none. The caller must then call Partition
 // for each of its partitions.
 func (r *Reader) Next() (Record, bool) {
-	if len(r.in.rest) == 0 {
+	if r.in.left() == 0 {
 		return Record{}, false
 	}
 	rec := Record{Kind: Kind(r.in.flags(uint32(kindsEnd))), Name: r.in.text(), ID: cluster.TopicID(r.in.digest()), Partitions: r.in.count(partitionBytes)}

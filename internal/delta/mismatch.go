@@ -46,12 +46,12 @@ func DecodeMismatch(data []byte) (m Mismatch, err error) {
 	if len(data) == 0 {
 		return m, nil
 	}
-	in := scanner{rest: data}
+	in := scanner{data: data}
 	flags := in.flags(mismatchFlagsEnd)
 	if m.Brokers, m.Topics = flags&brokersDiffer != 0, flags&topicsDiffer != 0; flags == 0 {
 		in.fail(errFlags)
 	}
-	for len(in.rest) > 0 {
+	for in.left() > 0 {
 		m.Held = append(m.Held, TopicDigest{in.text(), in.digest()})
 	}
 	if in.err != nil {

@@ -59,14 +59,16 @@ func appendIDs(out []byte, ids []cluster.BrokerID) []byte {
 	return out
 }
 
-// ids reads a list into the memory of another.
-func (s *scanner) ids(into []cluster.BrokerID) []cluster.BrokerID {
+// ids reads a list into the memory that it has.
+func (s *scanner) ids(list *[]cluster.BrokerID) {
 	n := s.count(1)
-	into = slices.Grow(into[:0], n)[:n]
-	for i := range into {
-		into[i] = cluster.BrokerID(s.int32())
+	if n > cap(*list) {
+		*list = make([]cluster.BrokerID, n)
 	}
-	return into
+	*list = (*list)[:n]
+	for i, ids := 0, *list; i < n; i++ {
+		ids[i] = cluster.BrokerID(s.int32())
+	}
 }
 
 // partition reads into p, and uses the memory of its lists again.
@@ -76,16 +78,18 @@ func (s *scanner) partition(p *cluster.Partition) {
 	p.LeaderEpoch, p.PartitionEpoch = cluster.LeaderEpoch(s.int32()), cluster.PartitionEpoch(s.int32())
 	p.ControllerEpoch = cluster.ControllerEpoch(s.int32())
 	p.Recovering, p.Annotated = flags&recovering != 0, flags&annotated != 0
-	if p.Replicas = s.ids(p.Replicas); flags&ownISR != 0 {
-		p.ISR = s.ids(p.ISR)
+	if s.ids(&p.Replicas); flags&ownISR != 0 {
+		s.ids(&p.ISR)
 	} else {
 		p.ISR = append(p.ISR[:0], p.Replicas...)
 	}
 	if p.Offline = p.Offline[:0]; flags&hasOffline != 0 {
-		p.Offline = s.ids(p.Offline)
+		s.ids(&p.Offline)
 	}
-	if p.Adding, p.Removing = p.Adding[:0], p.Removing[:0]; flags&moving != 0 {
-		p.Adding, p.Removing = s.ids(p.Adding), s.ids(p.Removing)
+	p.Adding = p.Adding[:0]
+	if p.Removing = p.Removing[:0]; flags&moving != 0 {
+		s.ids(&p.Adding)
+		s.ids(&p.Removing)
 	}
 	if flags&singleOwner == 0 {
 		p.SingleOwner = nil

@@ -28,31 +28,40 @@ var (
 // scanner reads the parts of an encoding. After the first failure, which it keeps in err,
 // every read gives zeros.
 type scanner struct {
-	rest []byte
-	err  error
+	data []byte
+	// at is an index, because moving a slice along would cost the collector a barrier for each byte.
+	at  int
+	err error
 }
 
+func (s *scanner) left() int { return len(s.data) - s.at }
+
 func (s *scanner) fail(err error) {
-	if s.rest = nil; s.err == nil {
+	if s.at = len(s.data); s.err == nil {
 		s.err = err
 	}
 }
 
 func (s *scanner) bytes(n int) []byte {
-	if n > len(s.rest) {
+	if n > s.left() {
 		s.fail(errShort)
 		return nil
 	}
-	taken := s.rest[:n]
-	s.rest = s.rest[n:]
-	return taken
+	s.at += n
+	return s.data[s.at-n : s.at]
 }
 
 func (s *scanner) uint32() uint32 {
-	if rest := s.rest; len(rest) > 0 && rest[0] < 0x80 {
-		s.rest = rest[1:]
-		return uint32(rest[0])
+	if s.at < len(s.data) {
+		if b := s.data[s.at]; b < 0x80 {
+			s.at++
+			return uint32(b)
+		}
 	}
+	return s.longUint32()
+}
+
+func (s *scanner) longUint32() uint32 {
 	n := s.uint64()
 	if n>>32 != 0 {
 		s.fail(errNumber)
@@ -62,12 +71,12 @@ func (s *scanner) uint32() uint32 {
 }
 
 func (s *scanner) uint64() uint64 {
-	n, size := binary.Uvarint(s.rest)
+	n, size := binary.Uvarint(s.data[s.at:])
 	if size <= 0 {
 		s.fail(errNumber)
 		return 0
 	}
-	s.rest = s.rest[size:]
+	s.at += size
 	return n
 }
 
@@ -100,7 +109,7 @@ func flagIf(set bool, flag uint32) uint32 {
 // can ask for more memory than the data justifies.
 func (s *scanner) count(itemBytes int) int {
 	n := uint64(s.uint32())
-	if n*uint64(itemBytes) > uint64(len(s.rest)) {
+	if n*uint64(itemBytes) > uint64(s.left()) {
 		s.fail(errShort)
 		return 0
 	}
