@@ -39,7 +39,8 @@ var apis = []api{
 	{kmsg.DescribeCluster, 0, 1, cluster.ClassQuery, (*scanner).describeCluster, typed(serveDescribeCluster)},
 	{kmsg.AllocateProducerIDs, 0, 0, cluster.ClassMember, (*scanner).allocateProducerIDs, typed(serveAllocateProducerIDs)},
 	{kmsg.DescribeLogDirs, 0, 4, cluster.ClassQuery, (*scanner).partitionLists, typed(serveDescribeLogDirs)},
-	{kmsg.DescribeACLs, 0, 3, cluster.ClassQuery, (*scanner).acl, typed(refuseDescribeACLs)},
+	// librdkafka ignores a refusal of the older versions, and reports an empty list.
+	{kmsg.DescribeACLs, 3, 3, cluster.ClassQuery, (*scanner).acl, typed(refuseDescribeACLs)},
 	{kmsg.CreateACLs, 0, 3, cluster.ClassQuery, (*scanner).acls, typed(refuseCreateACLs)},
 	{kmsg.DeleteACLs, 0, 3, cluster.ClassQuery, (*scanner).acls, typed(refuseDeleteACLs)},
 	{kmsg.DescribeClientQuotas, 0, 1, cluster.ClassQuery, (*scanner).describeQuotas, typed(refuseDescribeQuotas)},

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,8 +108,12 @@ func (r Release) Command(ctx context.Context, t testing.TB, jvm []string, level,
 		"log4j.appender.err.layout":                   "org.apache.log4j.PatternLayout",
 		"log4j.appender.err.layout.ConversionPattern": "%d{ABSOLUTE} %p %m%n",
 	})
+	loggingFlag := "-Dlog4j.configuration=file:" + logging
+	if strings.HasPrefix(r.Version, "4.") { // Kafka 4 has the next log4j, which cannot read that file.
+		loggingFlag = "-Dlog4j2.level=" + level
+	}
 	return exec.CommandContext(ctx, "java", slices.Concat(jvm, []string{
-		"-Djava.net.preferIPv4Stack=true", "-Dlog4j.configuration=file:" + logging,
+		"-Djava.net.preferIPv4Stack=true", loggingFlag,
 		"-cp", filepath.Join(r.jars, "*"), class,
 	}, args)...)
 }
