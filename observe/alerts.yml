@@ -16,8 +16,30 @@ groups:
         annotations:
           summary: No node is the active controller, so nothing is repaired.
 
+      # With no series left, no other rule can fire. A cluster is remembered for a day, and after
+      # that it is missed only if no other cluster reports.
+      - alert: RegentNoMetrics
+        expr: |
+          (count by (job) (last_over_time(regent_node_alive[1d])) unless count by (job) (regent_node_alive))
+          or absent_over_time(regent_node_alive[1d])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No node of the cluster is being scraped. All are down, or service discovery has dropped them.
+
+      # A counter shows no increase for an election that came before the node's first scrape, so
+      # the time counts. A node that lacks that series is judged by a counter that starts above 0.
       - alert: RegentUncleanElection
-        expr: sum by (job) (increase(regent_controller_unclean_elections_total[10m])) > 0
+        expr: |
+          count by (job) (
+            increase(regent_controller_unclean_elections_total[10m]) > 0
+            or time() - (max_over_time(regent_controller_unclean_election_seen_seconds[10m]) > 0) < 600
+            or (
+              max_over_time(regent_controller_unclean_elections_total[10m]) > 0
+              unless regent_controller_unclean_elections_total offset 10m
+              unless max_over_time(regent_controller_unclean_election_seen_seconds[10m])
+            )
+          )
         labels: {severity: critical}
         annotations:
           summary: A replica that was not in sync became leader, so data may be lost.
@@ -36,6 +58,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The node is down, or has no live session with the store.
+
+      # The controller knows of a broker whose own target service discovery has dropped.
+      - alert: RegentBrokerDown
+        expr: count by (job, broker) (regent_controller_broker_down_since_seconds)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Broker {{ $labels.broker }} is down. Start it, or remove it with regent brokers remove."
 
       - alert: RegentUnderReplicatedPartitions
         expr: max by (job) (regent_controller_under_replicated_partitions) > 0

@@ -3,6 +3,7 @@ package observe
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -118,6 +119,8 @@ var (
 	sessionState = describe("store_session_state", "1 for the state that the node's session is in.", "state")
 )
 
+var uncleanSeen = describe("controller_unclean_election_seen_seconds", "When a scrape first showed this node's latest unclean election, as a Unix time, or 0.")
+
 var downSince = describe("controller_broker_down_since_seconds", "When a broker that is down and not retired was found gone, as a Unix time.", "broker")
 
 // Describe implements [prometheus.Collector]. To register several nodes with one
@@ -130,6 +133,7 @@ func (m *Monitor) Describe(ch chan<- *prometheus.Desc) {
 	ch <- eventWait
 	ch <- sessionState
 	ch <- downSince
+	ch <- uncleanSeen
 	for _, c := range m.store.collectors() {
 		c.Describe(ch)
 	}
@@ -146,6 +150,7 @@ func (m *Monitor) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstSummary(eventTime, uint64(e.Count), e.Ran.Seconds(), nil, kind)
 		ch <- prometheus.MustNewConstSummary(eventWait, uint64(e.Count), e.Waited.Seconds(), nil, kind)
 	}
+	ch <- prometheus.MustNewConstMetric(uncleanSeen, prometheus.GaugeValue, float64(m.uncleanSeenAt(r.controller.UncleanElections)))
 	for id, since := range r.controller.DownSince {
 		ch <- prometheus.MustNewConstMetric(downSince, prometheus.GaugeValue, float64(since.Unix()), fmt.Sprint(id))
 	}
@@ -156,4 +161,15 @@ func (m *Monitor) Collect(ch chan<- prometheus.Metric) {
 	for _, c := range m.store.collectors() {
 		c.Collect(ch)
 	}
+}
+
+// uncleanSeenAt takes the count of unclean elections that a scrape shows, and returns the Unix
+// time of the first scrape that showed the latest. However late that scrape comes, an alert follows.
+func (m *Monitor) uncleanSeenAt(count int64) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if count > m.uncleanCount {
+		m.uncleanCount, m.uncleanAt = count, time.Now().Unix()
+	}
+	return m.uncleanAt
 }

@@ -52,6 +52,8 @@ type Monitor struct {
 	node   source // nil while it starts
 	health broker.Health
 	readAt time.Time
+	// uncleanCount is the most unclean elections of this node that a scrape has shown, first at uncleanAt.
+	uncleanCount, uncleanAt int64
 }
 
 // New returns a monitor that has no node yet. Until [Monitor.Watch] it is alive
@@ -73,7 +75,7 @@ func New() *Monitor {
 func (m *Monitor) Watch(node *regent.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.node, m.readAt = nil, time.Time{}
+	m.node, m.readAt, m.uncleanCount = nil, time.Time{}, 0
 	if node != nil {
 		m.node = node
 	}
