@@ -135,6 +135,12 @@ type Config struct {
 
 	// Handler is the service. With none, the node holds no data; see [broker.Dataless].
 	Handler broker.Handler
+	// Topics are created if they are missing, which is safe when all nodes start together. One
+	// that exists stays as it is. If it is of the other kind, or has another count of shards or
+	// another lease, the node does not start.
+	Topics []cluster.NewTopic
+	// Serves lists the single-owner topics whose shards this node takes. Empty means all.
+	Serves []string
 	// CatchUp is how long a node without a Handler keeps a live follower out of
 	// the ISR.
 	CatchUp time.Duration
@@ -175,7 +181,7 @@ type Config struct {
 	Controller controller.Options
 	// Random is the source of ids and of placement's offsets: crypto/rand if nil.
 	Random io.Reader
-	// Logger is silent if nil.
+	// Logger is silent if nil. For log/slog, see [LogTo].
 	Logger hclog.Logger
 }
 
@@ -234,7 +240,12 @@ func (c Config) validate() error {
 	case c.TLS == nil && identities:
 		return errors.New("NodeIdentities and AdminIdentities need TLS")
 	}
-	return cmp.Or(c.validateAddresses(), c.Controller.Validate())
+	for _, name := range c.Serves {
+		if err := cluster.ValidateTopicName(name); err != nil {
+			return fmt.Errorf("a name in Serves: %w", err)
+		}
+	}
+	return cmp.Or(validateDeclared(c.Topics), c.validateAddresses(), c.Controller.Validate())
 }
 
 func (c Config) validateAddresses() error {
@@ -282,6 +293,7 @@ func (c Config) self(bound string) (cluster.Broker, error) {
 	self := cluster.Broker{
 		ID: c.ID, Endpoints: []cluster.Endpoint{e}, Rack: c.Rack, ServiceAddress: c.ServiceAddress,
 		Storage: c.StorageID, ControllerOnly: c.Role == RoleController, Capacity: c.Capacity, LoadLimits: maps.Clone(c.LoadLimits),
+		Serves: slices.Clone(c.Serves),
 	}
 	if err == nil && !c.DisableFailureDetection {
 		self.FailAfter = c.FailAfter

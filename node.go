@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/regent/regent/broker"
+	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
@@ -17,8 +22,9 @@ import (
 )
 
 const (
-	connectTimeout = 8 * time.Second
-	leaveTimeout   = 5 * time.Second
+	connectTimeout  = 8 * time.Second
+	leaveTimeout    = 5 * time.Second
+	shutdownTimeout = 30 * time.Second
 )
 
 // Node is one running member of a cluster. It is safe for concurrent use.
@@ -35,6 +41,13 @@ type Node struct {
 	broker     *broker.Broker
 	controller *controller.Controller // nil with RoleBroker
 	process    cluster.ProcessID
+	// forClients is what [Node.Client] connects with.
+	forClients client.Config
+	// declarer is nil without Config.Topics. declared is closed when Start is done with it.
+	declarer *declarer
+	declared chan struct{}
+	// patience, if set, says how long the service may take to finish; see [Node.Shutdown].
+	patience atomic.Pointer[patience]
 	// joined is closed once the broker and the controller exist. served has what the
 	// listener ended with, and serving waits for that.
 	joined  chan struct{}
@@ -47,6 +60,11 @@ type Node struct {
 	closeErr error // likewise
 }
 
+type patience struct {
+	ctx context.Context
+	end context.CancelFunc
+}
+
 // Start binds the node's address, registers it in the store and, unless its role
 // is [RoleBroker], has it run for controller. ctx bounds only the start. The store
 // stays the caller's, to close after the node.
@@ -55,6 +73,9 @@ type Node struct {
 // at once. If the id or address is otherwise still registered, Start waits for that
 // session to expire, and fails if it does not. A start that fails for that, a bad config, a
 // taken port or another cluster's store has written nothing.
+//
+// Start creates the missing [Config.Topics]. If one must wait for more brokers or for a
+// controller, it returns, and the node goes on trying.
 func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	if store == nil {
 		return nil, errors.New("no store is given")
@@ -71,7 +92,8 @@ func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{listener: listener, joined: make(chan struct{}), served: make(chan error, 1), done: make(chan struct{})}
+	n := &Node{listener: listener, joined: make(chan struct{}), served: make(chan error, 1), done: make(chan struct{}), declared: make(chan struct{})}
+	n.forClients = client.Config{Transport: cfg.Transport, ListenerName: cfg.ListenerName, Logger: cfg.Logger.Named("client")}
 	if err := n.join(ctx, store, cfg, declared); err != nil {
 		_ = n.release() // the first error is the one to tell
 		return nil, err
@@ -80,6 +102,13 @@ func Start(ctx context.Context, store *coord.Store, cfg Config) (*Node, error) {
 	running, stop := context.WithCancel(context.Background())
 	n.stop = stop
 	go n.run(running)
+	if n.declarer != nil {
+		if err := n.declarer.create(ctx, hclog.Info); err != nil {
+			close(n.declared)
+			return nil, errors.Join(err, n.Close())
+		}
+	}
+	close(n.declared)
 	return n, nil
 }
 
@@ -99,6 +128,17 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 	n.sessions, err = n.follower.Store().Keep(connecting, session)
 	if err != nil {
 		return err
+	}
+	if len(cfg.Topics) > 0 {
+		admin, err := n.Client(connecting)
+		if err != nil {
+			return err
+		}
+		// A node that disagrees about a topic must not be given any of it.
+		n.declarer = &declarer{admin: admin, missing: slices.Clone(cfg.Topics), log: cfg.Logger}
+		if err := n.declarer.check(ctx); err != nil {
+			return err
+		}
 	}
 	n.broker, err = broker.Start(ctx, broker.Config{
 		Self: self, Sessions: n.sessions, Transport: cfg.Transport, Handler: cfg.Handler,
@@ -122,23 +162,30 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 
 func (n *Node) run(ctx context.Context) {
 	defer close(n.done)
-	governed := make(chan struct{})
-	go func() {
-		defer close(governed)
-		if n.controller != nil {
-			n.controller.Run(ctx)
-		}
-	}()
+	var workers sync.WaitGroup
+	if n.controller != nil {
+		workers.Go(func() { n.controller.Run(ctx) })
+	}
+	conflict := make(chan error, 1)
+	if n.declarer != nil {
+		workers.Go(func() {
+			<-n.declared
+			if err := n.declarer.finish(ctx); err != nil {
+				conflict <- err
+			}
+		})
+	}
 
 	select {
 	case <-ctx.Done():
 	case <-n.broker.Done():
 		n.err = n.broker.Err()
+	case n.err = <-conflict:
 	case err := <-n.served:
 		n.err = errors.Join(errors.New("the listener has stopped"), err)
 	}
 	n.stop()
-	<-governed
+	workers.Wait()
 	n.closeErr = n.release()
 }
 
@@ -149,8 +196,13 @@ func (n *Node) release() error {
 	defer n.serving.Wait()
 	defer func() { _ = n.listener.Close() }() // it may have failed already
 	var err error
-	if n.broker != nil {
+	if p := n.patience.Load(); p != nil {
+		err = n.broker.Stop(p.ctx)
+	} else if n.broker != nil {
 		err = n.broker.Close()
+	}
+	if n.declarer != nil {
+		n.declarer.close()
 	}
 	if n.sessions != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
@@ -183,6 +235,12 @@ func (r router) Serve(ctx context.Context, from cluster.Peer, req cluster.Reques
 // Address returns the host:port that the node advertises.
 func (n *Node) Address() string { return n.broker.Self().Endpoints[0].Address() }
 
+// Client connects to the node's cluster with the node's own store and identity, to create topics,
+// change settings or route. ctx bounds only that. Close it before the node.
+func (n *Node) Client(ctx context.Context) (*client.Client, error) {
+	return client.Connect(ctx, n.follower.Store(), n.forClients)
+}
+
 // ControllerStats describes this node's controller, which is inactive unless the
 // node has been elected.
 func (n *Node) ControllerStats() controller.Stats {
@@ -192,12 +250,12 @@ func (n *Node) ControllerStats() controller.Stats {
 	return n.controller.Stats()
 }
 
-// Shutdown has the node's leaderships moved to other brokers, waits until the
-// handler has been told, and closes the node. It returns the partitions that had
-// nowhere to go, which are now offline.
+// Shutdown has the node's leaderships and shards moved to other brokers, and closes
+// the node once the service has finished with its roles. It returns the partitions
+// that had nowhere to go, which are now offline.
 //
-// The handover ends with ctx, or after 30 s if ctx has no deadline. If it fails,
-// the node is closed all the same, and all that it still led is returned. On a
+// It waits for all that until ctx ends, or for 30 s if ctx has no deadline. If the handover
+// fails, the node is closed all the same, and all that it still led is returned. On a
 // node that has stopped, Shutdown does nothing.
 func (n *Node) Shutdown(ctx context.Context) (stranded []cluster.TopicPartition, err error) {
 	select {
@@ -206,14 +264,26 @@ func (n *Node) Shutdown(ctx context.Context) (stranded []cluster.TopicPartition,
 		return nil, nil
 	default:
 	}
+	deadline, given := ctx.Deadline()
+	if !given {
+		deadline = time.Now().Add(shutdownTimeout)
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
 	stranded, err = n.broker.HandOver(ctx)
-	return stranded, errors.Join(err, n.Close())
+	n.patience.CompareAndSwap(nil, &patience{ctx, cancel})
+	n.stop()
+	<-n.done
+	return stranded, errors.Join(err, n.closeErr)
 }
 
 // Close stops the node without a handover, and ends its registration, so that
 // the controller treats it as dead at once. It waits at most 5 s for the handler
 // to return, and as long for the store. It may be called again.
 func (n *Node) Close() error {
+	if p := n.patience.Load(); p != nil {
+		p.end()
+	}
 	n.stop()
 	<-n.done
 	return n.closeErr
@@ -223,8 +293,8 @@ func (n *Node) Close() error {
 func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Err says why the node stopped by itself: another process took its id while its
-// session was gone, the store now holds another cluster or was closed, or the
-// listener failed. It is nil otherwise. An outage of the store never stops a node.
+// session was gone, the store now holds another cluster or was closed, the
+// listener failed, or a declared topic was made otherwise. It is nil otherwise. An outage of the store never stops a node.
 func (n *Node) Err() error {
 	select {
 	case <-n.done:

@@ -86,7 +86,8 @@ func (c *Cluster) settled(ctx context.Context) error {
 		return err
 	}
 	for _, t := range d.Topics {
-		if err := c.topicSettled(nodes, t); err != nil {
+		served := slices.ContainsFunc(d.Brokers, func(b client.Broker) bool { return b.Live && b.MayOwn(t.Name) })
+		if err := c.topicSettled(nodes, t, served); err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,8 @@ func (nodes nodeSet) registered(d *client.Description) error {
 	return nil
 }
 
-func (c *Cluster) topicSettled(nodes nodeSet, t client.Topic) error {
+// topicSettled is told whether some live node could own the topic's partitions, if they are shards.
+func (c *Cluster) topicSettled(nodes nodeSet, t client.Topic, served bool) error {
 	switch {
 	case t.Unreadable:
 		return nil
@@ -134,14 +136,14 @@ func (c *Cluster) topicSettled(nodes nodeSet, t client.Topic) error {
 	for i := range t.Partitions {
 		p := &t.Partitions[i]
 		tp := cluster.TopicPartition{Topic: t.Name, Partition: p.ID}
-		if len(p.Queued) > 0 && !moving || !c.atRest(nodes, tp, p) {
+		if len(p.Queued) > 0 && !moving || !c.atRest(nodes, tp, p, served) {
 			return fmt.Errorf("%v has yet to change from %s", tp, showPartition(p))
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) atRest(nodes nodeSet, tp cluster.TopicPartition, p *cluster.Partition) bool {
+func (c *Cluster) atRest(nodes nodeSet, tp cluster.TopicPartition, p *cluster.Partition, served bool) bool {
 	up := func(id cluster.BrokerID) bool {
 		if nodes[id] == nil {
 			return false
@@ -151,6 +153,8 @@ func (c *Cluster) atRest(nodes nodeSet, tp cluster.TopicPartition, p *cluster.Pa
 	}
 	outOfSync := func(id cluster.BrokerID) bool { return !slices.Contains(p.ISR, id) }
 	switch {
+	case p.SingleOwner != nil:
+		return up(p.Leader) && !p.Moving() || !served
 	case !p.HasState():
 		return !slices.ContainsFunc(p.Replicas, up)
 	case p.Leader == cluster.NoBroker:

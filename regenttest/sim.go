@@ -59,7 +59,12 @@ type Simulation struct {
 //
 // A seed fixes the actions and faults, but not how Go schedules goroutines that are
 // ready at the same instant, so a failure may need several runs to show again.
-func Simulate(t *testing.T, sim Simulation) {
+func Simulate(t *testing.T, sim Simulation) { simulate(t, sim, sim.play) }
+
+// simPlay runs one seed, and returns its record.
+type simPlay func(t *testing.T, seed uint64) *audit.Ledger
+
+func simulate(t *testing.T, sim Simulation, play simPlay) {
 	first, last, err := sim.seeds(os.Getenv(simSeedsVariable))
 	if err != nil {
 		t.Fatal(err)
@@ -73,7 +78,7 @@ func Simulate(t *testing.T, sim Simulation) {
 				if seed > last {
 					return
 				}
-				if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { sim.run(t, seed) }) }) {
+				if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { play.run(t, seed) }) }) {
 					failures.Add(1)
 				}
 			}
@@ -104,8 +109,8 @@ func (sim Simulation) seeds(override string) (first, last uint64, err error) {
 	return first, last, nil
 }
 
-func (sim Simulation) run(t *testing.T, seed uint64) {
-	ledger := sim.play(t, seed)
+func (play simPlay) run(t *testing.T, seed uint64) {
+	ledger := play(t, seed)
 	if ledger.Violation() == nil {
 		return
 	}
@@ -139,6 +144,8 @@ type simRun struct {
 	base    *coord.Store
 	hand    *coord.Session // the operator's
 	service func(cluster.BrokerID, cluster.StorageID) broker.Handler
+	// startNode, if set, launches each run of a node, in place of the replicated service.
+	startNode func(context.Context, *process) error
 	// stormy ends when the faults do; tasks are the actions that have not ended.
 	stormy   context.Context
 	tasks    sync.WaitGroup
@@ -257,6 +264,10 @@ func (s *simRun) start(ctx context.Context, id cluster.BrokerID, wipe bool) {
 	s.checkAlive(id)
 	p, err := s.admit(id)
 	if err != nil {
+		return
+	}
+	if s.startNode != nil {
+		s.ledger.Notef("start %d: %v", id, s.startNode(ctx, p))
 		return
 	}
 	watched := s.ledger.Launch(id, p, func() *broker.Member {

@@ -234,6 +234,8 @@ func (cr creation) assignMore(e cluster.Expansion, budget int) (*topic, []cluste
 		return nil, nil, err
 	case t.marked:
 		return nil, nil, cluster.ErrInvalidTopic.Errorf("topic %s is being deleted", e.Name)
+	case t.singleOwner != nil:
+		return nil, nil, cluster.ErrInvalidPartitions.Errorf("topic %s has single owners, and keeps its count: with another, keys would change shards under their owners", e.Name)
 	case t.counts[moving] > 0:
 		return nil, nil, cluster.ErrReassignmentInProgress.Errorf("%d partitions of topic %s are being reassigned", t.counts[moving], e.Name)
 	}
@@ -244,7 +246,7 @@ func (cr creation) assignMore(e cluster.Expansion, budget int) (*topic, []cluste
 	placement := fsm.Placement{
 		Topic: e.Name, First: cluster.PartitionID(len(t.partitions)), Partitions: int(e.Partitions) - len(t.partitions), ReplicationFactor: len(first),
 	}
-	more, err := cr.assign(placement, t.singleOwner, e.Assignment, t.weight(), budget, func(p *fsm.Placement) error {
+	more, err := cr.assign(placement, nil, e.Assignment, t.weight(), budget, func(p *fsm.Placement) error {
 		p.Start = fsm.ExpansionStart(p.Brokers, first[0])
 		p.Shift = p.Start
 		return nil
@@ -265,7 +267,7 @@ func (cr creation) assign(p fsm.Placement, singleOwner *cluster.SingleOwner, lis
 	case len(lists) > 0:
 		err = cr.checkKnown(lists)
 	case singleOwner != nil:
-		lists, err = c.dealer.place(p.Topic, p.First, p.Partitions)
+		lists, err = c.dealer.place(p.Topic, p.Partitions)
 	default:
 		p.Brokers = c.members.live()
 		if err = start(&p); err == nil {

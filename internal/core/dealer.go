@@ -82,7 +82,7 @@ func (d *dealer) choose(topic string, ok func(cluster.BrokerID) bool) cluster.Br
 }
 
 // place chooses the first owners of n new shards.
-func (d *dealer) place(topic string, first cluster.PartitionID, n int) ([][]cluster.BrokerID, error) {
+func (d *dealer) place(topic string, n int) ([][]cluster.BrokerID, error) {
 	lists := make([][]cluster.BrokerID, n)
 	for i := range lists {
 		owner := d.choose(topic, d.c.members.isLive)
@@ -90,7 +90,7 @@ func (d *dealer) place(topic string, first cluster.PartitionID, n int) ([][]clus
 			return nil, cluster.ErrInvalidReplicationFactor.Errorf("no live node serves topic %s", topic)
 		}
 		lists[i] = []cluster.BrokerID{owner}
-		d.count(cluster.TopicPartition{Topic: topic, Partition: first + cluster.PartitionID(i)}, cluster.NoBroker, owner)
+		d.count(cluster.TopicPartition{Topic: topic, Partition: cluster.PartitionID(i)}, cluster.NoBroker, owner)
 	}
 	return lists, nil
 }

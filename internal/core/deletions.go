@@ -17,9 +17,11 @@ const deletionRetry = 500 * time.Millisecond
 // it has no running move; then its brokers delete their replicas, and only when all have
 // done so is it erased from the store.
 type deletions struct {
-	c      *Controller
-	list   listing
-	marked map[string]*topic
+	c *Controller
+	// handedOver has the marked topics in which a handover may have ended.
+	handedOver set[*topic]
+	list       listing
+	marked     map[string]*topic
 	// stopping topics have replicas to be told, and unfinished ones are told again when
 	// retryDue says so. answered ones may have no replica left.
 	stopping, unfinished, answered set[*topic]
@@ -264,6 +266,9 @@ func (d *deletions) revisit(t *topic) {
 // stopReplicas runs the state machines of deleting topics. That takes them out of the
 // metadata, and tells their brokers to delete the replicas.
 func (d *deletions) stopReplicas() bool {
+	for d.handedOver.len() > 0 {
+		d.begin(d.handedOver.pop())
+	}
 	if d.stopping.len() == 0 {
 		return false
 	}

@@ -103,6 +103,9 @@ func (o *owners) decided(p *partition) {
 			c.spreader.lookAgain()
 		}
 	}
+	if c.members.replicasDropped(); p.topic.marked {
+		c.deletions.handedOver.add(p.topic)
+	}
 	if p.Leader == cluster.NoBroker || owner.Judged || ownership.MustRelease(owner) && !p.Moving() {
 		o.stuck.add(p)
 	}

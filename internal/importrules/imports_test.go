@@ -34,7 +34,8 @@ var allowed = map[string][]string{
 	"balance":             {"cluster"},
 	"balance/balancetest": {"cluster", "fsm", "balance"},
 	"internal/health":     {"cluster"},
-	"internal/planning":   {"cluster", "fsm", "balance", "internal/meta", "internal/core"},
+	"internal/planning":   {"cluster", "fsm", "balance", "internal/meta", "internal/core", "internal/ownership"},
+	"internal/ownership":  {"cluster", "fsm"},
 	"internal/meta":       {"cluster"},
 	"internal/jsondoc":    {},
 	"internal/planfile":   {"cluster", "internal/jsondoc"},
@@ -43,11 +44,12 @@ var allowed = map[string][]string{
 	"internal/detect":     {"cluster", "internal/verdict"},
 	"internal/metastore":  {"cluster", "coord", "internal/meta", "internal/layout", "internal/verdict"},
 	"internal/kafkawire":  {"cluster"},
-	"internal/core":       {"cluster", "fsm", "balance", "internal/meta", "internal/verdict", "internal/health"},
+	"internal/core":       {"cluster", "fsm", "balance", "internal/meta", "internal/verdict", "internal/health", "internal/ownership"},
 	"internal/publish":    {"cluster", "internal/meta", "internal/core"},
 	"controller":          {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict", "balance", "internal/planning"},
 	"broker":              {"cluster", "coord", "internal/meta", "internal/metastore", "internal/detect", "internal/health"},
-	".":                   {"cluster", "coord", "fsm", "controller", "broker", "internal/metastore", "internal/kafkawire", "internal/detect"},
+	".":                   {"cluster", "coord", "fsm", "controller", "broker", "client", "internal/metastore", "internal/kafkawire", "internal/detect"},
+	"shard":               {".", "cluster", "coord", "broker"},
 	"client":              {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health"},
 	"observe":             node,
 	"regenttest":          slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
@@ -115,7 +117,7 @@ func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
 
 func TestDecisionsArePure(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|crypto|net|os|sync|math/rand)(/|$)`)
-	for _, pkg := range []string{"fsm", "internal/core", "internal/verdict", "balance", "internal/health"} {
+	for _, pkg := range []string{"fsm", "internal/core", "internal/verdict", "balance", "internal/health", "internal/ownership"} {
 		for _, imported := range strings.Fields(list(t, "-f", `{{join .Imports " "}}`, "./"+pkg)[0]) {
 			require.NotRegexp(t, impure, imported, pkg)
 		}
