@@ -121,9 +121,11 @@ func (x *exchange) cutStates(req kmsg.Request, body []byte) []byte {
 		return body
 	}
 	r := &stateReader{scanner: scanner{Reader: kbin.Reader{Src: body[l.start:]}, flexible: req.IsFlexible()}, stateLayout: l}
-	if n := r.length(); n > 0 {
-		x.topics = make([]cluster.Topic, n)
+	n := r.length()
+	if n == 0 {
+		return body
 	}
+	x.topics = make([]cluster.Topic, n)
 	for i := range x.topics {
 		x.refuse(invalid(r.readTopic(&x.topics[i])))
 	}

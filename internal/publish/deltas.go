@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/delta"
@@ -27,10 +28,12 @@ var errNeverAgrees = errors.New("the node's metadata differs from what it was se
 
 // send delivers all of a parcel but its stops, as one update.
 func (d *deltaSender) send(ctx context.Context, control cluster.Control, p *parcel) error {
-	if err := d.sendTombstones(ctx, control, p); err != nil {
+	u := &update{deltaSender: d, ctx: ctx, control: control, brokers: p.brokers, buffers: bufferPool.Get().(*buffers)}
+	defer bufferPool.Put(u.buffers)
+	u.records = u.records[:0]
+	if err := u.sendTombstones(p); err != nil {
 		return err
 	}
-	u := &update{deltaSender: d, ctx: ctx, control: control, brokers: p.brokers}
 	var refused []cluster.PartitionResult
 	var err error
 	switch {
@@ -57,8 +60,8 @@ func anyMetadataOrRole(entries []*entry) bool {
 }
 
 // sendTombstones sends them apart, since a complete state has no place for them.
-func (d *deltaSender) sendTombstones(ctx context.Context, control cluster.Control, p *parcel) error {
-	u, some := &update{deltaSender: d, ctx: ctx, control: control, brokers: p.brokers}, false
+func (u *update) sendTombstones(p *parcel) error {
+	some := false
 	for _, e := range p.entries {
 		for _, t := range e.tombstones {
 			some = true
@@ -74,7 +77,7 @@ func (d *deltaSender) sendTombstones(ctx context.Context, control cluster.Contro
 	for _, e := range p.entries {
 		e.tombstones = nil
 	}
-	p.newBrokers = false
+	p.newBrokers, u.part = false, 0
 	return nil
 }
 
@@ -87,12 +90,20 @@ type update struct {
 	brokers *brokerList
 
 	part uint32
-	// records are those of the next message, which have size partitions.
-	records []byte
-	size    int
-	scratch partitionView
-	err     error
+	*buffers
+	// size counts the partitions in the records.
+	size int
+	err  error
 }
+
+// buffers are pooled, so that an idle channel holds none.
+type buffers struct {
+	// records are those of the next message.
+	records []byte
+	scratch partitionView
+}
+
+var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 
 func (u *update) sendEntries(mode delta.Mode, entries []*entry) ([]cluster.PartitionResult, error) {
 	for _, e := range entries {
