@@ -80,7 +80,8 @@ func (a *announcer) takeUpdate() *Update {
 
 func (a *announcer) announceTopic(t *topic) {
 	ending := t.deleting || t.gone
-	var ready, held []*partition
+	ready := t.pending[:0]
+	var held []*partition
 	for _, p := range t.pending {
 		// A topic's new partitions appear together. A client that saw only some of
 		// them would send its keys to the wrong ones.
@@ -166,6 +167,9 @@ func (a *announcer) stepReplicas(u *TopicUpdate, s fsm.Situation, p *partition) 
 			}
 		}
 		if newRole && a.synced[r.id] && p.hasRole(r) {
+			if u.Roles == nil { // Most partitions of one update are alike.
+				u.Roles = make([]Role, 0, cap(u.Partitions)*len(p.replicas))
+			}
 			u.Roles = append(u.Roles, Role{r.id, p.Partition})
 		}
 	}

@@ -177,7 +177,9 @@ func (c *Controller) Step(now time.Time, events []Event) Output {
 		c.note(e)
 	}
 	c.out.Continued = true
-	c.out.Idle = !c.schedule()
+	if c.out.Idle = !c.schedule(); c.out.Idle {
+		c.leaders.spare = spareLists{}
+	}
 	return c.output()
 }
 

@@ -38,6 +38,21 @@ type leaders struct {
 	// floors has the highest leader epoch that was given out, for each partition whose
 	// state someone has set back since.
 	floors map[*partition]cluster.LeaderEpoch
+	// spare has the largest lists of the last step, for the next to fill. A long failover would
+	// otherwise spend much of its time collecting them.
+	spare spareLists
+}
+
+type spareLists struct {
+	changes []change
+	writes  []meta.StateWrite
+}
+
+// reuse takes a spare list, or makes one, with room for n items.
+func reuse[T any](spare *[]T, n int) []T {
+	list := slices.Grow((*spare)[:0], n)
+	*spare = nil
+	return list
 }
 
 func newLeaders(c *Controller) leaders {
@@ -186,7 +201,7 @@ func (l *leaders) decide(b *batch, then func()) {
 // changesTo returns the decisions that need a write. A dirty partition is reconciled
 // first, so that no rule acts on a leader or an ISR that a fault has overtaken.
 func (l *leaders) changesTo(parts []*partition, b *batch) []change {
-	changes := make([]change, 0, len(parts))
+	changes := reuse(&l.spare.changes, len(parts))
 	for _, p := range parts {
 		switch {
 		case !p.managed():
@@ -267,7 +282,7 @@ func (l *leaders) markClean(p *partition) {
 // a valid partition wherever a controller dies: the ISR lies within the stored replicas,
 // and a new assignment has a new leader epoch.
 func (l *leaders) storeStates(changes []change, b *batch, then func()) {
-	write := &meta.WriteStates{States: make([]meta.StateWrite, 0, len(changes))}
+	write := &meta.WriteStates{States: reuse(&l.spare.writes, len(changes))}
 	for i := range changes {
 		if c, p := &changes[i], changes[i].p; c.WriteState {
 			// The write carries the partition epoch that it was decided from, and is refused if that has moved.
@@ -290,7 +305,9 @@ func (l *leaders) storeStates(changes []change, b *batch, then func()) {
 				b.retry(c.p)
 			}
 		}
-		l.c.report.decisions.logLeaderChanges()
+		if l.c.report.decisions.logLeaderChanges(); len(reassigned) == 0 {
+			l.spare = spareLists{changes, write.States}
+		}
 		l.storeAssignments(reassigned, b, then)
 	}
 	if len(write.States) == 0 {
