@@ -37,8 +37,9 @@ api:
 api-baseline:
 	scripts/api-check.sh --write
 
-# Against real Kafka; see docs/kafka.md.
+# Against real Kafka, its tools and its Python clients; see docs/kafka.md.
 interop: java
+	@python3 -m pip --version >/dev/null 2>&1 || scripts/require.sh pip3 python3-pip
 	go test -race -tags interop -count=1 -p 1 -v -timeout 60m ./interop ./interop/decisions ./interop/kafkatest
 
 interop-short: java

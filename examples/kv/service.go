@@ -56,13 +56,13 @@ func PartitionAmong(key string, partitions int) cluster.TopicPartition {
 	return cluster.TopicPartition{Topic: Topic, Partition: cluster.PartitionID(int64(crc32.ChecksumIEEE([]byte(key))) % int64(partitions))}
 }
 
-func validateSettings(_ cluster.Entity, s cluster.Settings) error {
-	if text, set := s[SettingMaxValue]; set {
-		if n, ok := s.Int(SettingMaxValue); !ok || n < 1 || n > maxValue {
-			return fmt.Errorf("%s must be from 1 to %d, not %.40q", SettingMaxValue, maxValue, text)
-		}
-	}
-	return nil
+// schema declares the service's settings, so that Regent checks and describes them.
+func schema() []cluster.SettingSpec {
+	return []cluster.SettingSpec{{
+		Entity: cluster.TopicEntity, Key: SettingMaxValue, Type: cluster.Int32Setting,
+		Default: fmt.Sprint(maxValue), Min: new(1.0), Max: new(float64(maxValue)),
+		Description: "A value of more bytes than this is refused.",
+	}}
 }
 
 // Options describes one node's service.
@@ -130,7 +130,7 @@ func Open(opts Options, node *regent.Config) (*Service, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	node.StorageID, node.ClusterID, node.Replicas = cluster.StorageID(storage), clusterID, replicas
-	node.Handler, node.ValidateSettings = s, validateSettings
+	node.Handler, node.Schema = s, schema()
 	return s, nil
 }
 
