@@ -144,7 +144,7 @@ func firstFew(t client.Topic, numbers []int32) []cluster.Partition {
 func (p *printer) printTopic(t topicView, shown []cluster.Partition) {
 	s := t.summary
 	_, state := s.state()
-	p.tonef(heading, "Topic %s: %s, replication factor %s, %s", t.Name, count(s.Partitions, "partition"), s.factor(), state)
+	p.tonef(heading, "Topic %s: %s, %s", t.Name, shapeOf(t.Topic, s), state)
 	if !t.ID.IsZero() {
 		p.linef("Id: %v", t.ID)
 	}

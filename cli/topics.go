@@ -50,16 +50,19 @@ func parseAssignment(text string) (lists [][]cluster.BrokerID, err error) {
 
 func (a *app) topicsCreateCommand() *cobra.Command {
 	var (
-		t          cluster.NewTopic
-		assignment string
-		settings   []string
-		parser     = settingsParser{entity: cluster.TopicEntity}
+		t             cluster.NewTopic
+		assignment    string
+		settings      []string
+		parser        = settingsParser{entity: cluster.TopicEntity}
+		isSingleOwner bool
+		singleOwner   cluster.SingleOwner
 	)
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a topic, and return once its partitions have leaders",
 		Example: `  regent topics create orders --partitions 6 --replication-factor 3
-  regent topics create audit --replica-assignment 1:2,2:3 --config min.insync.replicas=2`,
+  regent topics create audit --replica-assignment 1:2,2:3 --config min.insync.replicas=2
+  regent topics create jobs --partitions 256 --single-owner --lease=10s`,
 		Args: topicNames(1, 1),
 	}
 	cmd.RunE = action(func(ctx context.Context, args []string) (err error) {
@@ -71,6 +74,10 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 			return usagef("--replication-factor must be from 1 to %d", cluster.MaxReplicas)
 		case given("replica-assignment") && assignment == "":
 			return usagef("--replica-assignment is empty")
+		case !isSingleOwner && (given("lease") || given("release-timeout")):
+			return usagef("--lease and --release-timeout need --single-owner")
+		case isSingleOwner:
+			t.SingleOwner = &singleOwner
 		}
 		t.Partitions, t.ReplicationFactor = cmp.Or(t.Partitions, cluster.UseDefault), cmp.Or(t.ReplicationFactor, cluster.UseDefault)
 		if t.Assignment, err = parseAssignment(assignment); err != nil {
@@ -88,7 +95,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 				return err
 			}
 			return a.result(created, func() {
-				a.out.linef("Created topic %s with %s, replication factor %s.", t.Name, count(len(created.Partitions), "partition"), summarize(created).factor())
+				a.out.linef("Created topic %s with %s.", t.Name, shapeOf(created, summarize(created)))
 			})
 		})
 	})
@@ -97,8 +104,23 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 	f.Int32Var(&t.ReplicationFactor, "replication-factor", 0, "replicas of each partition (default: the controller's, 1)")
 	f.StringVar(&assignment, "replica-assignment", "", "each partition's brokers, in place of the two counts, as in 1:2,2:3")
 	f.StringArrayVar(&settings, "config", nil, "a setting, as `KEY=VALUE`; repeat for more")
+	f.BoolVar(&isSingleOwner, "single-owner", false, "make shards, which have one owner and no replicas, and which any node can take")
+	f.DurationVar(&singleOwner.Lease, "lease", 0, "have an owner stop by its own clock before another can start; give a length as --lease=10s")
+	f.Lookup("lease").NoOptDefVal = "5s"
+	f.DurationVar(&singleOwner.ReleaseTimeout, "release-timeout", 0, "how long an owner has to finish when its shard moves (default 30s)")
 	parser.addFlag(f)
 	return cmd
+}
+
+// shapeOf says how many partitions a topic has, and of what kind.
+func shapeOf(t client.Topic, s topicSummary) string {
+	switch kind := t.SingleOwner(); {
+	case kind == nil:
+		return count(s.Partitions, "partition") + ", replication factor " + s.factor()
+	case kind.Lease > 0:
+		return fmt.Sprintf("%s, single owners with a lease of %v", count(s.Partitions, "shard"), kind.Lease)
+	}
+	return count(s.Partitions, "shard") + ", single owners"
 }
 
 func (a *app) topicsExpandCommand() *cobra.Command {

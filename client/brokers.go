@@ -65,11 +65,16 @@ func (c *Client) SafeToStopAll(ctx context.Context, ids ...cluster.BrokerID) (St
 		})
 	}
 	check := StopCheck{Broker: ids[0], Brokers: slices.Clone(ids), Stranded: harmed(health.Stranded), UnderMinimum: harmed(health.UnderMinimum), Unreadable: []string{}}
+	takenOver := map[string]bool{} // Any node that serves a single-owner topic can take its shards.
 	for _, t := range d.Topics {
+		takenOver[t.Name] = t.SingleOwner() != nil && slices.ContainsFunc(d.Brokers, func(b Broker) bool {
+			return !stops(b.ID) && d.brokers.available(b.ID) && b.MayOwn(t.Name)
+		})
 		if t.Unreadable && !t.Deleting && slices.ContainsFunc(ids, stops) {
 			check.Unreadable = append(check.Unreadable, t.Name)
 		}
 	}
+	check.Stranded = slices.DeleteFunc(check.Stranded, func(tp cluster.TopicPartition) bool { return takenOver[tp.Topic] })
 	check.Safe = len(check.Stranded)+len(check.UnderMinimum)+len(check.Unreadable) == 0
 	return check, nil
 }
@@ -108,11 +113,11 @@ func (c *Client) PreviewRemoval(ctx context.Context, id cluster.BrokerID) (Remov
 	} else if registered || b.Live {
 		return Removal{}, cluster.ErrInvalidRequest.Errorf("broker %d is still registered: only one that is gone can be removed", id)
 	}
-	holds := func(p *cluster.Partition) bool { return slices.Contains(p.Replicas, id) }
+	holds := func(p *cluster.Partition) bool { return p.SingleOwner == nil && slices.Contains(p.Replicas, id) }
 	removal := Removal{
 		Broker: id, Deletions: []string{}, Assigned: d.where(holds),
 		NeedUnclean: d.where(func(p *cluster.Partition) bool {
-			return len(p.Replicas) > 1 && slices.Equal(p.ISR, []cluster.BrokerID{id})
+			return len(p.Replicas) > 1 && holds(p) && slices.Equal(p.ISR, []cluster.BrokerID{id})
 		}),
 		Lost: d.where(func(p *cluster.Partition) bool { return len(p.Replicas) == 1 && holds(p) }),
 	}

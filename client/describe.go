@@ -119,8 +119,10 @@ func Offline(p *cluster.Partition) bool {
 }
 
 // UnderReplicated reports whether p has fewer live replicas in sync than it
-// should. Those that a move is still adding are not missed.
-func UnderReplicated(p *cluster.Partition) bool { return liveInSync(p) < len(p.Replicas)-len(p.Adding) }
+// should. Those that a move is still adding are not missed, and a shard has none.
+func UnderReplicated(p *cluster.Partition) bool {
+	return p.SingleOwner == nil && liveInSync(p) < len(p.Replicas)-len(p.Adding)
+}
 
 func liveInSync(p *cluster.Partition) (n int) {
 	for _, id := range p.ISR {
@@ -262,6 +264,9 @@ func (d *Description) whereAtMinimum(match func(p *cluster.Partition, minISR int
 	found := []cluster.TopicPartition{}
 	for _, t := range d.Topics {
 		minISR := health.MinISR(t.Settings, d.defaults)
+		if t.SingleOwner() != nil {
+			minISR = 0
+		}
 		for i := range t.Partitions {
 			if p := &t.Partitions[i]; !t.Deleting && match(p, minISR) {
 				found = append(found, cluster.TopicPartition{Topic: t.Name, Partition: p.ID})

@@ -134,7 +134,7 @@ func (c *Client) CheckPlan(ctx context.Context, plan []cluster.Move) ([]Change, 
 // Goal says what [Client.GeneratePlan] plans for. The zero value spreads all
 // topics over the live brokers.
 type Goal struct {
-	// Topics is empty for all, except those that are being deleted.
+	// Topics is empty for all, except those that are being deleted or have single owners.
 	Topics []string
 	// Brokers are to hold the replicas, and must be live. Empty means all live ones
 	// that are not cordoned.
@@ -180,8 +180,11 @@ func (c *Client) GeneratePlan(ctx context.Context, goal Goal) ([]cluster.Move, e
 	}
 	var topics []cluster.Topic
 	for _, t := range d.Topics {
-		if t.Deleting && len(goal.Topics) == 0 {
+		if (t.Deleting || t.SingleOwner() != nil) && len(goal.Topics) == 0 {
 			continue
+		}
+		if t.SingleOwner() != nil {
+			return nil, cluster.ErrInvalidTopic.Errorf("topic %s has single owners, and the controller spreads those by itself: drain a broker to empty it", t.Name)
 		}
 		// Without a topic's assignment, nobody can tell what a plan would leave undone.
 		if _, err := (planView{topics: d.Topics}).find(cluster.TopicPartition{Topic: t.Name}); err != nil && (t.Deleting || len(t.Quarantined) == 0) {

@@ -34,7 +34,7 @@ func (r *repairPlan) planStates(assignments []cluster.Assignment) error {
 			if err != nil {
 				return fmt.Errorf("partition %d: %w", p, err)
 			}
-			unclean := state.LostStorage != "" || len(state.ISR) == 0
+			unclean := state.LostStorage != "" || len(state.ISR) == 0 && r.singleOwner() == nil
 			r.States = append(r.States, RepairedState{Partition: p, Cause: cause, PartitionState: state, NeedsUnclean: unclean})
 			r.write.States = append(r.write.States, cluster.Partition{ID: p, PartitionState: state})
 			r.write.RepairedEpoch = max(r.write.RepairedEpoch, state.LeaderEpoch)
@@ -45,6 +45,12 @@ func (r *repairPlan) planStates(assignments []cluster.Assignment) error {
 
 func (r *repairPlan) rebuildState(p cluster.PartitionID, replicas []cluster.BrokerID) (state cluster.PartitionState, err error) {
 	known := r.known[p]
+	if r.singleOwner() != nil {
+		// Without a last owner, the controller waits out every node's lease, and then gives the shard to any.
+		state = cluster.PartitionState{Leader: cluster.NoBroker, PartitionEpoch: known.PartitionEpoch + 1, ControllerEpoch: r.controllerEpoch}
+		state.LeaderEpoch, err = r.leaderEpochAbove(r.highest)
+		return state, err
+	}
 	if !known.HasState() {
 		r.risk("No node knows their state, so they stay offline until an unclean election, which may lose acknowledged data.", p)
 		// No member of this ISR counts as holding the data, because of the lost storage.

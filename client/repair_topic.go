@@ -109,7 +109,16 @@ func (r *repairPlan) planAssignment() ([]cluster.Assignment, error) {
 		r.risk("Nothing knows an id for the topic, so the controller gives it a new one. A broker that holds replicas under an earlier id deletes them.")
 	}
 	r.Assignment, r.write.Assignments = &RepairedAssignment{Cause: cause, ID: r.id, Partitions: slices.Clone(all)}, all
+	r.write.SingleOwner = r.singleOwner()
 	return all, nil
+}
+
+// singleOwner returns the topic's kind by the nodes' word, since its node may be what is damaged.
+func (r *repairPlan) singleOwner() *cluster.SingleOwner {
+	for _, p := range r.known {
+		return p.SingleOwner // It is the same for all.
+	}
+	return r.stored.SingleOwner()
 }
 
 // believesNode reports whether the lists in the topic's node are the topic's own.

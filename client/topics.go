@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -90,6 +91,8 @@ func createdAs(found Topic, t cluster.NewTopic) bool {
 	public, withheld := schema.Secrets(found.Withheld).Withhold(t.Settings)
 	switch {
 	case found.Deleting || found.Unreadable || !maps.Equal(found.Settings, public) || !slices.Equal(found.Withheld, withheld):
+		return false
+	case !reflect.DeepEqual(found.SingleOwner(), t.SingleOwner):
 		return false
 	case len(t.Assignment) > 0:
 		return assignedAs(found.Partitions, t.Assignment)

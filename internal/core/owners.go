@@ -135,13 +135,15 @@ func (o *owners) revoke() bool {
 	if o.unrevoked = nil; len(waits) == 0 {
 		return false
 	}
-	var brokers set[cluster.BrokerID]
+	var brokers []cluster.BrokerID
 	for _, w := range waits {
-		for _, id := range w.p.ISR {
-			brokers.add(id)
+		if brokers = append(brokers, w.p.ISR...); len(w.p.ISR) == 0 {
+			brokers = nil // After a repair, anyone may have been the last owner.
+			break
 		}
 	}
-	o.c.do(&meta.RevokeGrants{Brokers: brokers.take(brokers.len())}, func() {
+	slices.Sort(brokers)
+	o.c.do(&meta.RevokeGrants{Brokers: slices.Compact(brokers)}, func() {
 		for _, w := range waits {
 			o.begin(w, w.p.SingleOwner.Lease)
 		}
@@ -247,7 +249,7 @@ func (o *owners) whyWaiting(p *partition) string {
 	case p.Leader != cluster.NoBroker:
 		return fmt.Sprintf("handover to broker %d waits for %s to finish", ownership.Destination(p.whole()), o.c.report.nameBrokers(p.ISR))
 	case o.waitOf(p) != nil && !o.timeIsUp(p):
-		return "has no owner until the lease of " + o.c.report.nameBrokers(p.ISR) + " has ended"
+		return "has no owner until its last owner's lease has ended"
 	}
 	return "has no owner, since no live node serves its topic"
 }

@@ -26,6 +26,7 @@ func (p Partition) WithSingleOwner(kind *cluster.SingleOwner) *Partition {
 // hold now.
 type RevokeGrants struct {
 	call
+	// Brokers is nil for all.
 	Brokers []cluster.BrokerID
 }
 

@@ -55,7 +55,7 @@ func revokeGrants(io *fenced, brokers []cluster.BrokerID) error {
 	}
 	return io.remove(removalsOf(childPaths(layout.Grants, slices.DeleteFunc(names, func(name string) bool {
 		id, err := layout.GrantHolder(name)
-		return err != nil || !slices.Contains(brokers, id)
+		return err != nil || brokers != nil && !slices.Contains(brokers, id)
 	}))))
 }
 
