@@ -20,6 +20,8 @@ type Status struct {
 	Offline         []cluster.TopicPartition `json:"offline"`
 	UnderReplicated []cluster.TopicPartition `json:"under_replicated"`
 	Moving          []cluster.TopicPartition `json:"moving"`
+	// Unowned lists those of Offline that are shards of single-owner topics.
+	Unowned []cluster.TopicPartition `json:"unowned,omitempty"`
 	// UnderMinimum has fewer replicas in sync than its min.insync.replicas, and so takes no writes.
 	UnderMinimum []cluster.TopicPartition `json:"under_minimum,omitempty"`
 	// SharingRack has two replicas in one rack, while the cluster has a rack that it lacks.
@@ -47,7 +49,10 @@ func (d *Description) Status() *Status {
 		Brokers: d.Brokers, Topics: len(d.Topics), Deleting: []string{}, Quarantined: d.Quarantined, Report: d.Report,
 		Offline: d.where(Offline), UnderReplicated: d.where(UnderReplicated), Moving: d.where(Moving),
 	}
-	s.UnderMinimum = d.whereAtMinimum(func(p *cluster.Partition, minISR int) bool { return p.HasState() && liveInSync(p) < minISR })
+	s.UnderMinimum = d.whereAtMinimum(func(p *cluster.Partition, minISR int) bool {
+		return p.SingleOwner == nil && p.HasState() && liveInSync(p) < minISR
+	})
+	s.Unowned = d.where(func(p *cluster.Partition) bool { return p.SingleOwner != nil && Offline(p) })
 	s.SharingRack = d.sharingRack()
 	for _, t := range d.Topics {
 		s.Partitions += len(t.Partitions)

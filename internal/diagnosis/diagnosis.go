@@ -1,5 +1,5 @@
 // Package diagnosis says what is wrong with a cluster, and what to do about it. The status page
-// and "regent status --check" both use it, so they cannot disagree. It is pure.
+// and "regent status --check" both use it, so they cannot disagree.
 package diagnosis
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // Level says how bad a problem is, or the worst of a cluster's problems.
@@ -54,7 +55,7 @@ const named = 5
 func Of(s *client.Status) Health {
 	h := Health{Level: Healthy, Problems: []Problem{}}
 	for _, find := range []func(*client.Status) (Problem, bool){
-		noController, offline, underMinimum, damage, brokersDown, brokersCutOff, brokersStalled, underReplicated, emptyBrokersDown, sharedRacks,
+		noController, offline, unowned, underMinimum, damage, brokersDown, brokersCutOff, brokersStalled, underReplicated, emptyBrokersDown, sharedRacks,
 	} {
 		if p, found := find(s); found {
 			p.Brokers, p.Topics = p.Brokers[:min(len(p.Brokers), named)], p.Topics[:min(len(p.Topics), named)]
@@ -76,12 +77,22 @@ func noController(s *client.Status) (Problem, bool) {
 }
 
 func offline(s *client.Status) (Problem, bool) {
-	p := Problem{
-		Level: Failing, Summary: partitions(s.Offline, "has", "have") + " no leader.", Topics: topicsOf(s.Offline),
-		Advice:  "Start the brokers that they wait for. If those are gone for good, an unclean election brings a replicated partition back, and may lose data.",
+	// A state that cannot be read looks offline too, and no election would help it.
+	damaged := metastore.Quarantined(s.Report)
+	slices.SortFunc(damaged, cluster.TopicPartition.Compare)
+	replicated := except(s.Offline, s.Unowned, damaged)
+	return Problem{
+		Level: Failing, Summary: partitions(replicated, "has", "have") + " no leader.", Topics: topicsOf(replicated),
+		Advice:  "Start the brokers that are down. If those are gone for good, an unclean election can choose another replica, and may lose data.",
 		Command: "regent topics describe --offline",
-	}
-	return p, len(s.Offline) > 0
+	}, len(replicated) > 0
+}
+
+func unowned(s *client.Status) (Problem, bool) {
+	return Problem{
+		Level: Failing, Summary: partitions(s.Unowned, "has", "have") + " no owner.", Topics: topicsOf(s.Unowned),
+		Advice: "A live node takes a shard by itself, once any lease has ended. If none does, start a node that serves the topic.",
+	}, len(s.Unowned) > 0
 }
 
 func underMinimum(s *client.Status) (Problem, bool) {
@@ -94,18 +105,17 @@ func underMinimum(s *client.Status) (Problem, bool) {
 }
 
 func damage(s *client.Status) (Problem, bool) {
-	p := Problem{
+	return Problem{
 		Level: Failing, Summary: "The store holds metadata that cannot be read.", Topics: s.Quarantined,
 		Advice: "The controller changes nothing that depends on it. This command names the damage and how to repair it.", Command: "regent status",
-	}
-	return p, len(s.Report.Unreadable) > 0
+	}, len(s.Report.Unreadable) > 0
 }
 
 func brokersDown(s *client.Status) (Problem, bool) {
 	ids := brokersWhere(s, func(b client.Broker) bool { return isDown(b) && b.Replicas > 0 })
 	return Problem{
 		Level: Degraded, Summary: brokers(ids, "is", "are") + " down.", Brokers: ids,
-		Advice:  "Start each one again. If one is gone for good, drain it, and its replicas are rebuilt on the others.",
+		Advice:  "Restart what is down. Only if a broker is gone for good, drain it, which rebuilds its replicas on the others.",
 		Command: commandFor("regent brokers drain", ids),
 	}, len(ids) > 0
 }
@@ -136,7 +146,7 @@ func underReplicated(s *client.Status) (Problem, bool) {
 	writable := except(s.UnderReplicated, s.Offline, s.UnderMinimum)
 	return Problem{
 		Level: Degraded, Summary: partitions(writable, "is", "are") + " under-replicated.", Topics: topicsOf(writable),
-		Advice:  "They still take writes. A replica rejoins by itself once its broker is up and it has caught up.",
+		Advice:  "Writes still succeed. A replica rejoins by itself once its broker is up and it has caught up.",
 		Command: "regent topics describe --under-replicated",
 	}, len(writable) > 0
 }
@@ -145,14 +155,14 @@ func emptyBrokersDown(s *client.Status) (Problem, bool) {
 	ids := brokersWhere(s, func(b client.Broker) bool { return isDown(b) && b.Replicas == 0 })
 	return Problem{
 		Level: Healthy, Summary: brokers(ids, "is down, and holds", "are down, and hold") + " nothing.", Brokers: ids,
-		Advice: "Start each one again, or remove it if it is gone for good.", Command: commandFor("regent brokers remove", ids),
+		Advice: "No partition depends on such a broker. Restart it, or remove it if it is gone for good.", Command: commandFor("regent brokers remove", ids),
 	}, len(ids) > 0
 }
 
 func sharedRacks(s *client.Status) (Problem, bool) {
 	return Problem{
 		Level: Healthy, Summary: partitions(s.SharingRack, "has", "have") + " two replicas in one rack.", Topics: topicsOf(s.SharingRack),
-		Advice: "The balancer parts them in the modes repair and balance.", Command: "regent balancer status",
+		Advice: "The balancer parts such replicas, unless it is off.", Command: "regent balancer status",
 	}, len(s.SharingRack) > 0
 }
 

@@ -37,9 +37,13 @@ func TestEachConditionHasItsLevelAndSentence(t *testing.T) {
 		"a stalled broker": {func(s *client.Status) { s.Report.Waiting = []cluster.Note{{Subject: "broker 2"}} },
 			Degraded, []string{"Broker 2 does not take the controller's updates."}},
 		"no controller": {func(s *client.Status) { s.Controller = cluster.NoBroker }, Failing, []string{"There is no controller."}},
+		"shards": {func(s *client.Status) { s.Offline, s.Unowned, s.UnderReplicated = first(3), first(2), first(3) },
+			Failing, []string{"Partition t-2 has no leader.", "2 partitions have no owner."}},
 		"damage": {func(s *client.Status) { s.Report.Unreadable = []cluster.Note{{}} },
 			Failing, []string{"The store holds metadata that cannot be read."}},
-		"each partition once, by its worst": {func(s *client.Status) { s.Offline, s.UnderMinimum, s.UnderReplicated = first(2), first(5), first(12_010) },
+		"each partition once, by its worst": {func(s *client.Status) {
+			s.Offline, s.UnderMinimum, s.UnderReplicated = first(2), first(5), first(12_010)
+		},
 			Failing, []string{"2 partitions have no leader.", "3 partitions have too few replicas in sync to take writes.", "12,005 partitions are under-replicated."}},
 	} {
 		s := &client.Status{Controller: 1}

@@ -52,6 +52,8 @@ var allowed = map[string][]string{
 	".":                   {"cluster", "coord", "fsm", "controller", "broker", "client", "internal/metastore", "internal/kafkawire", "internal/detect", "internal/schema"},
 	"shard":               {".", "cluster", "coord", "broker"},
 	"client":              {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health", "internal/schema"},
+	"internal/diagnosis":  {"cluster", "client", "internal/metastore"},
+	"statuspage":          {"cluster", "client", "internal/diagnosis"},
 	"observe":             node,
 	"regenttest":          slices.Concat(node, []string{"client", "coord/memory", "internal/layout"}),
 	"compare":             slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
