@@ -49,6 +49,7 @@ func withKadm(t *testing.T, s *site, seed string) {
 			values[config.Key] = config.MaybeValue()
 		}
 		assert.Equal(c, "2", values["segment.ms"])
+		assert.Equal(c, "delete", values["cleanup.policy"], "the command declares Kafka's settings")
 	})
 
 	moved, err := admin.AlterPartitionAssignments(ctx, kadm.AlterPartitionAssignmentsReq{"k": {0: {3, 1, 2}, 1: {2}}})

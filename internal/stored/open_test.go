@@ -123,6 +123,9 @@ func readsWhole(t *testing.T, store *coord.Store, nodes map[string]string) *clie
 		require.True(t, found[i].Exists, path)
 		require.Equal(t, nodes[path], string(found[i].Data), path)
 	}
+	secrets, err := metastore.On(s).Secrets(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, slices.Contains(paths, "/regent/sensitive/token"), secrets.Covers("token"))
 	require.NoError(t, s.Close(ctx))
 
 	c, err := client.Connect(ctx, store, client.Config{})

@@ -138,6 +138,7 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	_, _, err = c.Node(1).ProducerIDs(ctx)
 	require.NoError(t, err)
 	must(metastore.On(s).NextBrokerID(ctx))
+	must(metastore.On(s).DeclareSecrets(ctx, []string{"token"}))
 
 	c.HoldOut(3)
 	must(c.Client().Reassign(ctx, []cluster.Move{{TopicPartition: partition("moving", 0), Replicas: ids{3, 1}}}, client.Pace{}))
