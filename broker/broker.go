@@ -41,6 +41,7 @@ type Config struct {
 	// Handler is [Dataless] if nil.
 	Handler          Handler
 	ClusterID        string
+	Layout           cluster.Layout
 	Replicas         []Replica
 	Schema           []cluster.SettingSpec
 	ValidateSettings cluster.SettingsValidator
@@ -66,7 +67,7 @@ func (c Config) validate() error {
 			return fmt.Errorf("config: Replicas: %w", err)
 		}
 	}
-	return nil
+	return c.Layout.Validate()
 }
 
 func (c Config) withDefaults() Config {
@@ -130,6 +131,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	m := newMember(p, cfg.Transport, cfg.Replicas)
 	_, m.registrar.dataless = cfg.Handler.(Dataless)
+	m.registrar.layout = cfg.Layout
 	m.registrar.secrets.store(declared.Secrets())
 	if err := m.registrar.join(ctx, cfg.ClusterID, cfg.Random); err != nil {
 		p.stop(err)

@@ -55,6 +55,8 @@ type registrar struct {
 	detector *detect.Detector
 	// dataless says that the node has no storage that it could have lost.
 	dataless bool
+	// layout is the one that the node was told to use, if any.
+	layout cluster.Layout
 	// registered is called after each registration.
 	registered func()
 	current    published[registration]
@@ -144,7 +146,7 @@ func (r *registrar) enter(ctx context.Context, s *metastore.Session, random io.R
 
 // prepare makes what the store lacks, and refuses one of a later format.
 func (r *registrar) prepare(ctx context.Context, s *metastore.Session, random io.Reader) (err error) {
-	if r.clusterID, err = s.Ensure(ctx, random); err != nil {
+	if r.clusterID, err = s.EnsureLayout(ctx, random, r.layout); err != nil {
 		return fmt.Errorf("prepare the store: %w", err)
 	}
 	secrets, err := s.DeclareSecrets(ctx, r.secrets.load())

@@ -70,6 +70,7 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
 	f.Float64Var(&cfg.Capacity, "capacity", 1, "its size beside the other brokers, for the balancer")
 	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
+	f.StringVar((*string)(&cfg.Layout), "layout", "", "kafka or compact, for a cluster that this node is the first to start (default: the store's, or kafka)")
 	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store waits for it when it is silent")
 	f.DurationVar(&cfg.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: --session-timeout if given, else 3s)")
 	f.BoolVar(&flags.detect, "detect-failures", true, "take part in heartbeats; if false, only its session judges it, and it judges nobody")
@@ -98,6 +99,9 @@ func (a *app) completeConfig(cfg *regent.Config, flags brokerFlags) (err error) 
 		}
 	}
 	if cfg.Role, err = regent.ParseRole(flags.role); err != nil {
+		return asUsage(err)
+	}
+	if err := cfg.Layout.Validate(); err != nil {
 		return asUsage(err)
 	}
 	switch _, _, badAdvertise := net.SplitHostPort(cfg.Advertise); {

@@ -72,6 +72,7 @@ Workloads:` + list.String(),
 	f.Uint64Var(&o.Seed, "seed", 1, "the `NUMBER` that fixes placement and victims")
 	f.StringVar(&s.policy, "policy", "kafka", "the placement's `NAME`: kafka, ring or random")
 	f.IntVar(&o.Batch, "batch", 0, "at most `N` partitions a transaction; 1 writes as Kafka does (default: the store's limit)")
+	f.StringVar((*string)(&o.Layout), "layout", "kafka", "how the clusters keep their topics: kafka or compact")
 	f.DurationVar(&o.Delay, "delay", 0, "added to each round trip to the store")
 	f.DurationVar(&o.SessionTimeout, "session-timeout", 2*time.Second, "for the workload expiry")
 	f.StringVar(&s.dir, "out", "", "write study.html, study.json and study.csv to this `FOLDER`")

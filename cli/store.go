@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/metastore"
 )
 
 func (a *app) storeCommand() *cobra.Command {
@@ -84,13 +86,16 @@ type nodeResult struct {
 	Version   coord.Version `json:"version"`
 	Created   coord.Stamp   `json:"created"`
 	Ephemeral bool          `json:"ephemeral"`
+	// Packed is the content of a node of the compact layout, and Damage why that cannot be read.
+	Packed json.RawMessage `json:"packed,omitempty"`
+	Damage string          `json:"damage,omitempty"`
 }
 
 func (a *app) getCommand() *cobra.Command {
 	var raw bool
 	cmd := &cobra.Command{
 		Use:   "get PATH",
-		Short: "Print a node's data, with control characters spelt out; --json adds its version",
+		Short: "Print a node's data, with control characters spelt out and a packed node as JSON; --json adds its version",
 		Example: `  regent store get /controller
   regent store get /brokers/topics/orders --raw > orders.json`,
 		Args: takes(1, 1),
@@ -108,9 +113,17 @@ func (a *app) getCommand() *cobra.Command {
 				if !utf8.Valid(n.Data) {
 					result.Data, result.Base64 = nil, n.Data
 				}
+				var damage error
+				if result.Packed, damage = metastore.ShowPacked(n.Data); damage != nil && !raw && !a.json {
+					return fmt.Errorf("the packed node %s is damaged: %w; --raw prints its bytes", node, damage)
+				} else if damage != nil {
+					result.Damage = damage.Error()
+				}
 				return a.result(result, func() {
 					if raw {
 						a.out.raw(text)
+					} else if result.Packed != nil {
+						a.out.raw(escape(string(result.Packed), "") + "\n")
 					} else if text != "" {
 						a.out.raw(escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
 					}

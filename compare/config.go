@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 )
 
@@ -49,6 +50,8 @@ type Config struct {
 	// Batch bounds the partitions in one transaction: 1 writes as Kafka does, and 0 as
 	// many as the store takes.
 	Batch int
+	// Layout is how the clusters keep their topics. The default is Kafka's.
+	Layout cluster.Layout
 	// Delay is added to each call to the store while the clock runs: half on the way
 	// there and half on the way back. A watch's notice gets one half.
 	Delay time.Duration
@@ -92,7 +95,7 @@ func (cfg Config) withDefaults() Config {
 		cfg.Progress = func(Progress) {}
 	}
 	cfg.Brokers, cfg.ReplicationFactor = cmp.Or(cfg.Brokers, 5), cmp.Or(cfg.ReplicationFactor, 3)
-	cfg.Repetitions = cmp.Or(cfg.Repetitions, 6)
+	cfg.Repetitions, cfg.Layout = cmp.Or(cfg.Repetitions, 6), cmp.Or(cfg.Layout, cluster.LayoutKafka)
 	cfg.SessionTimeout, cfg.Patience = cmp.Or(cfg.SessionTimeout, 2*time.Second), cmp.Or(cfg.Patience, 10*time.Minute)
 	cfg.Logger = cmp.Or(cfg.Logger, hclog.NewNullLogger())
 	return cfg
@@ -119,6 +122,7 @@ func (cfg Config) Validate() error {
 		return errors.New("a workload has nothing to run")
 	}
 	return cmp.Or(
+		cfg.Layout.Validate(),
 		distinct("workload", cfg.Workloads, func(w Workload) string { return w.Name }),
 		distinct("size", cfg.Sizes, func(size int) string { return fmt.Sprint(size) }),
 	)

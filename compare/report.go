@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/measure"
 )
 
@@ -27,16 +28,17 @@ type Report struct {
 
 // Settings are the fields of [Config] that repeat a study, with the defaults filled in.
 type Settings struct {
-	Workloads         []string      `json:"workloads"`
-	Sizes             []int         `json:"sizes"`
-	Brokers           int           `json:"brokers"`
-	ReplicationFactor int           `json:"replication_factor"`
-	Repetitions       int           `json:"repetitions"`
-	Seed              uint64        `json:"seed,string"`
-	Policy            string        `json:"policy"`
-	Batch             int           `json:"batch"`
-	Delay             time.Duration `json:"delay_ns"`
-	SessionTimeout    time.Duration `json:"session_timeout_ns"`
+	Workloads         []string       `json:"workloads"`
+	Sizes             []int          `json:"sizes"`
+	Brokers           int            `json:"brokers"`
+	ReplicationFactor int            `json:"replication_factor"`
+	Repetitions       int            `json:"repetitions"`
+	Seed              uint64         `json:"seed,string"`
+	Policy            string         `json:"policy"`
+	Batch             int            `json:"batch"`
+	Delay             time.Duration  `json:"delay_ns"`
+	SessionTimeout    time.Duration  `json:"session_timeout_ns"`
+	Layout            cluster.Layout `json:"layout"`
 }
 
 // StoreInfo is what a store says of itself.
@@ -80,7 +82,7 @@ type Result struct {
 func newReport(o Config) *Report {
 	r := &Report{Started: time.Now().UTC().Truncate(time.Second), Program: "unknown", Hardware: measure.Hardware(), about: map[string]string{}, Settings: Settings{
 		Sizes: slices.Clone(o.Sizes), Brokers: o.Brokers, ReplicationFactor: o.ReplicationFactor, Repetitions: o.Repetitions,
-		Seed: o.Seed, Policy: o.Policy.Name, Batch: o.Batch, Delay: o.Delay, SessionTimeout: o.SessionTimeout,
+		Seed: o.Seed, Policy: o.Policy.Name, Batch: o.Batch, Delay: o.Delay, SessionTimeout: o.SessionTimeout, Layout: o.Layout,
 	}}
 	for _, w := range o.Workloads {
 		r.Settings.Workloads, r.about[w.Name] = append(r.Settings.Workloads, w.Name), w.About

@@ -101,7 +101,7 @@ func (t *Trial) Cluster(ctx context.Context) (*regenttest.Cluster, error) {
 func (t *Trial) startEmpty(ctx context.Context) (topics []cluster.Topic, err error) {
 	o := t.cfg
 	t.cluster, err = regenttest.New(ctx, regenttest.Config{
-		Store: t.Store, Brokers: o.Brokers, Controllers: 2, TCP: true, DetectFailures: t.detectFailures, Patience: o.Patience, Logger: o.Logger,
+		Store: t.Store, Layout: o.Layout, Brokers: o.Brokers, Controllers: 2, TCP: true, DetectFailures: t.detectFailures, Patience: o.Patience, Logger: o.Logger,
 		Handler: func(cluster.BrokerID) broker.Handler { return broker.Dataless{} },
 		Configure: func(c *regent.Config) {
 			c.SessionTimeout = steadyTimeout

@@ -71,7 +71,7 @@ func (r *Report) facts() (facts []fact) {
 	if s.Batch > 0 {
 		batch = fmt.Sprint("of ", s.Batch)
 	}
-	add("Settings", "%d brokers, %d replicas, policy %s, batches %s, delay %v, repetitions %d, seed %d", s.Brokers, s.ReplicationFactor, s.Policy, batch, s.Delay, s.Repetitions, s.Seed)
+	add("Settings", "%d brokers, %d replicas, policy %s, layout %s, batches %s, delay %v, repetitions %d, seed %d", s.Brokers, s.ReplicationFactor, s.Policy, s.Layout, batch, s.Delay, s.Repetitions, s.Seed)
 	add("Machine", "%s", r.Hardware)
 	add("Program", "%s, started %s", r.Program, r.Started.Format(time.RFC3339))
 	if r.Command != "" {
@@ -129,7 +129,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 func (r *Report) WriteCSV(w io.Writer) error {
 	out := csv.NewWriter(w)
 	_ = out.Write(strings.Fields(`workload partitions store repetition seconds reads nodes_read bytes_read transactions ops bytes_written
-		server brokers replication_factor repetitions seed policy batch delay_seconds session_timeout_seconds`)) // Error has every failure
+		server brokers replication_factor repetitions seed policy batch delay_seconds session_timeout_seconds layout`)) // Error has every failure
 	seconds := func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 9, 64) }
 	servers, o := map[string]string{}, r.Settings
 	for _, s := range r.Stores {
@@ -140,7 +140,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 			var record []string
 			for _, cell := range []any{
 				inert(x.Workload), x.Size, inert(x.Store), s.Repetition, seconds(s.Time), s.Reads, s.NodesRead, s.BytesRead, s.Transactions, s.Ops, s.BytesWritten,
-				inert(servers[x.Store]), o.Brokers, o.ReplicationFactor, o.Repetitions, o.Seed, inert(o.Policy), o.Batch, seconds(o.Delay), seconds(o.SessionTimeout),
+				inert(servers[x.Store]), o.Brokers, o.ReplicationFactor, o.Repetitions, o.Seed, inert(o.Policy), o.Batch, seconds(o.Delay), seconds(o.SessionTimeout), inert(string(o.Layout)),
 			} {
 				record = append(record, fmt.Sprint(cell))
 			}

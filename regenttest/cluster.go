@@ -63,6 +63,9 @@ type Config struct {
 	// Deltas has the controller send [cluster.DeltaRequest]s, as it does outside tests. Without
 	// it, metadata and roles travel in requests that a [Link] can tell apart and look into.
 	Deltas bool
+	// Layout is given to each node that has none from Configure or Service. The default is the store's,
+	// or Kafka's on an empty one.
+	Layout cluster.Layout
 	// Patience bounds each call that waits. The default is two minutes.
 	Patience time.Duration
 	// Logger takes the nodes' logs. By default the latest lines are kept for

@@ -1,6 +1,7 @@
 package regenttest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -147,7 +148,7 @@ func (c *Cluster) launch(ctx context.Context, p *process, store *coord.Store, cf
 	default:
 		cfg.Transport = c.network
 	}
-	cfg.Transport = p.Transport(cfg.Transport)
+	cfg.Transport, cfg.Layout = p.Transport(cfg.Transport), cmp.Or(cfg.Layout, c.cfg.Layout)
 	if !c.cfg.Deltas {
 		cfg.Transport = fault.Without(cfg.Transport, cluster.FeatureDeltas)
 	}

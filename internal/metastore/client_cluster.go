@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/text"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -235,7 +237,14 @@ func (j *Job) Report(ctx context.Context) (report cluster.Report, err error) {
 	}
 	// The controller knows more than the store tells, so its note on a node is the one to keep.
 	notes := append(report.Unreadable, j.unreadable...)
-	slices.SortStableFunc(notes, func(a, b cluster.Note) int { return cmp.Compare(a.Subject, b.Subject) })
-	report.Unreadable = slices.CompactFunc(notes, func(a, b cluster.Note) bool { return a.Subject == b.Subject })
+	// A packed node has a note for each topic in it.
+	compare := func(a, b cluster.Note) int {
+		if order := cmp.Compare(a.Subject, b.Subject); order != 0 || path.Dir(a.Subject) != packed.Folder {
+			return order
+		}
+		return cmp.Compare(a.Topic, b.Topic)
+	}
+	slices.SortStableFunc(notes, compare)
+	report.Unreadable = slices.CompactFunc(notes, func(a, b cluster.Note) bool { return compare(a, b) == 0 })
 	return report, nil
 }

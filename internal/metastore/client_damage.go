@@ -15,6 +15,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -68,10 +69,14 @@ func (t *StoredTopic) markDamaged(kind DamageKind, cause error) {
 }
 
 func (t *StoredTopic) markDamagedState(p cluster.PartitionID, kind DamageKind, cause error) {
+	t.setDamagedState(p, &Damage{kind, layout.StatePath(t.Name, p), cause})
+}
+
+func (t *StoredTopic) setDamagedState(p cluster.PartitionID, d *Damage) {
 	if t.DamagedStates == nil {
 		t.DamagedStates = map[cluster.PartitionID]*Damage{}
 	}
-	t.DamagedStates[p] = &Damage{kind, layout.StatePath(t.Name, p), cause}
+	t.DamagedStates[p] = d
 }
 
 // takeFolder returns a folder as a write over the topic must see it. An ephemeral one
@@ -115,7 +120,13 @@ func decodeStoredTopic(name string, node coord.Node, deleting bool) *StoredTopic
 	return t
 }
 
-func (j *Job) decodeState(r partitionRef, node coord.Node) {
+var errExhausted = fmt.Errorf("an epoch is above %d, which leaves no room to raise it", HighestEpoch)
+
+func (j *Job) exhausted(s *cluster.PartitionState) bool {
+	return s.LeaderEpoch > HighestEpoch || s.ControllerEpoch > HighestEpoch && j.Controller.Epoch <= HighestEpoch
+}
+
+func (j kafkaJob) decodeState(r partitionRef, node coord.Node) {
 	if !node.Exists {
 		return
 	}
@@ -123,8 +134,8 @@ func (j *Job) decodeState(r partitionRef, node coord.Node) {
 	switch {
 	case err != nil:
 		r.topic.markDamagedState(r.id, Unparsable, err)
-	case state.LeaderEpoch > HighestEpoch || state.ControllerEpoch > HighestEpoch && j.Controller.Epoch <= HighestEpoch:
-		r.topic.markDamagedState(r.id, ExhaustedEpoch, fmt.Errorf("an epoch is above %d, which leaves no room to raise it", HighestEpoch))
+	case j.exhausted(&state):
+		r.topic.markDamagedState(r.id, ExhaustedEpoch, errExhausted)
 	default:
 		p := &r.topic.Partitions[r.id]
 		if p.PartitionState = state; p.SingleOwner != nil {
@@ -165,14 +176,14 @@ func markWrongIDs(topics []*StoredTopic) {
 }
 
 // markUnlistedPartitions looks for the partition after the last one that each topic lists.
-func (j *Job) markUnlistedPartitions(ctx context.Context, topics []*StoredTopic) error {
+func (j kafkaJob) markUnlistedPartitions(ctx context.Context, topics []*StoredTopic) error {
 	var next []partitionRef
 	for _, t := range topics {
 		if t.Damage == nil && t.folder.Exists {
 			next = append(next, partitionRef{t, cluster.PartitionID(len(t.Partitions))})
 		}
 	}
-	return readEach(ctx, j, "checking topics", next, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
+	return readEach(ctx, j.Job, "checking topics", next, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
 		if folder.Exists {
 			r.topic.markDamaged(TooFewPartitions, fmt.Errorf("it does not list partition %d, which the topic has", r.id))
 		}
@@ -181,13 +192,13 @@ func (j *Job) markUnlistedPartitions(ctx context.Context, topics []*StoredTopic)
 
 // confirmDamage withdraws what was inferred about topics that were expanded,
 // replaced or marked for deletion while they were read.
-func (j *Job) confirmDamage(ctx context.Context, topics []*StoredTopic) error {
+func (j kafkaJob) confirmDamage(ctx context.Context, topics []*StoredTopic) error {
 	suspects := slices.DeleteFunc(slices.Clone(topics), func(t *StoredTopic) bool { return !t.Damage.inferred() && len(t.DamagedStates) == 0 })
 	deleting, err := j.deleting(ctx, xslices.Map(suspects, func(t *StoredTopic) string { return t.Name }))
 	if err != nil {
 		return err
 	}
-	return readEach(ctx, j, "checking topics", suspects, (*StoredTopic).nodePath, func(t *StoredTopic, now coord.Node) {
+	return readEach(ctx, j.Job, "checking topics", suspects, (*StoredTopic).nodePath, func(t *StoredTopic, now coord.Node) {
 		if now.Created == t.node.Created && now.Version == t.node.Version && deleting[t.Name] == t.Deleting {
 			return
 		}
@@ -203,7 +214,9 @@ func (j *Job) noteDamage(t *StoredTopic) {
 		j.note(t.Name, t.Damage.Subject, t.Damage.Cause)
 	}
 	for _, d := range t.DamagedStates {
-		j.note(t.Name, d.Subject, d.Cause)
+		if d != t.Damage {
+			j.note(t.Name, d.Subject, d.Cause)
+		}
 	}
 }
 
@@ -219,7 +232,7 @@ func Quarantined(report cluster.Report) (parts []cluster.TopicPartition) {
 		number := strings.TrimSuffix(strings.TrimPrefix(n.Subject, layout.PartitionsPath(n.Topic)+"/"), "/state")
 		if p, err := strconv.ParseUint(number, 10, 31); err == nil {
 			parts = append(parts, cluster.TopicPartition{Topic: n.Topic, Partition: cluster.PartitionID(p)})
-		} else if n.Subject == layout.TopicPath(n.Topic) {
+		} else if n.Subject == layout.TopicPath(n.Topic) || path.Dir(n.Subject) == packed.Folder {
 			parts = append(parts, cluster.TopicPartition{Topic: n.Topic, Partition: WholeTopic})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/xslices"
 )
 
@@ -45,7 +46,10 @@ type Job struct {
 	ClusterID string
 	// Controller is the controller as it was when the job began.
 	Controller ControllerStatus
+	// Layout is how the cluster keeps its topics.
+	Layout cluster.Layout
 
+	jobTopics
 	store      *Store
 	cfg        JobConfig
 	limits     coord.Limits
@@ -58,7 +62,7 @@ func (st *Store) Begin(ctx context.Context, cfg JobConfig) (*Job, error) {
 	j := &Job{store: st, cfg: cfg}
 	nodes, err := step(ctx, j, func(ctx context.Context, s *Session) ([]coord.Node, error) {
 		j.limits = s.conn.Limits()
-		return s.conn.GetMany(ctx, []string{layout.Format, layout.ClusterID, layout.BrokerIDs, layout.Controller, layout.ControllerEpoch})
+		return s.conn.GetMany(ctx, []string{layout.Format, layout.ClusterID, layout.BrokerIDs, layout.Controller, layout.ControllerEpoch, layout.Topics, packed.Folder})
 	})
 	if err != nil {
 		return nil, err
@@ -72,7 +76,8 @@ func (st *Store) Begin(ctx context.Context, cfg JobConfig) (*Job, error) {
 	} else if err != nil {
 		j.note("", layout.ClusterID, err)
 	}
-	j.Controller = j.decodeController(claim, counter)
+	topics := layoutOf(nodes[5], nodes[6])
+	j.Controller, j.Layout, j.jobTopics = j.decodeController(claim, counter), topics.name(), topics.forJob(j)
 	return j, nil
 }
 

@@ -43,27 +43,15 @@ func (j *Job) Identity(ctx context.Context) (clusterID string, epoch cluster.Con
 // an epoch as a controller would, so that an election stops it. After a failure,
 // the topics can be read and recovered again.
 func (j *Job) Recover(ctx context.Context, r Recovery, dryRun bool) error {
-	var ops []coord.Op
-	for _, w := range r.Topics {
-		t, err := j.encodeRewrite(w)
-		if err != nil {
-			return err
-		}
-		// Settings come before their topic, which another attempt would take for complete.
-		if settings := r.Settings[w.Name]; w.Read == nil && len(settings) > 0 {
-			data := layout.EncodeSettings(settings, "")
-			if len(data) > j.limits.MaxValue {
-				return fmt.Errorf("the settings of topic %s are %w for this store", w.Name, coord.ErrTooLarge)
-			}
-			ops = append(ops, coord.Create(topicSettingsPath(w.Name), data))
-		}
-		ops = append(append(append(ops, t.node...), t.folders...), t.states...)
+	writeTopics, err := j.prepareRecovery(r)
+	if err != nil {
+		return err
 	}
 	skip, err := j.skipProducerIDs(ctx, r.ProducerIDBlocks)
 	if err != nil || dryRun {
 		return err
 	}
-	if err := j.writeRecovery(ctx, r, append(ops, skip)); err != nil {
+	if err := j.writeRecovery(ctx, r, writeTopics, skip); err != nil {
 		return fmt.Errorf("the recovery is incomplete, so run it again with every node stopped: %w", err)
 	}
 	return nil
@@ -81,7 +69,7 @@ func (j *Job) skipProducerIDs(ctx context.Context, blocks int32) (coord.Op, erro
 	return upsert(layout.ProducerIDBlock, data, nodes[0]), nil
 }
 
-func (j *Job) writeRecovery(ctx context.Context, r Recovery, ops []coord.Op) error {
+func (j *Job) writeRecovery(ctx context.Context, r Recovery, writeTopics func(context.Context, guard) error, skip coord.Op) error {
 	g, err := step(ctx, j, func(ctx context.Context, s *Session) (guard, error) {
 		fence, _, err := layout.Counter().Advance(ctx, s.conn, coord.Epoch(r.ControllerEpoch-1))
 		return guard{fence: &fence, limits: fence.Limits(s.conn)}, err
@@ -92,31 +80,67 @@ func (j *Job) writeRecovery(ctx context.Context, r Recovery, ops []coord.Op) err
 	if err := admitSingleOwners(ctx, j, r.Topics); err != nil {
 		return err
 	}
-	if err := j.removeAll(ctx, g, leftovers(r)); err != nil {
+	if err := writeTopics(ctx, g); err != nil {
 		return err
 	}
-	if err := j.beginWrite(g, "writing nodes", len(ops)).commit(ctx, ops...); err != nil {
+	if err := j.commit(ctx, g, []coord.Op{skip}); err != nil {
 		return err
 	}
 	return endHold(ctx, j)
 }
 
-// leftovers returns the paths at which earlier topics may have left something in
-// the way of the new ones, children first. An earlier topic's own node comes last,
-// because it is what tells another attempt that work is left.
-func leftovers(r Recovery) (paths []string) {
+// firstSettings returns what creates the settings of a topic that the recovery adds, if it has any.
+func (r Recovery) firstSettings(w TopicRewrite, limits coord.Limits) ([]coord.Op, error) {
+	settings := r.Settings[w.Name]
+	if w.Read != nil || len(settings) == 0 {
+		return nil, nil
+	}
+	data := layout.EncodeSettings(settings, "")
+	if len(data) > limits.MaxValue {
+		return nil, fmt.Errorf("the settings of topic %s are %w for this store", w.Name, coord.ErrTooLarge)
+	}
+	return []coord.Op{coord.Create(topicSettingsPath(w.Name), data)}, nil
+}
+
+// leftoversBeside returns the markers and settings that earlier topics may have left in the way of
+// the new ones.
+func leftoversBeside(r Recovery) (paths []string) {
 	for _, w := range r.Topics {
 		if w.Read == nil {
-			paths = append(paths, layout.DeleteTopicPath(w.Name), layout.SettingsPath(cluster.Entity{Type: cluster.TopicEntity, Name: w.Name}))
+			paths = append(paths, layout.DeleteTopicPath(w.Name), topicSettingsPath(w.Name))
 		}
-	}
-	for _, t := range r.Replaced {
-		for _, ref := range t.appendRefs(nil, 0) {
-			paths = append(paths, ref.statePath(), ref.folderPath())
-		}
-		paths = append(paths, t.folderPath(), t.nodePath())
 	}
 	return paths
+}
+
+func (j kafkaJob) prepareRecovery(r Recovery) (func(context.Context, guard) error, error) {
+	var ops []coord.Op
+	for _, w := range r.Topics {
+		t, err := j.encodeRewrite(w)
+		if err != nil {
+			return nil, err
+		}
+		// Settings come before their topic, which another attempt would take for complete.
+		settings, err := r.firstSettings(w, j.limits)
+		if err != nil {
+			return nil, err
+		}
+		ops = append(append(append(append(ops, settings...), t.node...), t.folders...), t.states...)
+	}
+	// An earlier topic's own node goes last, because it is what tells another attempt that work is left.
+	leftovers := leftoversBeside(r)
+	for _, t := range r.Replaced {
+		for _, ref := range t.appendRefs(nil, 0) {
+			leftovers = append(leftovers, ref.statePath(), ref.folderPath())
+		}
+		leftovers = append(leftovers, t.folderPath(), t.nodePath())
+	}
+	return func(ctx context.Context, g guard) error {
+		if err := j.removeAll(ctx, g, leftovers); err != nil {
+			return err
+		}
+		return j.beginWrite(g, "writing nodes", len(ops)).commit(ctx, ops...)
+	}, nil
 }
 
 // removeAll deletes those of the nodes that exist, in order, with all below them.

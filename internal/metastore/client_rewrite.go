@@ -41,7 +41,7 @@ type topicOps struct {
 	folders, states, node []coord.Op
 }
 
-func (j *Job) encodeRewrite(w TopicRewrite) (ops topicOps, err error) {
+func (j kafkaJob) encodeRewrite(w TopicRewrite) (ops topicOps, err error) {
 	t := cmp.Or(w.Read, &StoredTopic{Topic: cluster.Topic{Name: w.Name}})
 	if w.Assignments != nil {
 		data := layout.EncodeTopic(layout.Topic{ID: w.ID, Partitions: w.Assignments, SingleOwner: cmp.Or(w.SingleOwner, t.SingleOwner()), Extra: t.extra})
@@ -68,8 +68,7 @@ func (j *Job) encodeRewrite(w TopicRewrite) (ops topicOps, err error) {
 	return ops, nil
 }
 
-// CheckRewrite returns the error that writing w would give before its first write.
-func (j *Job) CheckRewrite(w TopicRewrite) error {
+func (j kafkaJob) CheckRewrite(w TopicRewrite) error {
 	_, err := j.encodeRewrite(w)
 	return err
 }
@@ -78,11 +77,8 @@ func (j *Job) CheckRewrite(w TopicRewrite) error {
 // so the node stays quarantined if the repair is interrupted.
 var underRepair = []byte("a repair has not finished")
 
-// Repair writes over one topic while the cluster runs. Each state gets at least
-// the partition epoch that it has in w. The topic's node is written last, so that
-// its quarantine lasts until the states are valid. After a failure, the topic can
-// be read and repaired again.
-func (j *Job) Repair(ctx context.Context, w TopicRewrite) error {
+// Repair writes the topic's node last, so that its quarantine lasts until the states are valid.
+func (j kafkaJob) Repair(ctx context.Context, w TopicRewrite) error {
 	ops, err := j.encodeRewrite(w)
 	if err != nil {
 		return err
@@ -108,7 +104,7 @@ func (j *Job) Repair(ctx context.Context, w TopicRewrite) error {
 	return err
 }
 
-func (j *Job) writeRepair(ctx context.Context, g guard, ops topicOps, states []cluster.Partition) error {
+func (j kafkaJob) writeRepair(ctx context.Context, g guard, ops topicOps, states []cluster.Partition) error {
 	// A partition epoch is the version of the state's node, and starts again from 0 if
 	// that is removed. Kafka's brokers refuse a lower one than they hold, and writing
 	// the node is the only way to raise it.

@@ -3,13 +3,11 @@ package metastore
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
-	"github.com/regent/regent/internal/xslices"
 )
 
 // StoredTopic is a topic as the store holds it. A partition whose state is
@@ -89,14 +87,16 @@ func withoutData(node coord.Node) coord.Node {
 	return node
 }
 
-// TopicNames returns the names of all topics, sorted.
-func (j *Job) TopicNames(ctx context.Context) ([]string, error) {
+// kafkaJob is Kafka's layout as a program outside the cluster uses it.
+type kafkaJob struct{ *Job }
+
+func (kafkaLayout) forJob(j *Job) jobTopics { return kafkaJob{j} }
+
+func (j kafkaJob) TopicNames(ctx context.Context) ([]string, error) {
 	return j.children(ctx, layout.Topics)
 }
 
-// Assignments returns those of the named topics that exist, in the same order and
-// without their states.
-func (j *Job) Assignments(ctx context.Context, names []string) ([]*StoredTopic, error) {
+func (j kafkaJob) Assignments(ctx context.Context, names []string) ([]*StoredTopic, error) {
 	// Markers are read first. They go last in a deletion, so a topic that is read
 	// without one is not the remains of a deletion that was under way before.
 	deleting, err := j.deleting(ctx, names)
@@ -104,7 +104,7 @@ func (j *Job) Assignments(ctx context.Context, names []string) ([]*StoredTopic, 
 		return nil, err
 	}
 	var topics []*StoredTopic
-	err = readEach(ctx, j, "reading topics", names, layout.TopicPath, func(name string, node coord.Node) {
+	err = readEach(ctx, j.Job, "reading topics", names, layout.TopicPath, func(name string, node coord.Node) {
 		if node.Exists {
 			topics = append(topics, decodeStoredTopic(name, node, deleting[name]))
 		}
@@ -112,7 +112,7 @@ func (j *Job) Assignments(ctx context.Context, names []string) ([]*StoredTopic, 
 	if err != nil {
 		return nil, err
 	}
-	err = readEach(ctx, j, "reading topic ids", topics, (*StoredTopic).folderPath, func(t *StoredTopic, folder coord.Node) {
+	err = readEach(ctx, j.Job, "reading topic ids", topics, (*StoredTopic).folderPath, func(t *StoredTopic, folder coord.Node) {
 		if t.folder = t.takeFolder(t.folderPath(), folder); folder.Owner != 0 {
 			t.markDamaged(EphemeralFolder, errors.New("its folder of partitions is ephemeral"))
 		}
@@ -137,10 +137,7 @@ func (j *Job) deleting(ctx context.Context, names []string) (map[string]bool, er
 	return marked, err
 }
 
-// Topics returns those of the named topics that exist, in the same order, with
-// their states and all the damage that the store alone shows. That two topics
-// share an id shows only if both are named.
-func (j *Job) Topics(ctx context.Context, names []string) ([]*StoredTopic, error) {
+func (j kafkaJob) Topics(ctx context.Context, names []string) ([]*StoredTopic, error) {
 	topics, err := j.Assignments(ctx, names)
 	if err != nil {
 		return nil, err
@@ -165,9 +162,9 @@ func (j *Job) Topics(ctx context.Context, names []string) ([]*StoredTopic, error
 }
 
 // readStates reads partitions' states, and finds out whether the missing ones were removed.
-func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
+func (j kafkaJob) readStates(ctx context.Context, refs []partitionRef) error {
 	var missing, suspects []partitionRef
-	err := readEach(ctx, j, "reading partitions", refs, partitionRef.statePath, func(r partitionRef, node coord.Node) {
+	err := readEach(ctx, j.Job, "reading partitions", refs, partitionRef.statePath, func(r partitionRef, node coord.Node) {
 		if j.decodeState(r, node); !node.Exists {
 			missing = append(missing, r)
 		}
@@ -175,7 +172,7 @@ func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
 	if err != nil {
 		return err
 	}
-	err = readEach(ctx, j, "reading new partitions", missing, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
+	err = readEach(ctx, j.Job, "reading new partitions", missing, partitionRef.folderPath, func(r partitionRef, folder coord.Node) {
 		r.topic.setNodes(r.id, partitionNodes{hasFolder: r.topic.takeFolder(r.folderPath(), folder).Exists})
 		if folder.Owner != 0 {
 			r.topic.markDamagedState(r.id, EphemeralFolder, errors.New("the node above it is ephemeral"))
@@ -187,7 +184,7 @@ func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
 		return err
 	}
 	// The controller may have written a partition's first state between the two reads.
-	return readEach(ctx, j, "reading new partitions", suspects, partitionRef.statePath, func(r partitionRef, node coord.Node) {
+	return readEach(ctx, j.Job, "reading new partitions", suspects, partitionRef.statePath, func(r partitionRef, node coord.Node) {
 		if node.Exists {
 			delete(r.topic.unusual, r.id)
 			j.decodeState(r, node)
@@ -197,20 +194,16 @@ func (j *Job) readStates(ctx context.Context, refs []partitionRef) error {
 	})
 }
 
-// Partitions returns the topics of the given partitions, sorted by name and with
-// the states of those partitions only. The names must be valid.
-func (j *Job) Partitions(ctx context.Context, partitions []cluster.TopicPartition) ([]*StoredTopic, error) {
+func (j kafkaJob) Partitions(ctx context.Context, partitions []cluster.TopicPartition) ([]*StoredTopic, error) {
 	// A move passes from the state's queue to the assignment. Read in that order,
 	// it cannot be missed in both.
 	states := make([]coord.Node, 0, len(partitions))
 	path := func(tp cluster.TopicPartition) string { return layout.StatePath(tp.Topic, tp.Partition) }
-	err := readEach(ctx, j, "reading partitions", partitions, path, func(_ cluster.TopicPartition, node coord.Node) { states = append(states, node) })
+	err := readEach(ctx, j.Job, "reading partitions", partitions, path, func(_ cluster.TopicPartition, node coord.Node) { states = append(states, node) })
 	if err != nil {
 		return nil, err
 	}
-	names := xslices.Map(partitions, func(tp cluster.TopicPartition) string { return tp.Topic })
-	slices.Sort(names)
-	topics, err := j.Assignments(ctx, slices.Compact(names))
+	topics, err := j.Assignments(ctx, topicNamesOf(partitions))
 	byName := make(map[string]*StoredTopic, len(topics))
 	for _, t := range topics {
 		byName[t.Name] = t
@@ -223,9 +216,7 @@ func (j *Job) Partitions(ctx context.Context, partitions []cluster.TopicPartitio
 	return topics, err
 }
 
-// ReadUnlisted adds to a result of [Job.Topics] the partitions that the store has
-// and the topic's node does not list. They have no replicas.
-func (j *Job) ReadUnlisted(ctx context.Context, t *StoredTopic) error {
+func (j kafkaJob) ReadUnlisted(ctx context.Context, t *StoredTopic) error {
 	names, err := j.children(ctx, t.folderPath())
 	if err != nil {
 		return err

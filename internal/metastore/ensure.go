@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 )
 
 // ErrNewerFormat means that a later release of Regent has written the store.
@@ -25,9 +26,15 @@ const maxAttempts = 100
 // id, which the first caller draws from random. Any number of nodes may call it
 // at once. It writes nothing to a store whose format or id it cannot read.
 func (s *Session) Ensure(ctx context.Context, random io.Reader) (clusterID string, err error) {
+	return s.EnsureLayout(ctx, random, "")
+}
+
+// EnsureLayout is [Session.Ensure] for a node that has been told which layout to use. It gives a new
+// cluster that one, and refuses a cluster that has another.
+func (s *Session) EnsureLayout(ctx context.Context, random io.Reader, want cluster.Layout) (clusterID string, err error) {
 	for range maxAttempts {
 		var ops []coord.Op
-		if clusterID, ops, err = s.missingNodes(ctx, random); err != nil || len(ops) == 0 {
+		if clusterID, ops, err = s.missingNodes(ctx, random, want); err != nil || len(ops) == 0 {
 			return clusterID, err
 		}
 		switch _, err = s.conn.Commit(ctx, ops...); {
@@ -44,9 +51,9 @@ func (s *Session) Ensure(ctx context.Context, random io.Reader) (clusterID strin
 	return "", fmt.Errorf("create the layout: %w", err)
 }
 
-func (s *Session) missingNodes(ctx context.Context, random io.Reader) (clusterID string, ops []coord.Op, err error) {
+func (s *Session) missingNodes(ctx context.Context, random io.Reader, want cluster.Layout) (clusterID string, ops []coord.Op, err error) {
 	skeleton := layout.Skeleton()
-	nodes, err := s.conn.GetMany(ctx, skeleton)
+	nodes, err := s.conn.GetMany(ctx, append(skeleton, packed.Folder))
 	if err != nil {
 		return "", nil, fmt.Errorf("read the layout: %w", err)
 	}
@@ -56,6 +63,19 @@ func (s *Session) missingNodes(ctx context.Context, random io.Reader) (clusterID
 	}
 	if state, err := decodeFormatState(nodes[slices.Index(skeleton, layout.Format)]); err != nil || state.obstacle() != nil {
 		return "", nil, cmp.Or(err, state.obstacle())
+	}
+	topics := nodes[slices.Index(skeleton, layout.Topics)]
+	has := layoutOf(topics, nodes[len(skeleton)]).name()
+	var first []coord.Op
+	switch {
+	case want == "" || want == has:
+	case topics.Exists || has == cluster.LayoutCompact:
+		return "", nil, fmt.Errorf("the cluster has the layout %q, and this node was given %q: leave the layout out, and the node follows the store", has, want)
+	case clusterID == "":
+		if first, err = packed.Build(nil); err != nil {
+			return "", nil, err
+		}
+		has = want
 	}
 	if clusterID == "" {
 		id, err := cluster.NewTopicID(random)
@@ -68,12 +88,15 @@ func (s *Session) missingNodes(ctx context.Context, random io.Reader) (clusterID
 		layout.ClusterID: layout.EncodeClusterID(clusterID),
 		layout.Format:    layout.EncodeFormat(),
 	}
+	if has == cluster.LayoutCompact {
+		data[layout.Format], data[layout.Topics] = layout.EncodeFormatVersion(layout.SecondFormat), []byte(packed.Mark)
+	}
 	for i, path := range skeleton {
 		if !nodes[i].Exists {
 			ops = append(ops, coord.Create(path, data[path]))
 		}
 	}
-	return clusterID, ops, nil
+	return clusterID, append(ops, first...), nil
 }
 
 // ClusterID returns the cluster's id, or "" if no node has ever started

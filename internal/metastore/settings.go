@@ -71,20 +71,9 @@ func (s *Session) Entities(ctx context.Context, t cluster.EntityType) ([]cluster
 // ExistingTopics returns the set of those named topics that exist, without
 // listing all topics.
 func (s *Session) ExistingTopics(ctx context.Context, names []string) (map[string]bool, error) {
-	existing := make(map[string]bool, len(names))
-	// A topic's own node can be large, so it is read only if the small one below it
-	// has not been made yet.
-	for _, pathOf := range []func(string) string{layout.PartitionsPath, layout.TopicPath} {
-		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return existing[name] })
-		nodes, err := s.conn.GetMany(ctx, xslices.Map(names, pathOf))
-		if err != nil {
-			return nil, err
-		}
-		for i, node := range nodes {
-			if node.Exists {
-				existing[names[i]] = true
-			}
-		}
+	topics, err := s.layout(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return existing, nil
+	return topics.existing(ctx, s, names)
 }

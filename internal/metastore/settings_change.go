@@ -13,6 +13,7 @@ import (
 	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/schema"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -73,8 +74,8 @@ func (w *settingsWriter) change(ctx context.Context, session func(context.Contex
 // settingsEdit is one change on its way into the store.
 type settingsEdit struct {
 	cluster.SettingsChange
-	// topic is the creation stamp of the topic's node when it was first read.
-	topic coord.Stamp
+	// topic ties the change to the topic that was there when it was first read.
+	topic topicPin
 	// read is the entity's node as last read, and next what is to replace it.
 	read coord.Node
 	next cluster.Settings
@@ -234,24 +235,30 @@ func (w *settingsWriter) readFoldersAndTopics(ctx context.Context, batch []*sett
 			topics = append(topics, e)
 		}
 	}
-	topicPaths := xslices.Map(topics, func(e *settingsEdit) string { return layout.TopicPath(e.Entity.Name) })
-	nodes, err := w.conn.GetMany(ctx, append(topicPaths, xslices.Map(types, layout.SettingsFolder)...))
+	nodes, err := w.conn.GetMany(ctx, append(xslices.Map(types, layout.SettingsFolder), layout.Topics, packed.Folder))
 	if err != nil {
 		return err
 	}
+	var pins []topicPin
+	if len(topics) > 0 {
+		names := xslices.Map(topics, func(e *settingsEdit) string { return e.Entity.Name })
+		if pins, err = layoutOf(nodes[len(types)], nodes[len(types)+1]).pins(ctx, w.Session, names); err != nil {
+			return err
+		}
+	}
 	for i, e := range topics {
-		switch node := nodes[i]; {
-		case !node.Exists:
+		switch pin := pins[i]; {
+		case pin.origin == 0:
 			e.finish(cluster.ErrUnknownTopicOrPartition.Errorf("topic %s does not exist", e.Entity.Name))
-		case e.topic != 0 && e.topic != node.Created:
+		case e.topic.origin != 0 && e.topic.origin != pin.origin:
 			e.finish(cluster.ErrUnknownTopicOrPartition.Errorf("topic %s was deleted and made again while its settings were being changed", e.Entity.Name))
 		default:
-			e.topic = node.Created
+			e.topic = pin
 		}
 	}
 	w.folders = map[cluster.EntityType]coord.Version{}
 	for i, t := range types {
-		w.folders[t] = nodes[len(topics)+i].Version
+		w.folders[t] = nodes[i].Version
 	}
 	return nil
 }
@@ -341,7 +348,7 @@ func (w *settingsWriter) transaction(edits []*settingsEdit) []coord.Op {
 		}
 		ops = append(ops, e.writes...)
 		if t == cluster.TopicEntity {
-			ops = append(ops, coord.Check(layout.TopicPath(e.Entity.Name), coord.AnyVersion))
+			ops = append(ops, e.topic.check)
 		}
 		if w.singleNotices {
 			ops = append(ops, layout.SettingsNoticeOp(e.Entity))

@@ -11,6 +11,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -51,7 +52,12 @@ func (st *Store) Campaign(ctx context.Context, s *Session, c Candidate) (*Term, 
 	io := &fenced{Session: s, term: won, ctx: won.Context(), candidate: c}
 	t := &Term{store: st, io: io, watches: watches{io: io, stop: map[string]context.CancelFunc{}}}
 	t.members = newMemberReader(t)
-	t.topics = topicStore{io, &t.watches}
+	// Only now is the layout certain: a root that is being filled gets its own before it elects anyone.
+	marks, err := io.read(layout.Topics, packed.Folder)
+	if err != nil {
+		return nil, errors.Join(err, won.Resign(ctx))
+	}
+	t.topics = layoutOf(marks[0], marks[1]).forTerm(io, &t.watches)
 	return t, nil
 }
 
@@ -63,7 +69,7 @@ type Term struct {
 	io      *fenced
 	watches watches
 	members *memberReader
-	topics  topicStore
+	topics  termTopics
 }
 
 // Context ends with the term, and its cause says why.
@@ -90,9 +96,7 @@ func (t *Term) SessionTimeout() time.Duration { return t.io.Timeout() }
 func (t *Term) Resign(ctx context.Context) error { return t.io.term.Resign(ctx) }
 
 // Layout describes how the cluster is stored.
-func (t *Term) Layout() meta.Layout {
-	return kafkaLayout{batch: t.io.batch(), maxValue: t.io.conn.Limits().MaxValue}
-}
+func (t *Term) Layout() meta.Layout { return t.topics }
 
 // Watch has changed told of all that may have changed from now on, for the rest of the term.
 // It must not block. Call Watch before the first read, so that no change is missed.
@@ -125,7 +129,7 @@ func (t *Term) Watch(changed func(meta.Key)) error {
 func (t *Term) Do(call meta.Call) (err error) {
 	switch c := call.(type) {
 	case *meta.List:
-		c.Result, err = t.io.list(locate(meta.Key{Kind: c.Kind}))
+		c.Result, err = t.list(c.Kind)
 	case *meta.ReadMembers:
 		c.Result, err = t.members.read(c)
 	case *meta.WriteBrokers:
@@ -147,7 +151,7 @@ func (t *Term) Do(call meta.Call) (err error) {
 	case *meta.KeepIDs:
 		err = t.topics.keepIDs(c.Topics)
 	case *meta.WriteMarkers:
-		c.Result, err = t.topics.writeMarkers(c.Markers)
+		c.Result, err = writeMarkers(t.io, c.Markers)
 	case *meta.Erase:
 		err = t.topics.erase(c.Parts)
 	case *meta.ReadStates:
@@ -181,6 +185,13 @@ func (t *Term) Do(call meta.Call) (err error) {
 	return err
 }
 
+func (t *Term) list(kind meta.Kind) ([]string, error) {
+	if kind == meta.TopicList {
+		return t.topics.list()
+	}
+	return t.io.list(locate(meta.Key{Kind: kind}))
+}
+
 func (t *Term) raiseEpoch(above cluster.ControllerEpoch) error {
 	var refusal error
 	err := t.io.persist("raise the controller epoch", func() error {
@@ -193,15 +204,13 @@ func (t *Term) raiseEpoch(above cluster.ControllerEpoch) error {
 	return errors.Join(refusal, err)
 }
 
-// kafkaLayout is the tree of Kafka's ZooKeeper mode, with a node for each topic and state.
-type kafkaLayout struct{ batch, maxValue int }
+// assignmentSizes measures a topic as Kafka's layout stores it. The core paces a large topic's moves
+// by that, so it decides the same in every layout.
+type assignmentSizes struct{}
 
-func (l kafkaLayout) Batch() int                   { return l.batch }
-func (l kafkaLayout) MaxTopicSize() int            { return l.maxValue }
-func (kafkaLayout) TopicSize(extra meta.Extra) int { return layout.TopicOverhead + len(extra) }
-func (kafkaLayout) Locate(key meta.Key) string     { return locate(key) }
+func (assignmentSizes) TopicSize(extra meta.Extra) int { return layout.TopicOverhead + len(extra) }
 
-func (kafkaLayout) AssignmentSize(p cluster.PartitionID, a cluster.Assignment) int {
+func (assignmentSizes) AssignmentSize(p cluster.PartitionID, a cluster.Assignment) int {
 	return layout.AssignmentSize(p, a)
 }
 

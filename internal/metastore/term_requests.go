@@ -3,6 +3,7 @@ package metastore
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
@@ -26,6 +27,33 @@ func announceSettings(io *fenced, topics []string) error {
 	}
 	_, err := io.checkAndCommit(w)
 	return err
+}
+
+func writeMarkers(io *fenced, markers []meta.MarkerWrite) ([]error, error) {
+	// Kafka's controller removes a topic's node before its settings, and may have died between.
+	orphans := slices.DeleteFunc(slices.Clone(markers), func(m meta.MarkerWrite) bool { return !m.Orphaned })
+	leftovers, err := io.read(xslices.Map(orphans, func(m meta.MarkerWrite) string { return topicSettingsPath(m.Topic) })...)
+	if err != nil {
+		return nil, err
+	}
+	var w writes
+	for _, m := range markers {
+		path, version := layout.DeleteTopicPath(m.Topic), coord.Version(m.Over.Edits)
+		ops := []coord.Op{coord.Delete(path, version)}
+		if !m.ID.IsZero() {
+			ops[0] = upsert(path, layout.EncodeKeptID(m.ID), coord.Node{Exists: m.Over.Exists(), Version: version})
+		}
+		if m.Orphaned {
+			// Settings that are newer than the marker are for a topic that is being made again.
+			if settings := leftovers[0]; settings.Exists && int64(settings.Created) <= m.Over.Origin {
+				ops = append(ops, coord.Delete(topicSettingsPath(m.Topic), settings.Version))
+			}
+			leftovers = leftovers[1:]
+		}
+		w.add(anchorAt(path, m.Over), ops...)
+	}
+	refusals, err := io.checkAndCommit(w)
+	return xslices.Map(refusals, outcome), err
 }
 
 func readNotices(io *fenced, kind meta.Kind, names []string) (found meta.Notices, err error) {

@@ -2,7 +2,6 @@ package metastore
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
@@ -11,17 +10,24 @@ import (
 	"github.com/regent/regent/internal/xslices"
 )
 
-// topicStore keeps topics and their states in Kafka's layout. It is the part that another
-// layout would replace.
-type topicStore struct {
+// kafkaTerm is Kafka's layout as the controller uses it.
+type kafkaTerm struct {
+	assignmentSizes
 	io      *fenced
 	watches *watches
 }
 
+func (kafkaLayout) forTerm(io *fenced, w *watches) termTopics { return kafkaTerm{io: io, watches: w} }
+
+func (ts kafkaTerm) Batch() int              { return ts.io.batch() }
+func (ts kafkaTerm) MaxTopicSize() int       { return ts.io.conn.Limits().MaxValue }
+func (kafkaTerm) Locate(key meta.Key) string { return locate(key) }
+func (ts kafkaTerm) list() ([]string, error) { return ts.io.list(layout.Topics) }
+
 func topicAnchor(t meta.TopicRef) *anchor { return anchorAt(layout.TopicPath(t.Name), t.Revision) }
 
 // readFor reads, for each topic in turn, the nodes at the paths that the functions give.
-func (ts topicStore) readFor(topics []meta.TopicRef, paths ...func(name string) string) ([]coord.Node, error) {
+func (ts kafkaTerm) readFor(topics []meta.TopicRef, paths ...func(name string) string) ([]coord.Node, error) {
 	all := make([]string, 0, len(topics)*len(paths))
 	for _, t := range topics {
 		for _, path := range paths {
@@ -31,7 +37,7 @@ func (ts topicStore) readFor(topics []meta.TopicRef, paths ...func(name string) 
 	return ts.io.read(all...)
 }
 
-func (ts topicStore) read(topics []meta.TopicRef) ([]meta.StoredTopic, error) {
+func (ts kafkaTerm) read(topics []meta.TopicRef) ([]meta.StoredTopic, error) {
 	names := xslices.Map(topics, func(t meta.TopicRef) string { return t.Name })
 	err := ts.watches.add(xslices.Map(names, layout.TopicPath), coord.WatchNode, func(i int) {
 		ts.watches.changed(meta.Key{Kind: meta.TopicDoc, Topic: names[i]})
@@ -75,7 +81,7 @@ func (ts topicStore) read(topics []meta.TopicRef) ([]meta.StoredTopic, error) {
 	return stored, nil
 }
 
-func (ts topicStore) write(topics []meta.TopicWrite) ([]meta.TopicWritten, error) {
+func (ts kafkaTerm) write(topics []meta.TopicWrite) ([]meta.TopicWritten, error) {
 	var created []string
 	for _, t := range topics {
 		if !t.Revision.Exists() {
@@ -111,7 +117,7 @@ func (ts topicStore) write(topics []meta.TopicWrite) ([]meta.TopicWritten, error
 const keepIDRounds = 3
 
 // keepIDs copies each topic's id into the folder of its partitions, if that is empty as Kafka's are.
-func (ts topicStore) keepIDs(topics []meta.TopicRef) error {
+func (ts kafkaTerm) keepIDs(topics []meta.TopicRef) error {
 	for range keepIDRounds {
 		folders, err := ts.readFor(topics, layout.PartitionsPath)
 		if err != nil {
@@ -142,34 +148,7 @@ func (ts topicStore) keepIDs(topics []meta.TopicRef) error {
 	return nil
 }
 
-func (ts topicStore) writeMarkers(markers []meta.MarkerWrite) ([]error, error) {
-	// Kafka's controller removes a topic's node before its settings, and may have died between.
-	orphans := slices.DeleteFunc(slices.Clone(markers), func(m meta.MarkerWrite) bool { return !m.Orphaned })
-	leftovers, err := ts.readFor(xslices.Map(orphans, func(m meta.MarkerWrite) meta.TopicRef { return meta.TopicRef{Name: m.Topic} }), topicSettingsPath)
-	if err != nil {
-		return nil, err
-	}
-	var w writes
-	for _, m := range markers {
-		path, version := layout.DeleteTopicPath(m.Topic), coord.Version(m.Over.Edits)
-		ops := []coord.Op{coord.Delete(path, version)}
-		if !m.ID.IsZero() {
-			ops[0] = upsert(path, layout.EncodeKeptID(m.ID), coord.Node{Exists: m.Over.Exists(), Version: version})
-		}
-		if m.Orphaned {
-			// Settings that are newer than the marker are for a topic that is being made again.
-			if settings := leftovers[0]; settings.Exists && int64(settings.Created) <= m.Over.Origin {
-				ops = append(ops, coord.Delete(topicSettingsPath(m.Topic), settings.Version))
-			}
-			leftovers = leftovers[1:]
-		}
-		w.add(anchorAt(path, m.Over), ops...)
-	}
-	refusals, err := ts.io.checkAndCommit(w)
-	return xslices.Map(refusals, outcome), err
-}
-
-func (ts topicStore) erase(parts []meta.Erasure) error {
+func (ts kafkaTerm) erase(parts []meta.Erasure) error {
 	var states, topics []removal
 	for _, part := range parts {
 		name, a := part.Topic.Name, topicAnchor(part.Topic)
@@ -186,7 +165,7 @@ func (ts topicStore) erase(parts []meta.Erasure) error {
 	return ts.io.remove(topics)
 }
 
-func (ts topicStore) readStates(parts []meta.StateRead) ([]meta.StoredState, error) {
+func (ts kafkaTerm) readStates(parts []meta.StateRead) ([]meta.StoredState, error) {
 	statePath := func(i int) string { return layout.StatePath(parts[i].Topic, parts[i].Partition) }
 	states := make([]meta.StoredState, len(parts))
 	var checks writes
@@ -237,7 +216,7 @@ func (ts topicStore) readStates(parts []meta.StateRead) ([]meta.StoredState, err
 	return states, err
 }
 
-func (ts topicStore) writeStates(states []meta.StateWrite) ([]meta.Written, error) {
+func (ts kafkaTerm) writeStates(states []meta.StateWrite) ([]meta.Written, error) {
 	if err := ts.makeFolders(states); err != nil {
 		return nil, err
 	}
@@ -270,7 +249,7 @@ func (ts topicStore) writeStates(states []meta.StateWrite) ([]meta.Written, erro
 
 // makeFolders creates the parents that first states need. A refusal shows again when the
 // states are written, and is dealt with there.
-func (ts topicStore) makeFolders(states []meta.StateWrite) error {
+func (ts kafkaTerm) makeFolders(states []meta.StateWrite) error {
 	var topics []meta.TopicRef
 	listed := map[*meta.TopicRef]bool{}
 	for i := range states {
