@@ -156,6 +156,10 @@ type Config struct {
 	// Replicas lists what the service holds at the start, so that it is told to
 	// delete what the broker has lost meanwhile. It needs ClusterID.
 	Replicas []broker.Replica
+	// Layout is that of a cluster which this node is the first to start. If it is given, the node
+	// refuses a cluster that has another. Without it the node follows the store, and a new
+	// cluster gets [cluster.LayoutKafka].
+	Layout cluster.Layout
 	// Schema declares the service's settings. Any node may take a change or give a
 	// description, so give it to all.
 	Schema []cluster.SettingSpec
@@ -223,6 +227,8 @@ func (c Config) validate() error {
 		return errors.New("neither SessionTimeout nor CatchUp can be negative")
 	case c.FailAfter != 0 && (c.FailAfter < minFailAfter || c.FailAfter > maxFailAfter):
 		return fmt.Errorf("FailAfter is %v, and must be from %v to %v", c.FailAfter, minFailAfter, maxFailAfter)
+	case c.Layout.Validate() != nil:
+		return c.Layout.Validate()
 	case cluster.ValidateCapacity(c.Capacity) != nil:
 		return cluster.ValidateCapacity(c.Capacity)
 	case c.LoadLimits.Validate() != nil:

@@ -142,7 +142,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 	}
 	n.broker, err = broker.Start(ctx, broker.Config{
 		Self: self, Sessions: n.sessions, Transport: cfg.Transport, Handler: cfg.Handler,
-		ClusterID: cfg.ClusterID, Replicas: cfg.Replicas, Schema: cfg.Schema, ValidateSettings: cfg.ValidateSettings,
+		ClusterID: cfg.ClusterID, Layout: cfg.Layout, Replicas: cfg.Replicas, Schema: cfg.Schema, ValidateSettings: cfg.ValidateSettings,
 		UncleanElection: cfg.Controller.UncleanElection, Random: cfg.Random, Logger: cfg.Logger.Named("broker"),
 	})
 	if err != nil {

@@ -49,6 +49,8 @@ type Simulation struct {
 	Deltas bool
 	// Balancer has the balancer on in every third seed, with drains and pins among the actions.
 	Balancer bool
+	// Layout is as in [Config].
+	Layout cluster.Layout
 }
 
 // Simulate runs real nodes on a memory store and virtual time, under the operator
@@ -203,7 +205,7 @@ func (sim Simulation) play(t *testing.T, seed uint64) *audit.Ledger {
 	store := s.ledger.Store(s.base, audit.Operator)
 	var err error
 	if s.hand, err = store.Connect(t.Context(), coord.SessionConfig{Timeout: time.Hour}); err == nil {
-		s.Cluster, err = New(t.Context(), Config{Store: store, Logger: s.ledger.Logger(), Patience: simPatience, DetectFailures: detect, Deltas: sim.Deltas && seed%5 != 0})
+		s.Cluster, err = New(t.Context(), Config{Store: store, Layout: sim.Layout, Logger: s.ledger.Logger(), Patience: simPatience, DetectFailures: detect, Deltas: sim.Deltas && seed%5 != 0})
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/regenttest/internal/audit"
 )
 
@@ -132,13 +133,16 @@ func (s *simRun) failReplica(_ context.Context, r *rand.Rand) {
 	}
 }
 
-// damage makes a topic's node or a state unreadable for a while.
+// damage makes a topic's node, a state or a packed node unreadable for a while.
 func (s *simRun) damage(ctx context.Context, r *rand.Rand) {
 	t, p, ok := s.anyPartition(r)
 	if !ok {
 		return
 	}
 	path := pick(r, layout.TopicPath(t.Name), layout.StatePath(t.Name, p.ID))
+	if s.cfg.Layout == cluster.LayoutCompact {
+		path = packed.Folder + pick(r, "/page-0", "/page-0", "/page-0", "/table-0", "/index-0", "/manifest")
+	}
 	node, err := s.hand.Get(ctx, path)
 	if err != nil || string(node.Data) == audit.Garbage || !s.byHand(ctx, coord.Set(path, []byte(audit.Garbage), node.Version)) {
 		return

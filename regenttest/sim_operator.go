@@ -43,6 +43,11 @@ func (s *simRun) anyReplicas(r *rand.Rand, n int) []cluster.BrokerID {
 // byRequest picks one of the two routes by which a change can arrive.
 func byRequest(r *rand.Rand) bool { return r.IntN(3) > 0 }
 
+// topicByRequest is byRequest for a change to a topic, which only Kafka's layout takes by hand.
+func (s *simRun) topicByRequest(r *rand.Rand) bool {
+	return byRequest(r) || s.cfg.Layout == cluster.LayoutCompact
+}
+
 // simAsk sends a request once, to the controller or now and then to the last one.
 // It reports false if the outcome is unknown.
 func simAsk[R cluster.Response](ctx context.Context, s *simRun, r *rand.Rand, req cluster.RequestFor[R]) (resp R, answered bool) {
@@ -83,7 +88,7 @@ func (s *simRun) create(ctx context.Context, r *rand.Rand, name string) {
 		replicas := s.anyReplicas(r, factor)
 		t.Assignment, doc.Partitions = append(t.Assignment, replicas), append(doc.Partitions, cluster.Assignment{Replicas: replicas})
 	}
-	if !byRequest(r) {
+	if !s.topicByRequest(r) {
 		s.byHand(ctx, coord.Create(layout.TopicPath(name), layout.EncodeTopic(doc)))
 		return
 	}
@@ -105,7 +110,7 @@ func (s *simRun) expandTopic(ctx context.Context, r *rand.Rand) {
 	if !ok || len(t.Partitions) > 3 {
 		return
 	}
-	if byRequest(r) {
+	if s.topicByRequest(r) {
 		total := len(t.Partitions) + 1
 		resp, ok := simAsk(ctx, s, r, &cluster.CreatePartitionsRequest{Topics: []cluster.Expansion{{Name: t.Name, Partitions: int32(total)}}})
 		if ok && resp.Results[0].Err == nil {

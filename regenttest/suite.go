@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 )
 
@@ -28,6 +29,9 @@ type Backend struct {
 	Virtual bool
 	// TCP is as in [Config].
 	TCP bool
+	// Layout is as in [Config]. The compact one has tests of its own, in place of those that edit
+	// Kafka's nodes by hand.
+	Layout cluster.Layout
 }
 
 // Server is a store that a test may break. Each function returns once it has
@@ -76,7 +80,7 @@ func Run(t *testing.T, b Backend) {
 			})
 		}
 	}
-	for _, test := range tests {
+	for _, test := range testsFor(b.Layout, tests) {
 		b.run(t, test, func(s *story) { s.store = b.Open(s.T) })
 	}
 }

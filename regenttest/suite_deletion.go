@@ -37,7 +37,7 @@ func (s *story) stillDeleting(topic string) {
 	s.Helper()
 	s.quiet()
 	require.True(s, s.node(layout.DeleteTopicPath(topic)).Exists, "the marker")
-	require.True(s, s.node(layout.TopicPath(topic)).Exists, "the topic's node")
+	require.True(s, s.hasTopic(topic), "the topic")
 }
 
 func deletionWaitsForBroker(s *story) {

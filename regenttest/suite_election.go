@@ -279,7 +279,7 @@ func (s *story) stopAtWork(work chore, fate Fate) {
 	s.beginDisplaced()
 	s.start(nodeB)
 	s.settle()
-	stopped := s.trap(nodeA, layout.Topics, s.pausing(nodeA, fate))
+	stopped := s.trap(nodeA, s.topicsFolder(), s.pausing(nodeA, fate))
 	work.ask(s)
 	stopped()
 }
@@ -302,7 +302,7 @@ func zombieExpired(s *story, work chore) {
 // that it checks. Nothing but the fence stands in its way.
 func zombieFenced(s *story, work chore) {
 	s.stopAtWork(work, LandLate)
-	stopped := s.trap(nodeB, layout.Topics, s.pausing(nodeB, Deliver))
+	stopped := s.trap(nodeB, s.topicsFolder(), s.pausing(nodeB, Deliver))
 	s.remove(layout.Controller)
 	stopped()
 

@@ -78,7 +78,8 @@ func topicEntity(name string) cluster.Entity {
 // awaitDeleted waits until no node of the topic is left.
 func (s *story) awaitDeleted(topic string) {
 	s.Helper()
-	s.awaitGone(layout.TopicPath(topic), layout.SettingsPath(topicEntity(topic)), layout.DeleteTopicPath(topic))
+	s.until("topic "+topic+" is gone", func() bool { return !s.hasTopic(topic) })
+	s.awaitGone(layout.SettingsPath(topicEntity(topic)), layout.DeleteTopicPath(topic))
 }
 
 func (s *story) set(e cluster.Entity, key, value string) {
@@ -248,19 +249,6 @@ func (h *history) written(prefix string) []write {
 
 func (w write) GoString() string { return fmt.Sprintf("node %d: %v %s", w.by, w.Op, w.Data) }
 func (w write) String() string   { return w.GoString() }
-
-// states returns each partition state that was stored.
-func (s *story) states() (states []cluster.PartitionState) {
-	s.Helper()
-	for _, w := range s.history.written(layout.Topics) {
-		if w.Kind != coord.OpDelete && strings.HasSuffix(w.Path, "/state") {
-			state, _, err := layout.DecodeState(coord.Node{Exists: true, Data: w.Data})
-			s.ok(err)
-			states = append(states, state)
-		}
-	}
-	return states
-}
 
 // expectServed waits until some node has served a request that matches.
 func (s *story) expectServed(what string, match func(served) bool) {

@@ -70,7 +70,9 @@ func uncleanElection(s *story, allow func(*story)) {
 	s.c.SetLink(2, nodeA, holdISRRequests())
 	allow(s)
 	s.expect("t-0", "leader 2, isr [2], epoch 3, recovering true, controller 1")
-	assert.Contains(s, s.read(layout.StatePath("t", 0)), `"leader_recovery_state":1`)
+	if s.backend.Layout != cluster.LayoutCompact {
+		assert.Contains(s, s.read(s.statePath("t-0")), `"leader_recovery_state":1`)
+	}
 	s.expectLog("[WARN]", "node-9001", "unclean")
 
 	grow := s.proposal("t-0", 2, 1)
@@ -134,7 +136,7 @@ func periodicRebalance(s *story) {
 
 func badISRRequests(s *story) {
 	s.beginShrunk()
-	before := s.node(layout.StatePath("t", 0))
+	before := s.node(s.statePath("t-0"))
 	assert.ErrorIs(s, ask(s, s.proposal("t-0", 1, 2)).Results[0].Err, cluster.ErrIneligibleReplica)
 	assert.ErrorIs(s, ask(s, s.proposal("t-0", 1, 7)).Results[0].Err, cluster.ErrInvalidRequest)
 	for epoch, want := range map[cluster.LeaderEpoch]error{0: cluster.ErrFencedLeaderEpoch, 2: cluster.ErrNotController} {
@@ -146,7 +148,7 @@ func badISRRequests(s *story) {
 	stale.BrokerEpoch--
 	_, err := call(s, nodeA, stale)
 	assert.ErrorIs(s, err, cluster.ErrStaleBrokerEpoch)
-	assert.Equal(s, before, s.node(layout.StatePath("t", 0)))
+	assert.Equal(s, before, s.node(s.statePath("t-0")))
 }
 
 func unknownISRWrite(s *story, fate Fate) {
@@ -154,7 +156,7 @@ func unknownISRWrite(s *story, fate Fate) {
 	s.c.HoldOut(2)
 	s.start(2)
 	s.settle()
-	written := s.trap(nodeA, layout.StatePath("t", 0), func() Fate { return fate })
+	written := s.trap(nodeA, s.statePath("t-0"), func() Fate { return fate })
 	result := ask(s, s.proposal("t-0", 1, 2)).Results[0]
 	written()
 	s.c.LandWrites(s.ctx)

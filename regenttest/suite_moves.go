@@ -170,7 +170,7 @@ func mixedPlan(s *story) {
 	require.ErrorAs(s, err, &refusal)
 	assert.Len(s, refusal.Bad, 3)
 	s.quiet()
-	assert.Empty(s, s.history.written(layout.Topics))
+	assert.Empty(s, s.history.written(s.topicsFolder()))
 }
 
 func unreadablePlan(s *story) {

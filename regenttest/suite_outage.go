@@ -89,7 +89,7 @@ func storeStopped(s *story, server Server, timeout time.Duration) {
 	s.endsAs("t-0", "leader 2, isr [2 3], epoch 1")
 	assert.Equal(s, ids{2, 3, nodeA}, s.c.Running())
 	assert.Contains(s, []string{"1", "2"}, s.read(layout.ControllerEpoch))
-	assert.Equal(s, []string{"t"}, s.children(layout.Topics))
+	assert.Len(s, s.describe().Topics, 1)
 }
 
 // beginExposed starts three nodes that are all candidates, 1 the controller,
@@ -105,7 +105,7 @@ func (s *story) expectNothingMoved() {
 	s.Helper()
 	s.settle()
 	s.quiet()
-	assert.Empty(s, s.history.written(layout.Topics))
+	assert.Empty(s, s.history.written(s.topicsFolder()))
 }
 
 func storeFrozen(s *story, server Server, timeout, length time.Duration) {

@@ -77,7 +77,7 @@ func crashAfterEachWrite(s *story, batch int, work func(*story)) {
 		}
 		s.expectController(epoch + 1)
 		s.start(active)
-		if s.node(layout.TopicPath("t")).Exists {
+		if s.hasTopic("t") {
 			deleteAll(s)
 		}
 	}

@@ -79,7 +79,7 @@ func (s *story) beginWith(configure func(*regent.Config), brokers ...cluster.Bro
 // prepare makes a cluster with no nodes, whose brokers will be candidates too.
 func (s *story) prepare(configure func(*regent.Config)) {
 	s.Helper()
-	cfg := Config{Store: s.store, TCP: s.backend.TCP, Configure: func(cfg *regent.Config) {
+	cfg := Config{Store: s.store, TCP: s.backend.TCP, Layout: s.backend.Layout, Configure: func(cfg *regent.Config) {
 		cfg.SessionTimeout = longTimeout
 		cfg.Controller.DisableAutoRebalance, cfg.Controller.Grace = true, shortTimeout
 		if configure != nil {
@@ -236,17 +236,11 @@ func (s *story) stored(name string) cluster.Partition {
 // matches compares a stored partition with facts such as "leader 1, isr [1 2]";
 // see showPartition.
 func (s *story) matches(ctx context.Context, name, facts string) error {
-	tp := partition(name)
-	nodes, err := s.hand.GetMany(ctx, []string{layout.TopicPath(tp.Topic), layout.StatePath(tp.Topic, tp.Partition)})
+	p, err := s.readPartition(ctx, partition(name))
 	if err != nil {
 		return err
 	}
-	topic, topicErr := layout.DecodeTopic(nodes[0].Data)
-	state, _, stateErr := layout.DecodeState(nodes[1])
-	if err := errors.Join(topicErr, stateErr); err != nil || int(tp.Partition) >= len(topic.Partitions) {
-		return errors.Join(fmt.Errorf("the store lacks %s", name), err)
-	}
-	got := showPartition(&cluster.Partition{Assignment: topic.Partitions[tp.Partition], PartitionState: state})
+	got := showPartition(&p)
 	for fact := range strings.SplitSeq(facts, ", ") {
 		if !slices.Contains(strings.Split(got, ", "), fact) {
 			return fmt.Errorf("%s should have %q, but has %q", name, facts, got)

@@ -80,7 +80,7 @@ func badTopics(s *story) {
 	} {
 		assert.ErrorIs(s, s.createError(c.topic), c.want, "%+v", c.topic)
 	}
-	assert.Empty(s, s.history.written(layout.Topics))
+	assert.Empty(s, s.history.written(s.topicsFolder()))
 	assert.Empty(s, s.history.written("/config"))
 }
 

@@ -17,6 +17,8 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/invariant"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/unpacked"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // Operator stands for a writer that is not a node.
@@ -43,6 +45,7 @@ type Ledger struct {
 	byID        map[cluster.TopicID]*topic
 	markers     map[string]bool
 	damaged     map[string]bool
+	packed      unpacked.Nodes
 	unclean     func(topic string) bool
 	processes   map[cluster.BrokerID]*Process
 	testimonies map[testimony]bool
@@ -77,7 +80,7 @@ func New(seed uint64, latency time.Duration, unclean func(topic string) bool) *L
 	return &Ledger{
 		Timeline: Timeline{began: time.Now()}, seed: seed, latency: latency, unclean: unclean, checker: invariant.New(),
 		topics: map[string]*topic{}, byID: map[cluster.TopicID]*topic{}, markers: map[string]bool{},
-		damaged: map[string]bool{}, processes: map[cluster.BrokerID]*Process{}, testimonies: map[testimony]bool{},
+		damaged: map[string]bool{}, packed: unpacked.Nodes{}, processes: map[cluster.BrokerID]*Process{}, testimonies: map[testimony]bool{},
 	}
 }
 
@@ -106,18 +109,28 @@ func (l *Ledger) check(err error) {
 
 // applied takes in a transaction.
 func (l *Ledger) applied(writer cluster.BrokerID, session coord.SessionID, ops []coord.Op, results []coord.Result) {
+	// An operator only damages packed nodes, and puts back what they held.
+	if writer != Operator {
+		same, err := l.packed.Apply(ops)
+		l.check(err)
+		ops, results = slices.Concat(same, ops), slices.Concat(xslices.Map(same, resultOf), results)
+	}
 	for i, op := range ops {
 		if op.Kind == coord.OpCheck {
 			continue
 		}
 		data := string(op.Data)
+		if unpacked.Writes(op) && data != Garbage {
+			data = fmt.Sprint(len(data), " bytes")
+		}
 		if op.Path != layout.Report {
 			l.Notef("store %d: %v %s %.300s", writer, op.Kind, results[i].Path, data)
 		}
 		if writer != Operator && controllers(op) && session != l.winner {
 			l.failf("a write by a deposed controller: node %d did %v in epoch %d", writer, op, l.epoch)
 		}
-		if writer != Operator && l.damaged[op.Path] && op.Kind == coord.OpSet {
+		rebuilt := unpacked.Writes(op) && !strings.Contains(op.Path, "/page-")
+		if writer != Operator && l.damaged[op.Path] && op.Kind == coord.OpSet && !rebuilt {
 			l.failf("an unreadable node was overwritten: node %d did %v", writer, op)
 		}
 		if l.damaged[op.Path] = data == Garbage; data == Garbage {
@@ -143,6 +156,13 @@ func (l *Ledger) applied(writer cluster.BrokerID, session coord.SessionID, ops [
 			l.stateWritten(writer, op, results[i].Version)
 		}
 	}
+}
+
+func resultOf(op coord.Op) coord.Result {
+	if op.Kind == coord.OpSet {
+		return coord.Result{Path: op.Path, Version: op.Version + 1}
+	}
+	return coord.Result{Path: op.Path}
 }
 
 // controllers reports whether, of all nodes, only the controller may do op.

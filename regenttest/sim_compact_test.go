@@ -1,0 +1,11 @@
+package regenttest
+
+import (
+	"testing"
+
+	"github.com/regent/regent/cluster"
+)
+
+func TestSimulationInTheCompactLayout(t *testing.T) {
+	Simulate(t, Simulation{Seeds: 60, DetectFailures: true, Balancer: true, Deltas: true, Layout: cluster.LayoutCompact})
+}
