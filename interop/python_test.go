@@ -42,7 +42,7 @@ func pythonPackages(t *testing.T) string {
 
 	// A scratch folder is filled first, so that an interrupted run leaves no half of the packages.
 	require.NoError(t, os.MkdirAll(filepath.Dir(folder), 0o755))
-	scratch, err := os.MkdirTemp(filepath.Dir(folder), "fetching-")
+	scratch, err := os.MkdirTemp(filepath.Dir(folder), "fetching-") //nolint:usetesting // It is renamed, so it must be on the same disk.
 	require.NoError(t, err)
 	defer func() { _ = os.RemoveAll(scratch) }()
 	out, err := exec.CommandContext(t.Context(), "python3", "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:",
