@@ -48,6 +48,7 @@ func TestStatusNamesANodeThatGetsNoUpdates(t *testing.T) {
 	sh.start(regent.Config{ID: 1})
 	sh.start(regent.Config{ID: 2, Role: regent.RoleBroker, Advertise: wrong.Addr().String()})
 	sh.await(`Waiting\n  broker 2: does not get the controller's updates`, "status")
+	sh.await(`degraded\n  Broker 2 does not take the controller's updates`, "status", "--check")
 }
 
 func TestAnOldKafkasEmptyISRIsOfflineAndNotDamaged(t *testing.T) {

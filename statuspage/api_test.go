@@ -1,6 +1,7 @@
 package statuspage_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -76,7 +77,9 @@ func TestShardsAreNeverShortOfReplicas(t *testing.T) {
 		}
 	})
 	assert.Equal(t, 4, topic.States["healthy"])
-	assert.Equal(t, "healthy", s.get(t, "v1/cluster").Health.Level)
+	all := s.get(t, "v1/cluster")
+	assert.Equal(t, "healthy", all.Health.Level)
+	assert.Equal(t, 4, all.Brokers[1].Shards)
 
 	require.NoError(t, s.Kill(t.Context(), 2))
 	s.await("v1/cluster", func(c *assert.CollectT, a answer) { assert.Equal(c, 4, a.States["offline"]) })
@@ -184,6 +187,34 @@ func TestManyViewersCostOneReadAndRoutersNone(t *testing.T) {
 	}
 	viewers.Wait()
 	assert.EqualValues(t, 1, reads.Load())
+}
+
+// guestTransport refuses questions about the balancer, as nodes do for someone who is no admin.
+type guestTransport struct {
+	cluster.Transport
+	refused atomic.Int32
+}
+
+func (g *guestTransport) Dial(context.Context, string) (cluster.Conn, error) { return g, nil }
+func (g *guestTransport) Close() error                                       { return nil }
+
+func (g *guestTransport) Call(context.Context, cluster.Request) (cluster.Response, error) {
+	g.refused.Add(1)
+	return nil, cluster.ErrNotAuthorized
+}
+
+func TestARefusalAboutTheBalancerIsShownAndNotAskedForAgain(t *testing.T) {
+	c, guest := startCluster(t, regenttest.Config{Brokers: 1}), &guestTransport{}
+	via, err := client.Connect(t.Context(), c.Store(), client.Config{Transport: guest})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, via.Close()) })
+	s := serve(t, c, via, time.Millisecond)
+	s.await("v1/cluster", func(c *assert.CollectT, a answer) { assert.Equal(c, "healthy", a.Health.Level) })
+	s.create(assigned("t", ids{1}))
+	s.await("v1/cluster", func(c *assert.CollectT, a answer) { assert.Equal(c, 1, a.States["healthy"]) })
+	_, body := s.fetch(t, "v1/cluster")
+	assert.Contains(t, body, "not authorized")
+	assert.EqualValues(t, 1, guest.refused.Load())
 }
 
 func TestBadRequestsNameTheirCause(t *testing.T) {

@@ -23,6 +23,8 @@ type brokerView struct {
 	Capacity       float64        `json:"capacity"`
 	Replicas       int            `json:"replicas"`
 	Leaders        int            `json:"leaders"`
+	// Shards counts the partitions of single-owner topics that it owns. They are among the two above.
+	Shards int `json:"shards"`
 	// Utilisation is 1 for an even share, and nil for a broker that serves nothing.
 	Utilisation *float64 `json:"utilisation"`
 
@@ -59,8 +61,10 @@ func (s *snapshot) addBrokers(all []client.Broker) {
 		s.Brokers, s.brokersByID[b.ID] = append(s.Brokers, v), v
 	}
 	shares := sharesOfReplicas(s.Brokers)
-	if s.UtilisationOf = "replicas"; s.Balancer.BalancerStatus != nil && len(s.Balancer.Utilisation) > 0 {
-		shares, s.UtilisationOf = s.Balancer.Utilisation, "load"
+	s.UtilisationOf = "replicas"
+	// A balancer that is off does not keep its figures up to date.
+	if b := s.Balancer.BalancerStatus; b != nil && b.Policy.Mode != cluster.BalancerOff && len(b.Utilisation) > 0 {
+		shares, s.UtilisationOf = b.Utilisation, "load"
 	}
 	for _, v := range s.Brokers {
 		if share, known := shares[v.ID]; known && v.serves {

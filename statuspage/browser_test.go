@@ -60,11 +60,14 @@ func TestBrowserFollowsAKillARepairAndAnOutage(t *testing.T) {
 	b.shows(card("Health"), "All is well", "Broker 3 is down, and holds nothing.")
 	b.shows(card("Moves"), "No partition is moving.")
 
+	route := s.get(t, "v1/routes/orders/1")
+	require.Equal(t, serviceAddress(2), route.ServiceAddress)
 	store.Stop()
 	b.shows("#stale", "This data is stale")
 	b.shows(card("Health"), "State unknown", "was healthy when it was last read")
 	b.shows(".map", "orders")
 	b.photograph("stale", 1280)
+	assert.Equal(t, route, s.get(t, "v1/routes/orders/1?after=%d&wait=100ms", route.LeaderEpoch), "routes need no store")
 	store.Start()
 	b.shows(card("Health"), "All is well")
 	assert.Zero(t, b.count("#stale *"))
@@ -101,7 +104,7 @@ func TestBrowserIsUsableByKeyboardAndWithoutColour(t *testing.T) {
 	assert.Equal(t, 1, b.count(".broker"))
 	assert.Zero(t, b.count(planted))
 	b.open(s.url + "#/topics/gone")
-	b.shows("main", `there is no topic "gone"`)
+	b.shows("main", `There is no topic "gone"`)
 
 	shapes := evaluate[map[string]string](t, b, `import(new URL('assets/parts.js', location.href)).then(({ states, mark }) => Object.fromEntries(
 		Object.keys(states).map((state) => [getComputedStyle(document.body.appendChild(mark(state)), '::before').clipPath, state])))`)
@@ -123,15 +126,18 @@ func TestBrowserShowsAnEmptyAHealthyAndAFailingCluster(t *testing.T) {
 		cluster.NewTopic{Name: "page-views", Partitions: 96, ReplicationFactor: 2},
 		cluster.NewTopic{Name: "inventory", Partitions: 36, ReplicationFactor: 3},
 		cluster.NewTopic{Name: "jobs", Partitions: 32, SingleOwner: &cluster.SingleOwner{}},
-		cluster.NewTopic{Name: "scratch", Partitions: 12, ReplicationFactor: 1},
+		assigned("scratch", ids{1}, ids{2}, ids{3}, ids{4}, ids{6}, ids{3}),
 	)
-	b.shows("main", "All is well", "248 healthy")
+	b.shows("main", "All is well", "242 healthy")
 	b.photograph("healthy", 1280)
 
 	require.NoError(t, s.Kill(t.Context(), 5))
 	s.HoldOut(2)
 	s.startRepairs()
-	b.shows("main", "Failing", "2 partitions have no leader.", "2 offline", "repair", "in sync")
+	b.shows("main", "Degraded", "the balancer is replacing the lost replicas", "2 of 3 in sync")
+	b.photograph("repairing", 1280)
+	require.NoError(t, s.Kill(t.Context(), 3))
+	b.shows("main", "Failing", "partitions have no leader.", "2 offline", "Brokers 3 and 5 are down.")
 	b.photograph("failing", 1280)
 	b.photograph("failing-phone", 390)
 	b.devtools("Emulation.setEmulatedVisionDeficiency", object{"type": "achromatopsia"})

@@ -7,8 +7,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/regent/regent/client"
-	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
 )
 
@@ -17,30 +15,7 @@ const (
 	readWait = 2 * time.Second
 	// lateAfter is how late a quick read may be before the data counts as stale.
 	lateAfter = 3 * time.Second
-	// balancerTimeout keeps a controller that does not answer from holding up the rest.
-	balancerTimeout = time.Second
 )
-
-// readCluster returns the function that takes one snapshot.
-func readCluster(c *client.Client) func(context.Context) (*snapshot, error) {
-	return func(ctx context.Context) (*snapshot, error) {
-		d, err := c.Describe(ctx)
-		if err != nil {
-			return nil, err
-		}
-		b := balancerView{Unknown: "There is no controller to ask."}
-		if d.Controller != cluster.NoBroker {
-			ctx, cancel := context.WithTimeout(ctx, balancerTimeout)
-			defer cancel()
-			if status, err := c.BalancerStatus(ctx); err != nil {
-				b.Unknown = "The controller could not be asked: " + err.Error()
-			} else {
-				b = balancerView{BalancerStatus: &status}
-			}
-		}
-		return newSnapshot(d, b), nil
-	}
-}
 
 // reading is what the reader last found. It does not change once it is published.
 type reading struct {

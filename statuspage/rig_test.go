@@ -107,6 +107,7 @@ type answer struct {
 	Topics                               json.RawMessage
 	Brokers                              []struct {
 		State       string
+		Shards      int
 		Utilisation *float64
 	}
 	Moves []struct {

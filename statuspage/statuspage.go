@@ -62,7 +62,7 @@ func New(c *client.Client, cfg Config) (*Handler, error) {
 	}
 	h := &Handler{mux: http.NewServeMux(), done: make(chan struct{})}
 	h.closed, h.close = context.WithCancel(context.Background())
-	shared := newReader(readCluster(c), cmp.Or(cfg.Interval, time.Second), cfg.Logger)
+	shared := newReader((&source{client: c}).read, cmp.Or(cfg.Interval, time.Second), cfg.Logger)
 	go func() {
 		defer close(h.done)
 		shared.run(h.closed)

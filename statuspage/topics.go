@@ -89,7 +89,7 @@ type topic struct {
 	version string
 }
 
-// complete adds the states that follow from the topic itself, and then sums it up.
+// complete adds the states that follow from the topic itself, sums it up, and counts its shards for their owners.
 func (t *topic) complete(brokers map[cluster.BrokerID]*brokerView) {
 	t.summary = topicSummary{Name: t.Name, ID: t.ID, SingleOwner: t.SingleOwner(), Deleting: t.Deleting, Unreadable: t.Unreadable}
 	views := make([]partitionView, len(t.Partitions))
@@ -105,7 +105,9 @@ func (t *topic) complete(brokers map[cluster.BrokerID]*brokerView) {
 			t.summary.ReplicationFactor = n
 		}
 		t.summary.add(t.states[i])
-		views[i] = t.view(i, brokers)
+		if views[i] = t.view(i, brokers); views[i].Shard && views[i].Leader != cluster.NoBroker {
+			brokers[views[i].Leader].Shards++
+		}
 	}
 	t.version = fingerprint(t.summary, t.Settings, t.Withheld, views)
 }

@@ -131,7 +131,10 @@ func brokersCutOff(s *client.Status) (Problem, bool) {
 func brokersStalled(s *client.Status) (Problem, bool) {
 	waitedFor := map[string]bool{}
 	for _, n := range s.Report.Waiting {
-		waitedFor[n.Subject] = true
+		// Only the words tell these notes from the balancer's, such as that a broker is over a limit.
+		if strings.HasPrefix(n.Text, "does not get the controller's updates") || strings.HasPrefix(n.Text, "refuses this controller") {
+			waitedFor[n.Subject] = true
+		}
 	}
 	ids := brokersWhere(s, func(b client.Broker) bool {
 		return b.Live && b.Failure == nil && waitedFor[fmt.Sprintf("broker %d", b.ID)]

@@ -5,6 +5,8 @@ import { banner, headline, overview } from './overview.js';
 import { card, command, duration, href, link, mark, quiet, time } from './parts.js';
 
 const refreshMs = 1500;
+// A tab that nobody sees only keeps its title true.
+const hiddenRefreshMs = 30000;
 const timeoutMs = 6000;
 
 const element = (id) => document.getElementById(id);
@@ -49,11 +51,13 @@ function viewOf(place) {
   }
 }
 
+const asSentence = (error) => `${error[0].toUpperCase()}${error.slice(1)}.`;
+
 function withoutCluster(refusal) {
   if (refusal.code === 'loading') return banner('unknown', 'Reading the cluster', 'The store has not answered the first read yet.');
-  if (refusal.code !== 'no_cluster') return banner('unknown', 'State unknown', refusal.error);
+  if (refusal.code !== 'no_cluster') return banner('unknown', 'State unknown', asSentence(refusal.error));
   return [
-    banner('unknown', 'No cluster here yet', refusal.error),
+    banner('unknown', 'No cluster here yet', asSentence(refusal.error)),
     card('Start one', null, h('div.empty', quiet('The first broker makes the cluster, and this page then shows it.'), command('regent broker --id 1 --listen 127.0.0.1:9092'))),
   ];
 }
@@ -66,7 +70,7 @@ function render() {
   const known = !shown.cluster.code;
   const c = { ...shown.cluster, stale: shown.cluster.stale || serverLost };
   const age = known && duration(c.age_seconds + (performance.now() - shown.at) / 1000);
-  const cause = serverLost ? 'The server of this page does not answer.' : c.read_error ?? 'The store is slow to answer, or down.';
+  const cause = serverLost ? 'The server of this page does not answer.' : asSentence(c.read_error ?? 'the store is slow to answer, or down');
   show(element('stale'), c.stale && h('p', mark('quarantined'), known && h('b', `This data is stale: it is ${age} old.`), ' ', cause));
   show(element('state'), known && link('#/', mark(c.stale ? 'quarantined' : { healthy: 'healthy', degraded: 'under_replicated', failing: 'offline' }[c.health.level]),
     c.stale ? 'Stale' : headline(c), h('code', { title: 'The cluster’s id' }, c.cluster_id)));
@@ -96,12 +100,11 @@ async function refresh() {
   const answers = await Promise.all([[['cluster'], {}], view.needs, view.mayHave].map((asked) => asked && get(...asked, mine.signal))).catch(() => null);
   clearTimeout(limit);
   if (underWay !== mine) return;
-  // A tab that nobody sees costs the store nothing.
-  if (!document.hidden) timer = setTimeout(refresh, refreshMs);
+  timer = setTimeout(refresh, document.hidden ? hiddenRefreshMs : refreshMs);
   serverLost = answers === null;
   if (answers) {
     const [cluster, needed, optional] = answers;
-    const draw = needed?.code ? () => [details.heading(null, 'Not found'), quiet(needed.error)] : (c) => view.draw(c, needed, optional);
+    const draw = needed?.code ? () => [details.heading(null, 'Nothing to show'), quiet(asSentence(needed.error))] : (c) => view.draw(c, needed, optional);
     shown = { cluster, at: performance.now(), draw };
   }
   render();

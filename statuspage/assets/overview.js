@@ -34,7 +34,10 @@ export function banner(level, title, sentence, ...rest) {
 function sentence(c) {
   if (c.stale) return `The cluster was ${c.health.level} when it was last read.`;
   if (c.health.level === 'failing') return 'The cluster needs attention now. The worst problem comes first.';
-  if (c.health.level === 'degraded') return 'Every partition has a leader, but the cluster has less to fall back on.';
+  if (c.health.level === 'degraded') {
+    const repairing = c.balancer.running?.some((move) => move.reason === 'repair');
+    return `Every partition has a leader, ${repairing ? 'and the balancer is replacing the lost replicas' : 'but the cluster has less to fall back on'}.`;
+  }
   if (c.partition_count === 0) return 'The cluster is ready, and has no topics yet.';
   return `Every partition has a leader, and none lacks a replica.${c.move_count > 0 ? ` The cluster is moving ${count(c.move_count, 'partition')}.` : ''}`;
 }
@@ -76,12 +79,16 @@ export function brokers(c, most = Infinity, all = c.brokers.filter((b) => b.stat
   return card('Brokers', key, all.length > 0 ? h('div.racks', columns) : quiet('No broker is registered.'));
 }
 
+function holdings(b) {
+  if (b.controller_only) return 'Takes no replicas';
+  return b.shards > 0 && b.shards === b.replicas ? count(b.shards, 'shard') : `${count(b.replicas, 'replica')}, ${number(b.leaders)} leading`;
+}
+
 function brokerTile(b, c) {
-  const holds = b.controller_only ? 'Takes no replicas' : `${count(b.replicas, 'replica')}, ${number(b.leaders)} leading`;
   return h(`a.broker.is-${b.state}`, { href: href(['brokers', b.id]) },
     h('span.line', h('b', `Broker ${b.id}`), b.id === c.controller && h('span.tag', 'controller'), b.cordon && h('span.tag.plain', b.cordon),
       h('span.end', brokerState(b))),
-    h('span.line.muted', h('span', holds), h('span.end',
+    h('span.line.muted', h('span', holdings(b)), h('span.end',
       b.utilisation !== null && [meter(b.utilisation / 2, 'load'), h('span.share', percent(b.utilisation))],
       b.down_since && ['since ', time(b.down_since)])));
 }
