@@ -21,6 +21,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
+	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/kafkawire"
 	"github.com/regent/regent/internal/schema"
@@ -180,6 +181,10 @@ type Config struct {
 	Limits         Limits
 	// Transport replaces Kafka's protocol over TCP, and with it the five fields above.
 	Transport cluster.Transport
+
+	// NextStore is the store that the cluster may migrate to; see client.Migrate. The node connects to
+	// it only when a migration begins. Both stores stay the caller's, to close after the node.
+	NextStore *coord.Store
 
 	// Controller tunes this node's work while it is the controller.
 	Controller controller.Options

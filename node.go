@@ -124,7 +124,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	session := coord.SessionConfig{Timeout: cfg.SessionTimeout, Logger: cfg.Logger.Named("store")}
-	n.follower = metastore.Follow(metastore.FollowerConfig{Store: store, Session: session})
+	n.follower = metastore.Follow(metastore.FollowerConfig{Store: store, Next: cfg.NextStore, Session: session})
 	n.sessions, err = n.follower.Store().Keep(connecting, session)
 	if err != nil {
 		return err
@@ -163,6 +163,7 @@ func (n *Node) join(ctx context.Context, store *coord.Store, cfg Config, declare
 func (n *Node) run(ctx context.Context) {
 	defer close(n.done)
 	var workers sync.WaitGroup
+	workers.Go(func() { n.follower.Attend(ctx, n.sessions, n.broker.Self()) })
 	if n.controller != nil {
 		workers.Go(func() { n.controller.Run(ctx) })
 	}
@@ -238,7 +239,10 @@ func (n *Node) Address() string { return n.broker.Self().Endpoints[0].Address() 
 // Client connects to the node's cluster with the node's own store and identity, to create topics,
 // change settings or route. ctx bounds only that. Close it before the node.
 func (n *Node) Client(ctx context.Context) (*client.Client, error) {
-	return client.Connect(ctx, n.follower.Store(), n.forClients)
+	cfg := n.forClients
+	store, next := n.follower.Stores()
+	cfg.NextStore = next
+	return client.Connect(ctx, store, cfg)
 }
 
 // ControllerStats describes this node's controller, which is inactive unless the
@@ -294,7 +298,8 @@ func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Err says why the node stopped by itself: another process took its id while its
 // session was gone, the store now holds another cluster or was closed, the
-// listener failed, or a declared topic was made otherwise. It is nil otherwise. An outage of the store never stops a node.
+// cluster has migrated to a store that it was not given, the listener failed, or a declared
+// topic was made otherwise. It is nil otherwise. An outage of the store never stops a node.
 func (n *Node) Err() error {
 	select {
 	case <-n.done:

@@ -90,7 +90,7 @@ func (c Config) describeSelf() cluster.Broker {
 		return ok && t.Carries(f)
 	}
 	self := c.Self
-	if self.Features = []cluster.Feature{cluster.FeatureBulkNotices}; carries(cluster.FeatureChunks) {
+	if self.Features = []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureMigration}; carries(cluster.FeatureChunks) {
 		if self.Features = append(self.Features, cluster.FeatureChunks); carries(cluster.FeatureDeltas) {
 			self.Features = append(self.Features, cluster.FeatureDeltas)
 		}

@@ -30,8 +30,8 @@ func TestANodeListsTheFeaturesThatItsTransportCarries(t *testing.T) {
 		tweak func(*broker.Config)
 		want  []cluster.Feature
 	}{
-		"plain":    {func(*broker.Config) {}, []cluster.Feature{cluster.FeatureBulkNotices}},
-		"chunking": {withChunks, []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureChunks}},
+		"plain":    {func(*broker.Config) {}, []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureMigration}},
+		"chunking": {withChunks, []cluster.Feature{cluster.FeatureBulkNotices, cluster.FeatureMigration, cluster.FeatureChunks}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {

@@ -54,6 +54,9 @@ has brought in what the nodes know, unless you give --accept-data-loss.`,
 			if r.Margin <= 0 {
 				return usagef("--margin must be above 0")
 			}
+			if err := r.Layout.Validate(); err != nil {
+				return asUsage(err)
+			}
 			// A backup grows with its cluster, so the limit on plans does not fit it.
 			data, err := b.readAtMost(ctx, args[0], math.MaxInt32)
 			if err != nil {
@@ -68,6 +71,7 @@ has brought in what the nodes know, unless you give --accept-data-loss.`,
 			})
 		}),
 	}
+	cmd.Flags().StringVar((*string)(&r.Layout), "layout", "", "kafka or compact (default: the layout that the cluster had)")
 	cmd.Flags().BoolVar(&r.AcceptDataLoss, "accept-data-loss", false, "let nodes start on the backup as it is; they then delete the replicas that it lacks")
 	cmd.Flags().Int32Var(&r.Margin, "margin", client.DefaultMargin, "the `NUMBER` to add to every epoch")
 	dryRunFlag(cmd, &r.DryRun)

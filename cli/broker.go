@@ -22,6 +22,7 @@ import (
 type brokerFlags struct {
 	id, role                   string
 	autoRebalance, deleteTopic bool
+	next                       storeFlags
 	child                      bool
 	http                       httpFlags
 	detect, sessionGiven       bool
@@ -80,6 +81,8 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 	f.BoolVar(&flags.deleteTopic, "topic-deletion", true, "as controller, allow topics to be deleted")
 	f.StringArrayVar(&cfg.NodeIdentities, "node-identity", nil, "a certificate `NAME` that may act as a node; repeat for more")
 	f.StringArrayVar(&cfg.AdminIdentities, "admin-identity", nil, "a certificate `NAME` that may ask for changes; repeat for more")
+	f.StringVar(&flags.next.url, "next-store", "", "the `URL` of the store that the cluster may migrate to")
+	flags.next.addCredentials(f, "next-store", "the next store")
 	plaintextFlag(cmd, &cfg.AllowPlaintext)
 	flags.http.addFlags(f)
 	f.BoolVar(&flags.child, "demo-child", false, "ignore Ctrl-C, and exit when standard input closes")
@@ -149,6 +152,14 @@ func (a *app) runBroker(ctx context.Context, cfg regent.Config, flags brokerFlag
 			return err
 		}
 		defer stop()
+	}
+	if flags.next.url != "" {
+		next, err := flags.next.open(a.config, cfg.Logger)
+		if err != nil {
+			return fmt.Errorf("--next-store: %w", err)
+		}
+		defer func() { _ = next.Close() }()
+		cfg.NextStore = monitor.Measure(next)
 	}
 	node, err := regent.Start(ctx, monitor.Measure(store), cfg)
 	if err != nil {

@@ -136,7 +136,7 @@ func Run(ctx context.Context, cfg Config, args []string, stdin io.Reader, stdout
 func (a *app) rootCommand() *cobra.Command {
 	root := group("regent", "Run and operate a cluster with Kafka's controller, on a store of your choice",
 		a.demoCommand(), a.brokerCommand(), a.statusCommand(), (&uiCommand{app: a}).command(), a.topicsCommand(), a.configsCommand(),
-		a.reassignCommand(), a.brokersCommand(), balancerCommands{a}.group(), a.electCommand(), backupCommands{a}.group(), a.recoverCommand(), a.storeCommand(), a.conformCommand(), a.compareCommand(), a.versionCommand())
+		a.reassignCommand(), a.brokersCommand(), balancerCommands{a}.group(), a.electCommand(), backupCommands{a}.group(), newMigrateCommand(a), a.recoverCommand(), a.storeCommand(), a.conformCommand(), a.compareCommand(), a.versionCommand())
 	root.Example = `  regent demo
   export REGENT_STORE=zk://127.0.0.1:2181/orders
   regent broker --id 1 --listen 127.0.0.1:9092

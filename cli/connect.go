@@ -10,17 +10,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
 
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/text"
 )
 
-// passwordVariable has no flag, since other users can read a process's arguments.
-const passwordVariable = "REGENT_STORE_PASSWORD"
-
 // storeFlags says where the store is and how to get in.
 type storeFlags struct {
+	// prefix starts the names of the flags for credentials.
+	prefix                  string
 	url, user, passwordFile string
 	tls                     tlsFlags
 	// embedded marks the demo's own store, which takes no password.
@@ -29,20 +29,28 @@ type storeFlags struct {
 
 func (s *storeFlags) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.url, "store", "", "the store's `URL`: SCHEME://HOST:PORT[,HOST:PORT][/ROOT], or for PostgreSQL postgres://USER@HOST:PORT/DATABASE?root=/ROOT")
-	f.StringVar(&s.user, "store-user", "", "the user's `NAME` at the store")
-	f.StringVar(&s.passwordFile, "store-password-file", "", "`FILE` with that user's password (or set "+passwordVariable+")")
-	s.tls.addFlags(f, "store-tls", "the store")
+	s.addCredentials(f, "store", "the store")
 }
+
+func (s *storeFlags) addCredentials(f *pflag.FlagSet, prefix, store string) {
+	s.prefix = prefix
+	f.StringVar(&s.user, prefix+"-user", "", "the user's `NAME` at "+store)
+	f.StringVar(&s.passwordFile, prefix+"-password-file", "", "`FILE` with that user's password (or set "+s.passwordVariable()+")")
+	s.tls.addFlags(f, prefix+"-tls", store)
+}
+
+// passwordVariable has no flag, since other users can read a process's arguments.
+func (s *storeFlags) passwordVariable() string { return envName(s.prefix + "-password") }
 
 func (s *storeFlags) password() (string, error) {
 	if s.embedded {
 		return "", nil
 	}
-	password := os.Getenv(passwordVariable)
+	password := os.Getenv(s.passwordVariable())
 	if s.passwordFile != "" {
 		var err error
 		if password, err = readSecret(s.passwordFile); err != nil {
-			return "", fmt.Errorf("--store-password-file: %w", err)
+			return "", fmt.Errorf("--%s-password-file: %w", s.prefix, err)
 		}
 	}
 	return password, nil
@@ -87,25 +95,36 @@ func (a *app) openStore() (*coord.Store, error) {
 	return a.open(u)
 }
 
-func (a *app) open(u storeURL) (*coord.Store, error) {
-	opener := a.config.Stores[u.scheme]
-	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: a.store.user, Logger: a.logger()}
+func (a *app) open(u storeURL) (*coord.Store, error) { return a.store.openAt(u, a.config, a.logger()) }
+
+// open returns the store at the flags' own URL.
+func (s *storeFlags) open(backends Config, log hclog.Logger) (*coord.Store, error) {
+	u, err := backends.parseURL(s.url)
+	if err != nil {
+		return nil, asUsage(err)
+	}
+	return s.openAt(u, backends, log)
+}
+
+func (s *storeFlags) openAt(u storeURL, backends Config, log hclog.Logger) (*coord.Store, error) {
+	opener := backends.Stores[u.scheme]
+	cfg := StoreConfig{Servers: u.servers, Root: u.root, Username: s.user, Logger: log}
 	if u.database != nil {
-		opener, cfg.URL = a.config.Databases[u.scheme], u.database.Secret()
+		opener, cfg.URL = backends.Databases[u.scheme], u.database.Secret()
 	}
 	if opener == nil {
-		schemes := slices.AppendSeq(slices.Collect(maps.Keys(a.config.Stores)), maps.Keys(a.config.Databases))
+		schemes := slices.AppendSeq(slices.Collect(maps.Keys(backends.Stores)), maps.Keys(backends.Databases))
 		slices.Sort(schemes)
 		return nil, usagef("unknown kind of store %.40q: the URL must start with %s://", u.scheme, strings.Join(schemes, ":// or "))
 	}
 	var err error
-	if cfg.Password, err = a.store.password(); err != nil {
+	if cfg.Password, err = s.password(); err != nil {
 		return nil, err
 	}
 	if u.database == nil && (cfg.Username == "") != (cfg.Password == "") {
-		return nil, usagef("give both --store-user and a password, in --store-password-file or %s", passwordVariable)
+		return nil, usagef("give both --%[1]s-user and a password, in --%[1]s-password-file or %s", s.prefix, s.passwordVariable())
 	}
-	if cfg.TLS, err = a.store.tls.load(cfg.Logger, u.servers...); err != nil {
+	if cfg.TLS, err = s.tls.load(cfg.Logger, u.servers...); err != nil {
 		return nil, err
 	}
 	return opener(cfg)

@@ -67,7 +67,7 @@ func (d *demo) childEnv() []string {
 	})
 	d.brokerCommand().Flags().VisitAll(func(f *pflag.Flag) { drop(envName(f.Name)) })
 	if d.store.embedded {
-		drop(passwordVariable)
+		drop(d.store.passwordVariable())
 	}
 	return append(env, envName("store")+"="+d.url.secret())
 }

@@ -15,12 +15,13 @@ func envName(flag string) string {
 }
 
 // hasVariable reports whether a variable can stand in for a flag of cmd. Every global flag has one,
-// and so has every flag of "broker", which is what containers and service managers run.
+// and so has every flag of "broker", which is what containers and service managers run. The
+// credentials for a next store have theirs in "migrate" too.
 func hasVariable(cmd *cobra.Command, flag *pflag.Flag) bool {
 	switch {
 	case flag.Hidden || flag.Name == "help":
 		return false
-	case cmd.CommandPath() == "regent broker":
+	case cmd.CommandPath() == "regent broker" || strings.HasPrefix(flag.Name, "next-store"):
 		return true
 	case flag.Name == "json": // It would change what every script in that environment reads.
 		return false

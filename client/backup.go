@@ -43,6 +43,8 @@ func SaveBackup(ctx context.Context, c *Client, w io.Writer) (Copy, error) {
 
 // Restore says how [RestoreBackup] fills a root. The zero value works.
 type Restore struct {
+	// Layout is that of the new root. The default is the one that the cluster had.
+	Layout cluster.Layout
 	// AcceptDataLoss lets nodes start on the backup as it is. They delete the replicas that they
 	// were given after it, and its ISRs may elect a leader that lacks data. Without it, no node can
 	// use the root until [Client.Recover] has run.
@@ -60,13 +62,16 @@ func RestoreBackup(ctx context.Context, c *Client, backup io.Reader, r Restore) 
 	if r.Margin < 0 {
 		return Copy{}, fmt.Errorf("the margin is %d, and must be above 0", r.Margin)
 	}
+	if err := r.Layout.Validate(); err != nil {
+		return Copy{}, err
+	}
 	data, err := io.ReadAll(backup)
 	if err != nil {
 		return Copy{}, fmt.Errorf("read the backup: %w", err)
 	}
 	restored, err := metastore.Restore{
 		Store: c.follower.Current(), Session: c.cfg.session(), Job: *c.job,
-		Margin: cmp.Or(r.Margin, DefaultMargin), Hold: !r.AcceptDataLoss, DryRun: r.DryRun,
+		Layout: r.Layout, Margin: cmp.Or(r.Margin, DefaultMargin), Hold: !r.AcceptDataLoss, DryRun: r.DryRun,
 	}.Run(ctx, data)
 	if err != nil {
 		return Copy{}, err

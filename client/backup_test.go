@@ -160,6 +160,27 @@ func TestNoNodeUsesARestoredRootBeforeItsRecovery(t *testing.T) {
 	restored.eventually(func(c *assert.CollectT, _ *client.Status) { assert.Len(c, restored.nodes[1].Roles(), 2) })
 }
 
+func TestABackupLeadsIntoTheCompactLayoutAndBack(t *testing.T) {
+	r := newRig(t)
+	r.create("t", ids{1, 2})
+	before, compact, back := r.describe(), emptyRig(t), emptyRig(t)
+	_, err := compact.restore(r.backup(), client.Restore{Layout: cluster.LayoutCompact, Margin: 5})
+	require.NoError(t, err)
+	_, err = compact.Recover(t.Context(), client.Recovery{Margin: 1})
+	require.NoError(t, err)
+	assert.Empty(t, compact.childrenOf(layout.Topics))
+	assert.GreaterOrEqual(t, compact.describe().Topics[0].Partitions[0].PartitionEpoch, before.Topics[0].Partitions[0].PartitionEpoch+5)
+	compact.start(1)
+	assert.Greater(t, compact.nodes[1].Epoch(), r.nodes[3].Epoch())
+
+	file := compact.backup()
+	assert.Contains(t, file, `"format":2,"layout":"compact"`)
+	_, err = back.restore(file, client.Restore{Layout: cluster.LayoutKafka, AcceptDataLoss: true, Margin: 1})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"t"}, back.childrenOf(layout.Topics))
+	assert.Contains(t, back.backup(), `"format":1,"layout":"kafka"`)
+}
+
 func TestABackupReadsATopicAgainThatMovedMeanwhile(t *testing.T) {
 	r := newRig(t)
 	r.create("t", ids{1})

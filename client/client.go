@@ -48,6 +48,9 @@ type Config struct {
 	ElectionWait time.Duration
 	// RouteAge is how long a route is used before it is looked up again. Default 5s.
 	RouteAge time.Duration
+	// NextStore is where the cluster may migrate to; see [Migrate]. The client follows it there. Without
+	// it, calls that need the store then fail with [ErrMoved]. It stays the caller's to close.
+	NextStore *coord.Store
 	// Logger is silent by default.
 	Logger hclog.Logger
 }
@@ -96,7 +99,7 @@ func Connect(ctx context.Context, store *coord.Store, cfg Config) (*Client, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	follower := metastore.Follow(metastore.FollowerConfig{Store: store, Session: cfg.session(), Client: true})
+	follower := metastore.Follow(metastore.FollowerConfig{Store: store, Next: cfg.NextStore, Session: cfg.session(), Client: true})
 	sessions, err := follower.Store().Keep(ctx, cfg.session())
 	if err != nil {
 		follower.Close()

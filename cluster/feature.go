@@ -28,6 +28,9 @@ const (
 	// FeatureSingleOwner says that the node can own shards, and be the controller of a [SingleOwner]
 	// topic. It needs a [FeatureTransport] that carries that field of a [Partition] and a [NewTopic].
 	FeatureSingleOwner Feature = "single_owner"
+	// FeatureMigration says that the node reads the compact layout, and follows its cluster to another
+	// store or stops when that has moved.
+	FeatureMigration Feature = "migration"
 )
 
 // Has reports whether the node lists the feature.

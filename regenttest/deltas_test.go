@@ -117,4 +117,3 @@ func TestAReturningNodeGetsOnlyWhatItLacks(t *testing.T) {
 		require.GreaterOrEqual(s, s.receivedBy(4, func() { s.ok(s.Start(s.Context(), 4)) }).metadata, 201, "a new process lacks it all")
 	})
 }
-

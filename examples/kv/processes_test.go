@@ -23,6 +23,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/coord"
 	"github.com/regent/regent/examples/internal/program"
 	"github.com/regent/regent/examples/kv"
 	"github.com/regent/regent/internal/faultproxy"
@@ -56,6 +57,7 @@ type world struct {
 	binary, url string
 	partitions  int
 	nodes       []*node
+	store       *coord.Store // the first
 	admin       *client.Client
 	transport   *http.Transport
 	history     history
@@ -66,12 +68,12 @@ func emptyWorld(t *testing.T, kind testserver.Kind, binary string) *world {
 	server := testserver.Shared(t, kind)
 	root := server.FreshRoot()
 	w := &world{
-		t: t, ctx: t.Context(), binary: binary, url: server.URLAt(root),
+		t: t, ctx: t.Context(), binary: binary, url: server.URLAt(root), store: server.OpenAt(t, root),
 		transport: &http.Transport{MaxIdleConnsPerHost: 16}, history: history{began: time.Now()},
 	}
 	t.Cleanup(w.transport.CloseIdleConnections)
 	var err error
-	w.admin, err = client.Connect(w.ctx, server.OpenAt(t, root), client.Config{Timeout: 10 * time.Second})
+	w.admin, err = client.Connect(w.ctx, w.store, client.Config{Timeout: 10 * time.Second})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = w.admin.Close() })
 	return w

@@ -131,6 +131,7 @@ func Open(opts Options, node *regent.Config) (*Service, error) {
 	}
 	node.StorageID, node.ClusterID, node.Replicas = cluster.StorageID(storage), clusterID, replicas
 	node.Handler, node.Schema = s, schema()
+	node.Serves = []string{Topic} // so that it is given no shards of another service
 	return s, nil
 }
 

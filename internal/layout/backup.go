@@ -183,6 +183,8 @@ func (s backupScanner) head() (head backupHead, line []byte, err error) {
 		err = fmt.Errorf("the backup was altered: its first line: %w", err)
 	case head.Format > FormatVersion:
 		err = fmt.Errorf("the backup is of a newer format: its store had version %d, and this release reads %d", head.Format, FormatVersion)
+	case head.Layout.Validate() != nil:
+		err = fmt.Errorf("the backup was altered: %w", head.Layout.Validate())
 	case head.ClusterID == "" || head.ControllerEpoch < 0 || head.BrokerEpoch < 0 || head.DrawnIDs < 0:
 		err = errors.New("the backup was altered: its first line lacks the cluster id, or has a negative counter")
 	}

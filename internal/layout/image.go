@@ -26,8 +26,9 @@ type ImageHead struct {
 	ClusterID string `json:"cluster_id"`
 	// Time is when the reading began.
 	Time time.Time `json:"time"`
-	// Format is the version of the stored format that the image was read from.
+	// Format and Layout are those of the store that the image was read from.
 	Format          int                     `json:"format"`
+	Layout          cluster.Layout          `json:"layout"`
 	ControllerEpoch cluster.ControllerEpoch `json:"controller_epoch"`
 	// BrokerEpoch is the highest that a registration or a broker's record had.
 	BrokerEpoch cluster.BrokerEpoch `json:"broker_epoch"`
@@ -65,9 +66,9 @@ func (im *Image) Partitions() (n int) {
 	return n
 }
 
-// KafkaFormat returns the data of [Format] for the image in Kafka's layout.
-func (im *Image) KafkaFormat() []byte {
-	if slices.ContainsFunc(im.Topics, func(t ImageTopic) bool { return t.SingleOwner != nil }) {
+// FormatIn returns the data of [Format] for the image in a layout.
+func (im *Image) FormatIn(l cluster.Layout) []byte {
+	if l == cluster.LayoutCompact || slices.ContainsFunc(im.Topics, func(t ImageTopic) bool { return t.SingleOwner != nil }) {
 		return EncodeFormatVersion(SecondFormat)
 	}
 	return EncodeFormat()
@@ -87,7 +88,7 @@ func TopLevel() (paths []string) {
 // has what they hold in another form, or they mean something only to the sessions of one store.
 // Notices are of that kind: a new controller and a new session read everything anyway.
 var notCopied = []string{
-	Topics, ClusterID, Format, Origin, ControllerEpoch, EpochTokens, BrokerSeqID,
+	Topics, Regent + "/packed", ClusterID, Format, Origin, ControllerEpoch, EpochTokens, BrokerSeqID,
 	Controller, BrokerIDs, Candidates, Challenges, Objections, Grants, NextStores,
 	ConfigChanges, ISRChanges, LogDirEvents,
 }

@@ -1,6 +1,7 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -51,6 +52,8 @@ type Restore struct {
 	Store   *coord.Store
 	Session coord.SessionConfig
 	Job     JobConfig
+	// Layout is the backup's if empty.
+	Layout cluster.Layout
 	// Margin is added to every epoch.
 	Margin int32
 	// Hold keeps nodes off the root until [Job.Recover] has run.
@@ -68,6 +71,7 @@ func (r Restore) Run(ctx context.Context, backup []byte) (ImageSummary, error) {
 	if err != nil {
 		return ImageSummary{}, err
 	}
+	r.Layout = cmp.Or(r.Layout, im.Layout, cluster.LayoutKafka)
 	if err := r.raise(im); err != nil {
 		return ImageSummary{}, err
 	}
@@ -76,7 +80,7 @@ func (r Restore) Run(ctx context.Context, backup []byte) (ImageSummary, error) {
 		return ImageSummary{}, err
 	}
 	defer end()
-	f := &filling{job: job, format: im.KafkaFormat(), transfer: layout.Transfer{ID: rand.Text(), Cluster: im.ClusterID}}
+	f := &filling{job: job, layout: r.Layout, format: im.FormatIn(r.Layout), transfer: layout.Transfer{ID: rand.Text(), Cluster: im.ClusterID}}
 	if err := f.inspect(ctx); err != nil {
 		return ImageSummary{}, err
 	}
@@ -84,7 +88,11 @@ func (r Restore) Run(ctx context.Context, backup []byte) (ImageSummary, error) {
 	if err != nil || r.DryRun {
 		return summarize(im), err
 	}
-	err = f.claim(ctx, layout.Provenance{Transfer: f.transfer.ID})
+	origin := layout.Provenance{Transfer: f.transfer.ID}
+	if r.Layout == cluster.LayoutCompact { // In Kafka's layout, Kafka and the first release go by the bare stamp.
+		origin.EpochBase = im.BrokerEpoch + epochMargin
+	}
+	err = f.claim(ctx, origin)
 	if errors.Is(err, ErrNotEmpty) {
 		return ImageSummary{}, err
 	}
@@ -126,10 +134,15 @@ func (r Restore) raise(im *layout.Image) (err error) {
 			if !s.Exists {
 				continue
 			}
-			s.ControllerEpoch, s.PartitionEpoch = im.ControllerEpoch, 0
+			s.ControllerEpoch = im.ControllerEpoch
 			s.PartitionState = Unleased(s.PartitionState, t.SingleOwner)
 			if s.LeaderEpoch, err = RaiseEpoch(s.LeaderEpoch, r.Margin); err != nil {
 				return fmt.Errorf("%s-%d: leader %w", t.Name, p, err)
+			}
+			if r.Layout == cluster.LayoutKafka {
+				s.PartitionEpoch = 0 // It is the version of a new node.
+			} else if s.PartitionEpoch, err = RaiseEpoch(s.PartitionEpoch, r.Margin); err != nil {
+				return fmt.Errorf("%s-%d: partition %w", t.Name, p, err)
 			}
 		}
 	}

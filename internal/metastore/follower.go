@@ -65,10 +65,16 @@ func (f *Follower) Store() *coord.Store { return f.view }
 
 // Current returns the store that the cluster is in, as it was given.
 func (f *Follower) Current() *coord.Store {
+	current, _ := f.Stores()
+	return current
+}
+
+// Stores returns [Follower.Current], and the store that the cluster may still migrate to, if any.
+func (f *Follower) Stores() (current, next *coord.Store) {
 	if f.hasMoved() {
-		return f.cfg.Next
+		return f.cfg.Next, nil
 	}
-	return f.cfg.Store
+	return f.cfg.Store, f.cfg.Next
 }
 
 // Close ends what is left of the follower's sessions.

@@ -35,7 +35,7 @@ type imageReader struct {
 // controller writes a topic's states before it records a restart or removes a request, so those
 // nodes are read first: the image may have work to do again, and never has lost any.
 func (r imageReader) read(ctx context.Context) (*layout.Image, error) {
-	im := &layout.Image{ImageHead: layout.ImageHead{Time: time.Now().UTC().Truncate(time.Second)}}
+	im := &layout.Image{ImageHead: layout.ImageHead{Layout: r.job.Layout, Time: time.Now().UTC().Truncate(time.Second)}}
 	var err error
 	if im.Nodes, err = r.plainNodes(ctx); err != nil {
 		return nil, err

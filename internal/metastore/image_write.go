@@ -13,9 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
+	"github.com/regent/regent/internal/xslices"
 )
 
 // ErrNotEmpty means that a root cannot be filled with a copy, because it holds something.
@@ -26,6 +29,7 @@ var ErrNotEmpty = errors.New("it is not empty")
 type filling struct {
 	job      *Job
 	transfer layout.Transfer
+	layout   cluster.Layout
 	// format is the data of the format's node without the transfer.
 	format []byte
 	// found is that node as [filling.inspect] read it.
@@ -97,6 +101,9 @@ func (f *filling) claim(ctx context.Context, origin layout.Provenance) error {
 	}
 	ops = nil
 	data := map[string][]byte{layout.ClusterID: layout.EncodeClusterID(f.transfer.Cluster)}
+	if f.layout == cluster.LayoutCompact {
+		data[layout.Topics] = []byte(packed.Mark)
+	}
 	for _, path := range layout.Skeleton() {
 		if path != layout.Regent && path != layout.Format {
 			ops = append(ops, coord.Create(path, data[path]))
@@ -127,6 +134,10 @@ func (f *filling) clear(ctx context.Context) (err error) {
 
 // release leaves the root empty again.
 func (f *filling) release(ctx context.Context) error {
+	// What is being removed must not pass for a verified copy.
+	if err := f.conclude(ctx, f.transfer); err != nil {
+		return err
+	}
 	if err := f.clear(ctx); err != nil {
 		return err
 	}
@@ -218,6 +229,9 @@ func (f *filling) encode(im *layout.Image) ([]coord.Op, error) {
 }
 
 func (f *filling) encodeTopics(im *layout.Image) (ops []coord.Op, err error) {
+	if f.layout == cluster.LayoutCompact {
+		return packed.Build(xslices.Map(im.Topics, packedContent))
+	}
 	for i := range im.Topics {
 		topic := im.Topics[i].KafkaOps()
 		if size := len(topic[0].Data); size > f.job.limits.MaxValue {
@@ -227,6 +241,23 @@ func (f *filling) encodeTopics(im *layout.Image) (ops []coord.Op, err error) {
 		ops = append(ops, topic...)
 	}
 	return ops, nil
+}
+
+func packedContent(t layout.ImageTopic) packed.Content {
+	c := packed.Content{
+		Attributes: packed.Attributes{Name: t.Name, ID: t.ID, RepairedEpoch: t.RepairedEpoch, SingleOwner: t.SingleOwner, Extra: t.Extra},
+		Partitions: make([]cluster.Partition, len(t.Partitions)), StateExtras: map[cluster.PartitionID]layout.Extra{},
+	}
+	for i, s := range t.States {
+		p := &c.Partitions[i]
+		if p.ID, p.Assignment, p.Leader = cluster.PartitionID(i), t.Partitions[i], cluster.NoBroker; s.Exists {
+			p.PartitionState = s.PartitionState
+		}
+		if s.Extra != "" {
+			c.StateExtras[p.ID] = s.Extra
+		}
+	}
+	return c
 }
 
 // drawIDs makes sure that no broker id among the first n is handed out. The counter is a node's
@@ -281,14 +312,14 @@ func (f *filling) write(ctx context.Context, im *layout.Image, ops []coord.Op) e
 	return nil
 }
 
-// conclude moves the root on from [layout.Filling]. With the zero value, it ends the transfer.
+// conclude writes the phase that follows a step. With the zero value, it ends the transfer.
 func (f *filling) conclude(ctx context.Context, next layout.Transfer) error {
 	now, err := freshFormat(ctx, f.job)
 	if err != nil {
 		return err
 	}
 	ops := []coord.Op{coord.Delete(f.token(), coord.AnyVersion), now.with(next)}
-	if next.Phase == layout.Copied { // Its token goes when it is activated.
+	if (formatState{Transfer: next}).unfinished() { // The token lasts as long as the copy may be cleared.
 		ops = ops[1:]
 	}
 	return f.commit(ctx, ops)

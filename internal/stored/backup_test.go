@@ -40,8 +40,14 @@ func backUp(t *testing.T, store *coord.Store, endRecordedSessions func()) backed
 	return backedUp{file.Bytes(), want}
 }
 
-// restoresEverywhere restores a backup on each backend.
+// restoresEverywhere restores a backup on each backend, in each layout.
 func (b backedUp) restoresEverywhere(t *testing.T) {
+	for _, layout := range []cluster.Layout{cluster.LayoutKafka, cluster.LayoutCompact} {
+		b.restoresIn(t, layout)
+	}
+}
+
+func (b backedUp) restoresIn(t *testing.T, layout cluster.Layout) {
 	const margin = 7
 	stores := map[string]*coord.Store{"memory": memory.New()}
 	defer func() { _ = stores["memory"].Close() }()
@@ -49,8 +55,8 @@ func (b backedUp) restoresEverywhere(t *testing.T) {
 		stores[string(kind)] = testserver.Shared(t, kind).Open(t)
 	}
 	for name, store := range stores {
-		c := connect(t, store)
-		_, err := client.RestoreBackup(t.Context(), c, bytes.NewReader(b.file), client.Restore{AcceptDataLoss: true, Margin: margin})
+		c, name := connect(t, store), name+" "+string(layout)
+		_, err := client.RestoreBackup(t.Context(), c, bytes.NewReader(b.file), client.Restore{Layout: layout, AcceptDataLoss: true, Margin: margin})
 		require.NoError(t, err, name)
 		got, err := c.Describe(t.Context())
 		require.NoError(t, err, name)

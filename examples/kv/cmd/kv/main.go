@@ -32,6 +32,7 @@ func main() {
 		opts kv.Options
 	)
 	store := flag.String("store", "", "zk://HOST:PORT[,HOST:PORT][/ROOT], the same with etcd://, or postgres://USER@HOST:PORT/DATABASE?root=/ROOT")
+	next := flag.String("next-store", "", "the store that the cluster may migrate to, in the same form")
 	id := flag.Int("id", -1, "this node's id")
 	flag.StringVar(&opts.Dir, "dir", "", "the folder for its data")
 	flag.StringVar(&node.ServiceAddress, "http", "127.0.0.1:8081", "the address of its API")
@@ -51,13 +52,13 @@ func main() {
 	}
 	node.Controller.Balancer.Mode = cluster.BalancerBalance
 	node.Logger = hclog.New(&hclog.LoggerOptions{Name: fmt.Sprint("kv-", *id)})
-	if err := run(*store, node, opts); err != nil {
+	if err := run(*store, *next, node, opts); err != nil {
 		fmt.Fprintln(os.Stderr, "kv:", err)
 		os.Exit(1)
 	}
 }
 
-func run(url string, cfg regent.Config, opts kv.Options) error {
+func run(url, nextURL string, cfg regent.Config, opts kv.Options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	store, err := openStore(url)
@@ -65,6 +66,12 @@ func run(url string, cfg regent.Config, opts kv.Options) error {
 		return err
 	}
 	defer func() { _ = store.Close() }()
+	if nextURL != "" {
+		if cfg.NextStore, err = openStore(nextURL); err != nil {
+			return err
+		}
+		defer func() { _ = cfg.NextStore.Close() }()
+	}
 	listener, err := net.Listen("tcp", cfg.ServiceAddress)
 	if err != nil {
 		return err
