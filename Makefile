@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
-PARTS := Failover Placement Kafka Stores Scale KRaft Busy Release Costs
+PARTS := Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
 
 .PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus browser adoption upgrade bench
 
@@ -49,7 +49,7 @@ interop-short: java
 SEEDS ?= 20000
 sim:
 	@first=$$((1000 + $$(od -An -N4 -tu4 /dev/urandom))); range=$$first-$$((first + $(SEEDS) - 1)); echo "REGENT_SEEDS=$$range"; \
-	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation$$' ./regenttest
+	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation(OfShards)?$$' ./regenttest
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).

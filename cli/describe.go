@@ -159,7 +159,7 @@ func (p *printer) printTopic(t topicView, shown []cluster.Partition) {
 
 func (p *printer) printPartitions(topic client.Topic) {
 	partitions := topic.Partitions
-	rows := make([]row, len(partitions))
+	header, rows := "PARTITION LEADER EPOCH REPLICAS ISR NOTE", make([]row, len(partitions))
 	for i := range partitions {
 		part := &partitions[i]
 		t, notes := plain, []string{}
@@ -179,10 +179,14 @@ func (p *printer) printPartitions(topic client.Topic) {
 		if part.Recovering {
 			notes = append(notes, "recovering from an unclean election")
 		}
-		if part.HasState() && len(part.ISR) == 0 || part.LostStorage != "" {
+		if part.HasState() && len(part.ISR) == 0 && part.SingleOwner == nil || part.LostStorage != "" {
 			notes = append(notes, "no replica is known to have all the data")
 		}
-		rows[i] = cells(t, part.ID, orNone(part.Leader), part.LeaderEpoch, idList(part.Replicas), cmp.Or(idList(part.ISR), "-"), strings.Join(notes, "; "))
+		if part.SingleOwner != nil {
+			header, rows[i] = "SHARD OWNER TOKEN NOTE", cells(t, part.ID, orNone(part.Leader), part.LeaderEpoch, strings.Join(notes, "; "))
+		} else {
+			rows[i] = cells(t, part.ID, orNone(part.Leader), part.LeaderEpoch, idList(part.Replicas), cmp.Or(idList(part.ISR), "-"), strings.Join(notes, "; "))
+		}
 	}
-	p.table("PARTITION LEADER EPOCH REPLICAS ISR NOTE", rows)
+	p.table(header, rows)
 }

@@ -29,7 +29,7 @@ func blocks(t *testing.T, language string) (all []string) {
 
 func TestTheTutorialShowsExactlyThisCode(t *testing.T) {
 	var code string
-	for _, file := range []string{"service.go", "http.go", "main.go", "service_test.go"} {
+	for _, file := range []string{"service.go", "main.go", "service_test.go"} {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
 		_, declarations, _ := strings.Cut(string(source), "\n)\n") // after the imports
@@ -47,5 +47,5 @@ func TestTheTutorialsCommands(t *testing.T) {
 	bash.Dir = filepath.Join("..", "..")
 	p := program.Start(t, bash, syscall.SIGTERM)
 	p.AwaitOutput("\nthe end\n")
-	require.Regexp(t, `(?s)\nT0\.0\.\d+\n.*\nT0\.0\.\d+\n.*\nT0\.[1-9]\.\d+\n`, p.Output())
+	require.Regexp(t, `(?s)\n\d\.0\.1\n.*\n\d\.0\.2\n.*\n\d\.[12]\.1\n`, p.Output())
 }

@@ -3,62 +3,43 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync"
+	"io"
+	"log"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
 
-	"github.com/regent/regent"
-	"github.com/regent/regent/broker"
+	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/shard"
 )
 
-type service struct {
-	mu      sync.Mutex
-	leading map[cluster.TopicPartition]cluster.LeaderEpoch
-	issued  int
-	member  *broker.Member
+var config = shard.Config{Name: "tickets", Count: 8, HTTP: "127.0.0.1:0"}
+
+func issue(ctx context.Context, s *shard.Shard) error {
+	var issued atomic.Int64
+	err := s.Serve(ctx, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, "%d.%d.%d", s.ID, s.Token, issued.Add(1))
+	})
+	log.Printf("shard %d has issued %d tickets with token %d", s.ID, issued.Load(), s.Token)
+	return err
 }
 
-func (s *service) Handle(ctx context.Context, u broker.Update) {
-	broker.Dataless{}.Handle(ctx, u) // with nothing to copy, every live replica is in sync
-	for _, c := range u.Changes {
-		if c.Kind != broker.Lead {
-			continue
+func take(ctx context.Context, c *client.Client, queue string) (ticket string, err error) {
+	web := http.Client{Timeout: 5 * time.Second}
+	err = c.OnKey(ctx, config.Name, queue, func(_ context.Context, route client.Route) error {
+		resp, err := web.Post("http://"+route.Leader.ServiceAddress+"/"+url.PathEscape(queue), "", nil)
+		if err != nil {
+			return cluster.ErrNotLeader.Errorf("%v", err)
 		}
-		c.Go(func(role context.Context, ready func()) error {
-			s.mu.Lock()
-			s.member, s.leading[c.TopicPartition] = u.Member, c.LeaderEpoch
-			s.mu.Unlock()
-			ready()
-
-			<-role.Done()
-			s.mu.Lock()
-			delete(s.leading, c.TopicPartition)
-			s.mu.Unlock()
-			return nil
-		})
-	}
-}
-
-func (s *service) issue(tp cluster.TopicPartition) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	epoch, leads := s.leading[tp]
-	if !leads {
-		return "", cluster.ErrNotLeader
-	}
-	s.issued++
-	settings := s.member.Settings(cluster.Entity{Type: cluster.TopicEntity, Name: tp.Topic})
-	return fmt.Sprintf("%s%d.%d.%d", settings["tickets.prefix"], tp.Partition, epoch, s.issued), nil
-}
-
-func validate(_ cluster.Entity, settings cluster.Settings) error {
-	if prefix := settings["tickets.prefix"]; len(prefix) > 8 {
-		return fmt.Errorf("tickets.prefix has %d bytes; the limit is 8", len(prefix))
-	}
-	return nil
-}
-
-func newService(node *regent.Config) *service {
-	s := &service{leading: map[cluster.TopicPartition]cluster.LeaderEpoch{}}
-	node.Handler, node.ValidateSettings = s, validate
-	return s
+		defer func() { _ = resp.Body.Close() }()
+		body, err := io.ReadAll(resp.Body)
+		if err != nil || resp.StatusCode != http.StatusOK {
+			return cluster.ErrNotLeader.Errorf("node %d gave no ticket", route.Leader.ID)
+		}
+		ticket = string(body)
+		return nil
+	})
+	return ticket, err
 }

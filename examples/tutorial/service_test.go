@@ -5,28 +5,25 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/regenttest"
+	"github.com/regent/regent/client"
+	"github.com/regent/regent/coord/memory"
+	"github.com/regent/regent/shard"
 )
 
-func TestTicketsStayUniqueWhenTheLeaderDies(t *testing.T) {
-	c := regenttest.Start(t, regenttest.Config{Brokers: 3, Service: serve})
-	ctx, tp := t.Context(), cluster.TopicPartition{Topic: "tickets"}
-
-	topic := cluster.NewTopic{Name: "tickets", Assignment: [][]cluster.BrokerID{{1, 2, 3}}}
-	topic.Settings = cluster.Settings{"tickets.prefix": "far too long"}
-	_, err := c.Client().CreateTopic(ctx, topic)
-	require.ErrorIs(t, err, cluster.ErrInvalidSettings)
-	topic.Settings = cluster.Settings{"tickets.prefix": "T"}
-	_, err = c.Client().CreateTopic(ctx, topic)
+func TestTicketsStayUniqueWhenTheOwnerStops(t *testing.T) {
+	ctx, store := t.Context(), memory.New()
+	c, err := client.Connect(ctx, store, client.Config{})
 	require.NoError(t, err)
+	defer func() { _ = c.Close() }()
 
-	ticket, err := take(ctx, c.Client(), tp)
-	require.NoError(t, err)
-	require.Regexp(t, `^T0\.0\.\d+$`, ticket)
-
-	require.NoError(t, c.Kill(ctx, 1))
-	ticket, err = take(ctx, c.Client(), tp)
-	require.NoError(t, err)
-	require.Regexp(t, `^T0\.1\.\d+$`, ticket)
+	seen := map[string]bool{}
+	for range 3 {
+		service, err := shard.Start(ctx, store, config, issue)
+		require.NoError(t, err)
+		ticket, err := take(ctx, c, "bakery")
+		require.NoError(t, err)
+		require.NotContains(t, seen, ticket)
+		seen[ticket] = true
+		require.NoError(t, service.Close())
+	}
 }

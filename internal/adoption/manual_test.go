@@ -25,7 +25,7 @@ func read(t *testing.T, path ...string) string {
 // quickStart returns the program in the README of the module in dir.
 func quickStart(t *testing.T, dir string) string {
 	t.Helper()
-	block := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(read(t, dir, "README.md"))
+	block := regexp.MustCompile("(?s)```go\n(package .*?)```").FindStringSubmatch(read(t, dir, "README.md"))
 	require.NotNil(t, block, "the README has no Go code")
 	return block[1]
 }

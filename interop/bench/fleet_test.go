@@ -28,6 +28,8 @@ type fleet struct {
 	// controller asks who that is.
 	controller func() (cluster.BrokerID, error)
 	topics     []cluster.Topic
+	// singleOwner, if set, is the kind of all its topics.
+	singleOwner *cluster.SingleOwner
 }
 
 type member struct {
@@ -75,6 +77,9 @@ func (f *fleet) create(topics []cluster.Topic, settings cluster.Settings) {
 		for _, p := range t.Partitions {
 			topic.Assignment = append(topic.Assignment, p.Replicas)
 		}
+		if f.singleOwner != nil {
+			topic.Partitions, topic.Assignment, topic.SingleOwner = int32(len(t.Partitions)), nil, f.singleOwner
+		}
 		req.Topics = append(req.Topics, topic)
 	}
 	controller, err := f.active()
@@ -113,6 +118,12 @@ func (f *fleet) checkWhole() error {
 		}
 		if len(known.Brokers) != len(f.members) || len(known.Topics) != len(f.topics) {
 			return fmt.Errorf("broker %d knows %d brokers and %d topics", m.id, len(known.Brokers), len(known.Topics))
+		}
+		if f.singleOwner != nil {
+			if err := f.checkSpread(known.Topics); err != nil {
+				return err
+			}
+			continue
 		}
 		if name := firstTopicWith(known.Topics, f.topics, func(p cluster.Partition) bool { return len(p.ISR) < replicaCount }); name != "" {
 			return fmt.Errorf("broker %d has a short ISR in %s", m.id, name)

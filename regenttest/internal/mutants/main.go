@@ -72,6 +72,9 @@ func (m mutant) hunt(dir string) (string, error) {
 		return "", err
 	}
 	tests, violation := []string{"-run=^TestSimulation$", "./regenttest"}, `seed \d+: .*`
+	if strings.HasPrefix(m.name, "shard-") {
+		tests[0] = "-run=^TestSimulationOfShards$"
+	}
 	if pkg := caughtByTests[m.name]; pkg != "" {
 		tests, violation = []string{"-run=Verdict|Paused", pkg}, `--- FAIL: \w+`
 	}

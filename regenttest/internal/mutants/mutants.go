@@ -12,6 +12,26 @@ var caughtByTests = map[string]string{"paused-node-judges": "./internal/detect",
 
 var mutants = []mutant{
 	{
+		"shard-restart-keeps-token", "internal/ownership/ownership.go",
+		"case owner.Restarted:", "case false:",
+	},
+	{
+		"shard-lease-not-revoked", "internal/metastore/grants.go",
+		"return err != nil || brokers", "return err == nil || brokers",
+	},
+	{
+		"shard-lease-not-awaited", "internal/core/owners.go",
+		"o.begin(w, w.p.SingleOwner.Lease)", "o.begin(w, 0)",
+	},
+	{
+		"shard-lease-unconfirmed", "broker/leases.go",
+		"if r.tenure.grant != k.grant {", "if r.tenure.grant == nil {",
+	},
+	{
+		"shard-released-early", "broker/releases.go",
+		"!r.ready || w.dispatcher.isWorking(r.name())", "!r.ready",
+	},
+	{
 		"no-fence", "internal/metastore/term_commit.go",
 		"f.term.Fence().Commit(f.ctx, f.conn, ops...)", "f.conn.Commit(f.ctx, ops...)",
 	},
