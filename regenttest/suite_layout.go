@@ -50,21 +50,9 @@ func (s *story) topicsFolder() string {
 	return layout.Topics
 }
 
-// sessionSource lets package packed read through a session.
-type sessionSource struct {
-	ctx context.Context
-	*coord.Session
-}
-
-func (s sessionSource) Get(paths []string) ([]coord.Node, error) { return s.GetMany(s.ctx, paths) }
-
-func (s sessionSource) Children(folder string) ([]string, error) {
-	return s.Session.Children(s.ctx, folder)
-}
-
 // packedTopic returns nil if the topic does not exist.
 func packedTopic(ctx context.Context, s *coord.Session, name string) (*packed.Topic, error) {
-	view, err := packed.Read(sessionSource{ctx, s}, []string{name})
+	view, err := packed.Read(packed.On(ctx, s), []string{name})
 	if err != nil {
 		return nil, err
 	}

@@ -64,6 +64,7 @@ func TestChaos(t *testing.T) {
 	require.NoError(t, err, "REGENT_CHAOS_TIME")
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("REGENT_CHAOS_SEED"), fmt.Sprint(rand.Uint32())), 10, 64)
 	require.NoError(t, err, "REGENT_CHAOS_SEED")
+	require.NoError(t, chosenLayout().Validate(), "REGENT_CHAOS_LAYOUT")
 	for _, kind := range testserver.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
@@ -170,6 +171,10 @@ func (r *run) observe(ctx context.Context, sessions *coord.Keeper) {
 	defer cancel()
 	s, err := sessions.Session(ctx)
 	if err != nil {
+		return
+	}
+	if chosenLayout() == cluster.LayoutCompact {
+		r.observePacked(ctx, s)
 		return
 	}
 	for _, name := range lasting {

@@ -15,6 +15,7 @@ import (
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/invariant"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 )
 
 var (
@@ -128,7 +129,8 @@ func (c *checker) sent(w write) {
 		if token, ok := strings.CutPrefix(o.Path, layout.EpochTokens+"/"); ok && o.Kind == coord.OpCheck {
 			a.fence, _ = strconv.Atoi(token)
 		}
-		needsFence = needsFence || o.Kind != coord.OpCheck && strings.HasPrefix(o.Path, layout.Topics+"/")
+		needsFence = needsFence || o.Kind != coord.OpCheck && strings.HasPrefix(o.Path, layout.Topics+"/") ||
+			o.Kind == coord.OpSet && o.Path == packed.Manifest
 		if o.Kind == coord.OpCreate || o.Kind == coord.OpSet {
 			c.propose(a, o)
 		}

@@ -26,6 +26,7 @@ import (
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/testserver"
+	"github.com/regent/regent/internal/unpacked"
 )
 
 // childEnv carries a childConfig to a copy of this binary that is to be a node.
@@ -118,7 +119,7 @@ func (c *child) start(ctx context.Context, store *coord.Store) *regent.Node {
 	for ctx.Err() == nil {
 		node, err := regent.Start(ctx, store, regent.Config{
 			ID: c.ID, Listen: c.Listen, Advertise: c.Advertise, SessionTimeout: sessionTimeout, FailAfter: failAfter,
-			Handler: c, ClusterID: c.ClusterID, Replicas: c.Replicas, Logger: log,
+			Handler: c, Layout: chosenLayout(), ClusterID: c.ClusterID, Replicas: c.Replicas, Logger: log,
 			StorageID:  cluster.StorageID(fmt.Sprint("disk-", c.ID)),
 			Controller: controller.Options{RebalanceInterval: 20 * time.Second},
 		})
@@ -199,7 +200,14 @@ type spyConn struct {
 
 func (c *spyConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
 	w := write{ID: fmt.Sprintf("%x/%d", c.Info().ID, c.child.writes.Add(1))}
-	for _, o := range ops {
+	same, err := inKafkasLayout(ctx, c.Conn, ops)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range append(same, ops...) {
+		if unpacked.Writes(o) {
+			o.Data = nil
+		}
 		w.Ops = append(w.Ops, op{o.Kind, o.Path, string(o.Data), o.Version})
 	}
 	c.child.journal.add(entry{Sent: &w})

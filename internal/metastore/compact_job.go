@@ -21,20 +21,24 @@ type compactJob struct{ job *Job }
 
 func (compactLayout) forJob(j *Job) jobTopics { return compactJob{j} }
 
-func (c compactJob) source(ctx context.Context) source {
-	return source{
-		children: func(folder string) ([]string, error) { return c.job.children(ctx, folder) },
-		get: func(paths []string) ([]coord.Node, error) {
-			if len(paths) <= nodesInFirstStep {
-				return c.job.get(ctx, paths...)
-			}
-			nodes := make([]coord.Node, 0, len(paths))
-			err := readEach(ctx, c.job, "reading partitions", paths, func(path string) string { return path }, func(_ string, node coord.Node) {
-				nodes = append(nodes, node)
-			})
-			return nodes, err
-		},
+func (c compactJob) source(ctx context.Context) packed.Source { return jobSource{ctx, c.job} }
+
+// jobSource reads in a job's steps.
+type jobSource struct {
+	ctx context.Context
+	job *Job
+}
+
+func (s jobSource) Children(folder string) ([]string, error) { return s.job.children(s.ctx, folder) }
+
+func (s jobSource) Get(paths []string) ([]coord.Node, error) {
+	if len(paths) <= nodesInFirstStep {
+		return s.job.get(s.ctx, paths...)
 	}
+	nodes := make([]coord.Node, 0, len(paths))
+	keep := func(_ string, node coord.Node) { nodes = append(nodes, node) }
+	err := readEach(s.ctx, s.job, "reading partitions", paths, func(path string) string { return path }, keep)
+	return nodes, err
 }
 
 func (c compactJob) noteFaults(view *packed.View) {

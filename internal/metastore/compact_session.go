@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout/packed"
 )
 
@@ -14,24 +13,8 @@ type compactLayout struct{}
 
 func (compactLayout) name() cluster.Layout { return cluster.LayoutCompact }
 
-// source lets package packed read the store.
-type source struct {
-	get      func(paths []string) ([]coord.Node, error)
-	children func(folder string) ([]string, error)
-}
-
-func (s source) Get(paths []string) ([]coord.Node, error) { return s.get(paths) }
-func (s source) Children(folder string) ([]string, error) { return s.children(folder) }
-
-func (s *Session) source(ctx context.Context) source {
-	return source{
-		get:      func(paths []string) ([]coord.Node, error) { return s.conn.GetMany(ctx, paths) },
-		children: func(folder string) ([]string, error) { return s.children(ctx, folder) },
-	}
-}
-
 func (compactLayout) existing(ctx context.Context, s *Session, names []string) (map[string]bool, error) {
-	view, err := packed.Find(s.source(ctx), names)
+	view, err := packed.Find(packed.On(ctx, s.conn), names)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +26,7 @@ func (compactLayout) existing(ctx context.Context, s *Session, names []string) (
 }
 
 func (compactLayout) pins(ctx context.Context, s *Session, names []string) ([]topicPin, error) {
-	view, err := packed.Find(s.source(ctx), names)
+	view, err := packed.Find(packed.On(ctx, s.conn), names)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +40,7 @@ func (compactLayout) pins(ctx context.Context, s *Session, names []string) ([]to
 }
 
 func (compactLayout) replicaRecords(ctx context.Context, s *Session, id cluster.BrokerID, partitions []cluster.TopicPartition) ([]ReplicaRecord, error) {
-	view, err := packed.Read(s.source(ctx), topicNamesOf(partitions))
+	view, err := packed.Read(packed.On(ctx, s.conn), topicNamesOf(partitions))
 	if err != nil {
 		return nil, err
 	}

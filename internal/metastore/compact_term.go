@@ -53,7 +53,7 @@ func (c *compactTerm) sync() error {
 	for {
 		var changed []string
 		err := c.io.persist("read "+packed.Folder, func() (err error) {
-			changed, err = c.image.Sync(c.io.source(c.io.ctx))
+			changed, err = c.image.Sync(packed.On(c.io.ctx, c.io.conn))
 			return err
 		})
 		if err != nil {

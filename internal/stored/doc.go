@@ -5,4 +5,6 @@
 // embedded store's folder. A recording is never changed. When the format grows, add one:
 //
 //	go test ./internal/stored -run 'TestRecord$' -record NAME
+//
+// With -compact, the recorded cluster has the compact layout.
 package stored

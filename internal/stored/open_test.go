@@ -20,8 +20,10 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/testserver"
+	"github.com/regent/regent/internal/xslices"
 	"github.com/regent/regent/regenttest"
 )
 
@@ -95,10 +97,10 @@ func TestPostgresRecordingsOpen(t *testing.T) {
 			dump, err := os.ReadFile(file)
 			require.NoError(t, err)
 			require.NoError(t, server.SQL(t.Context(), string(dump)))
-			var entries []entry
+			var rows []savedEntry
 			require.NoError(t, server.SQL(t.Context(),
-				`SELECT json_agg(json_build_object('key', convert_from(path, 'UTF8'), 'value', convert_from(data, 'UTF8'))) FROM regent_nodes`, &entries))
-			open(t, server.OpenAt(t, root), nodesOf(entries), func() {
+				`SELECT json_agg(json_build_object('key', convert_from(path, 'UTF8'), 'binary', encode(data, 'base64'))) FROM regent_nodes`, &rows))
+			open(t, server.OpenAt(t, root), nodesOf(xslices.Map(rows, savedEntry.restore)), func() {
 				require.NoError(t, server.SQL(t.Context(), `SELECT regent_remove_sessions(array_agg(id)) FROM regent_sessions`))
 			})
 		})
@@ -163,9 +165,15 @@ func readsWhole(t *testing.T, store *coord.Store, nodes map[string]string) *clie
 		"9001 live=true retired=false only=true   ",
 	}, brokers)
 
+	_, compact := nodes[packed.Manifest]
+	if compact {
+		readsPacked(t, d, nodes)
+	}
 	for _, topic := range d.Topics {
+		if assert.Equal(t, topic.Name == "doomed", topic.Deleting, topic.Name); compact {
+			continue
+		}
 		assert.Contains(t, nodes["/brokers/topics/"+topic.Name], `"topic_id":"`+topic.ID.String()+`"`)
-		assert.Equal(t, topic.Name == "doomed", topic.Deleting, topic.Name)
 		for _, p := range topic.Partitions {
 			var state struct {
 				Leader      cluster.BrokerID    `json:"leader"`
@@ -190,11 +198,14 @@ func readsWhole(t *testing.T, store *coord.Store, nodes map[string]string) *clie
 	return d
 }
 
+// partitions returns those of the replicated topics, which every recording has.
 func partitions(d *client.Description) map[string]cluster.Partition {
 	parts := map[string]cluster.Partition{}
 	for _, topic := range d.Topics {
 		for _, p := range topic.Partitions {
-			parts[partition(topic.Name, p.ID).String()] = p
+			if p.SingleOwner == nil {
+				parts[partition(topic.Name, p.ID).String()] = p
+			}
 		}
 	}
 	return parts

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-zookeeper/zk"
 	"github.com/hashicorp/go-hclog"
@@ -38,12 +39,27 @@ type entry struct {
 	Ephemeral bool   `json:"ephemeral,omitempty"`
 }
 
+// savedEntry has Binary in place of a value that JSON cannot hold as text.
+type savedEntry struct {
+	entry
+	Binary []byte `json:"binary,omitempty"`
+}
+
+func (s savedEntry) restore() entry {
+	s.Value += string(s.Binary)
+	return s.entry
+}
+
 // saveEntries writes one entry a line, in order of creation.
 func saveEntries(t *testing.T, file string, entries []entry) {
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.Created, b.Created), cmp.Compare(a.Key, b.Key)) })
 	var text strings.Builder
 	for _, e := range entries {
-		require.NoError(t, json.NewEncoder(&text).Encode(e))
+		saved := savedEntry{entry: e}
+		if !utf8.ValidString(e.Value) {
+			saved.Value, saved.Binary = "", []byte(e.Value)
+		}
+		require.NoError(t, json.NewEncoder(&text).Encode(saved))
 	}
 	require.NoError(t, os.WriteFile(file, []byte(text.String()), 0o644))
 }
@@ -52,9 +68,9 @@ func loadEntries(t *testing.T, file string) (entries []entry) {
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	for line := range strings.Lines(string(text)) {
-		var e entry
+		var e savedEntry
 		require.NoError(t, json.Unmarshal([]byte(line), &e))
-		entries = append(entries, e)
+		entries = append(entries, e.restore())
 	}
 	return entries
 }

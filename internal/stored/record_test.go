@@ -26,7 +26,10 @@ import (
 	"github.com/regent/regent/regenttest"
 )
 
-var recordAs = flag.String("record", "", "record what this version stores, in testdata/`NAME`")
+var (
+	recordAs      = flag.String("record", "", "record what this version stores, in testdata/`NAME`")
+	recordCompact = flag.Bool("compact", false, "record a cluster in the compact layout")
+)
 
 const (
 	zooKeeperFile = "zookeeper.jsonl"
@@ -109,7 +112,7 @@ func TestRecord(t *testing.T) {
 func dieAtWork(t *testing.T, store *coord.Store) {
 	ctx := t.Context()
 	var replaced atomic.Bool
-	c := regenttest.Start(t, regenttest.Config{Store: store, Brokers: 6, Controllers: 1, DetectFailures: true, Configure: func(cfg *regent.Config) { configure(cfg, replaced.Load()) }})
+	c := regenttest.Start(t, regenttest.Config{Store: store, Layout: recordedLayout(), Brokers: 6, Controllers: 1, DetectFailures: true, Configure: func(cfg *regent.Config) { configure(cfg, replaced.Load()) }})
 	s, err := store.Connect(ctx, coord.SessionConfig{})
 	require.NoError(t, err)
 	must := func(_ any, err error) {
@@ -127,10 +130,16 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 		}))
 	}
 
-	for name, assignment := range map[string][]ids{
-		"steady": {{1, 2}, {2, 1}}, "moving": {{2, 1}, {1, 2}}, "doomed": {{1, 4}}, "lost": {{5, 4}}, "mended": {{5, 4}},
-	} {
-		must(c.Client().CreateTopic(ctx, cluster.NewTopic{Name: name, Assignment: assignment}))
+	must(c.Client().CreateTopic(ctx, cluster.NewTopic{Name: "mended", Assignment: []ids{{5, 4}}}))
+	mendedPath, createOthers := layout.TopicPath("mended"), func() {
+		for name, assignment := range map[string][]ids{"steady": {{1, 2}, {2, 1}}, "moving": {{2, 1}, {1, 2}}, "doomed": {{1, 4}}, "lost": {{5, 4}}} {
+			must(c.Client().CreateTopic(ctx, cluster.NewTopic{Name: name, Assignment: assignment}))
+		}
+	}
+	if *recordCompact {
+		mendedPath = onLaterPages(t, c, createOthers)
+	} else {
+		createOthers()
 	}
 	for _, e := range entities {
 		setOwner(t, c, e, e.Name)
@@ -149,11 +158,15 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	must(s.Commit(ctx, coord.Create(layout.ReassignPartitions, layout.EncodePlan([]cluster.Move{{TopicPartition: partition("unknown", 0), Replicas: ids{1}}}))))
 
 	// Broker 5 is the last in two ISRs, and loses its disk while one of those topics is unreadable.
-	mended, err := s.Get(ctx, layout.TopicPath("mended"))
+	mended, err := s.Get(ctx, mendedPath)
 	require.NoError(t, err)
-	must(s.Commit(ctx, coord.Set(layout.TopicPath("mended"), []byte("{"), coord.AnyVersion)))
-	await("the unreadable topic", func(*client.Status) bool { return c.Node(regenttest.FirstController).ControllerStats().Unreadable > 0 })
+	must(s.Commit(ctx, coord.Set(mendedPath, []byte("{"), coord.AnyVersion)))
+	quarantined := func(*client.Status) bool { return c.Node(regenttest.FirstController).ControllerStats().Unreadable > 0 }
+	if !*recordCompact { // Nobody watches a page, so its damage shows only when it is next written.
+		await("the unreadable topic", quarantined)
+	}
 	require.NoError(t, c.Kill(ctx, 5))
+	await("the unreadable topic", quarantined)
 	replaced.Store(true)
 	require.NoError(t, c.Start(ctx, 5))
 	await("the record and the report", func(*client.Status) bool {
@@ -167,7 +180,12 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 	})
 	require.NoError(t, c.Crash(ctx, c.Running()...))
 
-	must(s.Commit(ctx, append(passingStates(t, s), coord.Set(layout.TopicPath("mended"), mended.Data, coord.AnyVersion))...))
+	must(s.Commit(ctx, append(passingStates(t, s), coord.Set(mendedPath, mended.Data, coord.AnyVersion))...))
+	if *recordCompact {
+		editPackedTopics(t, s)
+	} else {
+		editKafkaTopics(t, s)
+	}
 	lingering, err := store.Connect(ctx, coord.SessionConfig{Timeout: 2 * time.Minute})
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(metastore.On(lingering).Challenge(ctx, 1), metastore.On(lingering).SetObjection(ctx, 2, true)))
@@ -182,13 +200,6 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 		require.NoError(t, err)
 		return node
 	}
-	editState := func(topic string, edit func(*cluster.PartitionState)) coord.Op {
-		path := layout.StatePath(topic, 1)
-		state, extra, err := layout.DecodeState(read(path))
-		require.NoError(t, err)
-		edit(&state)
-		return coord.Set(path, layout.EncodeState(state, extra), coord.AnyVersion)
-	}
 	record, err := layout.DecodeBrokerRecord(read(layout.BrokerRecordPath(3)).Data)
 	require.NoError(t, err)
 	record.Leaving = true
@@ -198,7 +209,6 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 		Broker: 4, Process: "gone", Address: "127.0.0.1:9094", Finding: cluster.Crashed, Evidence: "the connection was refused",
 		Judge: regenttest.FirstController, Witness: 1, Verdict: true, Time: time.Now(), ControllerEpoch: 1,
 	}
-	kept := layout.DecodeKeptID(read(layout.PartitionsPath("steady")).Data)
 	return []coord.Op{
 		coord.Create(layout.Balancer, layout.EncodeBalancer(meta.Balancer{
 			Policy:  cluster.BalancerPolicy{}.Or(cluster.BalancerPolicy{}),
@@ -209,9 +219,6 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 			{TopicPartition: partition("steady", 0), From: ids{1, 2}, To: ids{1, 3}, Reason: cluster.ForDrain},
 		})),
 		coord.Create(layout.FailurePath(4), layout.EncodeFailure(failure)),
-		coord.Set(layout.PartitionsPath("steady"), layout.EncodePartitionsFolder(kept, 1), coord.AnyVersion),
-		editState("moving", func(s *cluster.PartitionState) { s.Queued = ids{3, 2} }),
-		editState("steady", func(s *cluster.PartitionState) { s.Leader, s.ISR, s.Recovering = 1, ids{1}, true; s.LeaderEpoch++ }),
 		coord.Set(layout.BrokerRecordPath(3), layout.EncodeBrokerRecord(record), coord.AnyVersion),
 		coord.Create(layout.ReassignPartitions, layout.EncodePlan([]cluster.Move{{TopicPartition: partition("steady", 0), Replicas: ids{2, 3}}})),
 		coord.Create(layout.PreferredElection, steady),
@@ -220,4 +227,26 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 		layout.SettingsNoticeOp(entities...),
 		coord.Set(layout.ConfigChanges, layout.EncodePurged("config_change_0000000000"), coord.AnyVersion),
 	}
+}
+
+// passingEdits has the changes to partition 1 of some topics that go with [passingStates].
+var passingEdits = map[string]func(*cluster.PartitionState){
+	"moving": func(s *cluster.PartitionState) { s.Queued = ids{3, 2} },
+	"steady": func(s *cluster.PartitionState) { s.Leader, s.ISR, s.Recovering = 1, ids{1}, true; s.LeaderEpoch++ },
+}
+
+func editKafkaTopics(t *testing.T, s *coord.Session) {
+	folder, err := s.Get(t.Context(), layout.PartitionsPath("steady"))
+	require.NoError(t, err)
+	ops := []coord.Op{coord.Set(layout.PartitionsPath("steady"), layout.EncodePartitionsFolder(layout.DecodeKeptID(folder.Data), 1), coord.AnyVersion)}
+	for topic, edit := range passingEdits {
+		node, err := s.Get(t.Context(), layout.StatePath(topic, 1))
+		require.NoError(t, err)
+		state, extra, err := layout.DecodeState(node)
+		require.NoError(t, err)
+		edit(&state)
+		ops = append(ops, coord.Set(layout.StatePath(topic, 1), layout.EncodeState(state, extra), coord.AnyVersion))
+	}
+	_, err = s.Commit(t.Context(), ops...)
+	require.NoError(t, err)
 }

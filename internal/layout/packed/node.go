@@ -2,6 +2,7 @@ package packed
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -174,6 +175,26 @@ type Source interface {
 	Get(paths []string) ([]coord.Node, error)
 	// Children lists a folder. A missing one is empty.
 	Children(folder string) ([]string, error)
+}
+
+// On returns the source that reads through a session, for as long as ctx lasts.
+func On(ctx context.Context, s *coord.Session) Source { return sessionSource{ctx, s} }
+
+type sessionSource struct {
+	ctx     context.Context
+	session *coord.Session
+}
+
+func (s sessionSource) Get(paths []string) ([]coord.Node, error) {
+	return s.session.GetMany(s.ctx, paths)
+}
+
+func (s sessionSource) Children(folder string) ([]string, error) {
+	names, err := s.session.Children(s.ctx, folder)
+	if errors.Is(err, coord.ErrNoNode) {
+		return nil, nil
+	}
+	return names, err
 }
 
 func fetch(src Source, refs []ref) ([]stored, error) {
