@@ -99,6 +99,8 @@ func TestAServicesSchemaOnEachStore(t *testing.T) {
 			assert.Equal(t, []string{"bucket.token"}, described.Sensitive)
 
 			require.NoError(t, c.Close())
+			logMu.Lock() // A store's client may log as its connection ends.
+			defer logMu.Unlock()
 			assert.Contains(t, log.String(), "registered")
 			assert.NotContains(t, log.String(), secret)
 		})
