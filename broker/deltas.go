@@ -133,8 +133,7 @@ func (u *metadataUpdate) changeBrokers(change *delta.BrokerChange) bool {
 	if u.next.brokers, u.next.brokersDigest = before.brokers, digest; digest == change.Result {
 		return true
 	}
-	u.next.brokers = make(map[cluster.BrokerID]peer, len(before.brokers)+len(change.Set))
-	maps.Copy(u.next.brokers, before.brokers)
+	u.next.brokers = maps.Clone(before.brokers)
 	remove := func(id cluster.BrokerID) {
 		if old, listed := u.next.brokers[id]; listed {
 			digest.Toggle(delta.BrokerDigest(&old.Broker))

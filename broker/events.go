@@ -42,7 +42,7 @@ func (k EventKind) String() string {
 // from what it last saw. Nodes that only run for controller are not listed.
 func (m *Member) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		var seen map[cluster.BrokerID]peer
+		var seen map[cluster.BrokerID]*peer
 		for wasController := false; ; {
 			snap, replaced := m.metadata.watch()
 			_, claimed := m.locator.claim.watch()
@@ -74,7 +74,7 @@ func (m *Member) Events(ctx context.Context) iter.Seq[Event] {
 }
 
 // missingFrom returns an event for each of the brokers whose registration some others lack.
-func missingFrom(others, brokers map[cluster.BrokerID]peer, kind EventKind) (events []Event) {
+func missingFrom(others, brokers map[cluster.BrokerID]*peer, kind EventKind) (events []Event) {
 	for _, id := range slices.Sorted(maps.Keys(brokers)) {
 		if other, listed := others[id]; !brokers[id].ControllerOnly && (!listed || other.Epoch != brokers[id].Epoch) {
 			events = append(events, Event{kind, cloneBroker(brokers[id].Broker)})

@@ -108,8 +108,10 @@ func (m *Member) Leader(tp cluster.TopicPartition) (cluster.Broker, error) {
 
 // Broker returns a live broker, and reports false if there is none of that id.
 func (m *Member) Broker(id cluster.BrokerID) (cluster.Broker, bool) {
-	b, live := m.metadata.load().brokers[id]
-	return cloneBroker(b.Broker), live
+	if b, live := m.metadata.load().brokers[id]; live {
+		return cloneBroker(b.Broker), true
+	}
+	return cluster.Broker{}, false
 }
 
 // Partition returns the metadata of any partition of the cluster.

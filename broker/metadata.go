@@ -19,14 +19,14 @@ type snapshot struct {
 	source cluster.Control // of the latest update; zero before the first
 	// complete says that the sender of that update has sent its complete state.
 	complete bool
-	brokers  map[cluster.BrokerID]peer
+	brokers  map[cluster.BrokerID]*peer
 	// brokersDigest is zero until it has been worked out.
 	brokersDigest delta.Digest
 	topics        *btree.Map[string, *packedTopic]
 	names         *btree.BTreeG[*cluster.TopicRef] // ordered by id
 }
 
-// peer is a live broker.
+// peer is a live broker. It is never changed, so that snapshots can share it.
 type peer struct {
 	cluster.Broker
 	since time.Time // when this registration was first heard of
@@ -34,7 +34,7 @@ type peer struct {
 
 func emptySnapshot() *snapshot {
 	byID := func(a, b *cluster.TopicRef) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }
-	return &snapshot{topics: btree.NewMap[string, *packedTopic](0), names: btree.NewBTreeGOptions(byID, btree.Options{NoLocks: true})}
+	return &snapshot{brokers: map[cluster.BrokerID]*peer{}, topics: btree.NewMap[string, *packedTopic](0), names: btree.NewBTreeGOptions(byID, btree.Options{NoLocks: true})}
 }
 
 // cloneBroker returns a broker as the metadata shows it, which is without its features.
@@ -76,7 +76,7 @@ func (s *snapshot) joinable(tp cluster.TopicPartition, id cluster.BrokerID) (pee
 		return peer{}, false
 	}
 	p := s.partition(tp)
-	return follower, p == nil || !slices.Contains(p.list(offlineList), id)
+	return *follower, p == nil || !slices.Contains(p.list(offlineList), id)
 }
 
 // unknown is the error for a name that the snapshot lacks. A broker that has heard

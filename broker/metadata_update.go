@@ -81,18 +81,20 @@ func (s *snapshot) updateTopics(req controlRequest) *metadataUpdate {
 }
 
 func (u *metadataUpdate) setBrokers(brokers []cluster.Broker) {
-	u.next.brokers = make(map[cluster.BrokerID]peer, len(brokers))
+	u.next.brokers = make(map[cluster.BrokerID]*peer, len(brokers))
 	for _, b := range brokers {
 		u.setBroker(b)
 	}
 }
 
 func (u *metadataUpdate) setBroker(b cluster.Broker) {
-	old, known := u.before.brokers[b.ID]
-	if !known || old.Epoch != b.Epoch || old.Leaving && !b.Leaving {
-		old.since, u.brokerArrived = time.Now(), true
+	next := &peer{Broker: cloneBroker(b)}
+	if old, known := u.before.brokers[b.ID]; known && old.Epoch == b.Epoch && (b.Leaving || !old.Leaving) {
+		next.since = old.since
+	} else {
+		next.since, u.brokerArrived = time.Now(), u.brokerArrived || !b.ControllerOnly
 	}
-	u.next.brokers[b.ID] = peer{cloneBroker(b), old.since}
+	u.next.brokers[b.ID] = next
 }
 
 func (u *metadataUpdate) mergeTopic(update *packedTopic) {

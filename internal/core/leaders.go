@@ -129,7 +129,7 @@ func (l *leaders) situation(p *partition) fsm.Situation {
 	c := l.c
 	return fsm.Situation{
 		Topic:           p.topic.Name,
-		Standing:        func(id cluster.BrokerID) fsm.Standing { return c.members.standing(p, id) },
+		Standing:        func(id cluster.BrokerID) (s fsm.Standing) { c.members.fillStanding(&s, p, id); return s },
 		Epoch:           c.epoch,
 		Unclean:         c.settings.allowUnclean(p.topic),
 		HoldMoves:       p.topic.size > largeTopic,

@@ -285,18 +285,27 @@ func (ms *membership) absent(m *member, retired bool, graceEnd time.Time) {
 }
 
 // standing says how broker id stands towards p.
-func (ms *membership) standing(p *partition, id cluster.BrokerID) fsm.Standing {
+func (ms *membership) standing(p *partition, id cluster.BrokerID) (s fsm.Standing) {
+	ms.fillStanding(&s, p, id)
+	return s
+}
+
+// fillStanding runs some twenty times for each partition of a failover, so it copies no struct
+// and skips what is rare.
+func (ms *membership) fillStanding(s *fsm.Standing, p *partition, id cluster.BrokerID) {
 	m := ms.byID[id]
 	if m == nil {
-		return fsm.Standing{}
+		return
 	}
-	s := fsm.Standing{Presence: m.presence, Epoch: m.Epoch, Storage: m.record.Storage, Failed: slices.Contains(p.Failed, id)}
-	if f, stands := ms.c.failures.standing[id]; stands {
-		s.Unreachable, s.Judged = true, f.Verdict
+	s.Presence, s.Epoch, s.Storage, s.Failed = m.presence, m.Epoch, m.record.Storage, slices.Contains(p.Failed, id)
+	if failures := ms.c.failures.standing; len(failures) > 0 {
+		f, stands := failures[id]
+		s.Unreachable, s.Judged = stands, f.Verdict
 	}
 	s.Unconfirmed = s.Unreachable || m.unconfirmed
-	s.Restarted, s.LostStorage = m.restartSince(p.decided, p.topic.Name, p.ID)
-	return s
+	if m.restarted > p.decided || len(m.record.Owed) > 0 {
+		s.Restarted, s.LostStorage = m.restartSince(p.decided, p.topic.Name, p.ID)
+	}
 }
 
 func (ms *membership) presence(id cluster.BrokerID) fsm.Presence {

@@ -66,17 +66,16 @@ func (s *scanner) ids(list *[]cluster.BrokerID) {
 		*list = make([]cluster.BrokerID, n)
 	}
 	*list = (*list)[:n]
-	for i, ids := 0, *list; i < n; i++ {
-		ids[i] = cluster.BrokerID(s.int32())
-	}
+	readInts(s, *list)
 }
 
 // partition reads into p, and uses the memory of its lists again.
 func (s *scanner) partition(p *cluster.Partition) {
 	flags := s.flags(partitionFlagsEnd)
-	p.ID, p.Leader = cluster.PartitionID(s.int32()), cluster.BrokerID(s.int32())
-	p.LeaderEpoch, p.PartitionEpoch = cluster.LeaderEpoch(s.int32()), cluster.PartitionEpoch(s.int32())
-	p.ControllerEpoch = cluster.ControllerEpoch(s.int32())
+	var head [5]int32
+	readInts(s, head[:])
+	p.ID, p.Leader, p.LeaderEpoch = cluster.PartitionID(head[0]), cluster.BrokerID(head[1]), cluster.LeaderEpoch(head[2])
+	p.PartitionEpoch, p.ControllerEpoch = cluster.PartitionEpoch(head[3]), cluster.ControllerEpoch(head[4])
 	p.Recovering, p.Annotated = flags&recovering != 0, flags&annotated != 0
 	if s.ids(&p.Replicas); flags&ownISR != 0 {
 		s.ids(&p.ISR)

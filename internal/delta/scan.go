@@ -52,16 +52,10 @@ func (s *scanner) bytes(n int) []byte {
 }
 
 func (s *scanner) uint32() uint32 {
-	if s.at < len(s.data) {
-		if b := s.data[s.at]; b < 0x80 {
-			s.at++
-			return uint32(b)
-		}
+	if s.at < len(s.data) && s.data[s.at] < 0x80 {
+		s.at++
+		return uint32(s.data[s.at-1])
 	}
-	return s.longUint32()
-}
-
-func (s *scanner) longUint32() uint32 {
 	n := s.uint64()
 	if n>>32 != 0 {
 		s.fail(errNumber)
@@ -82,6 +76,21 @@ func (s *scanner) uint64() uint64 {
 
 // int32 reads what appendInt wrote.
 func (s *scanner) int32() int32 { return int32(s.uint32() - 2) }
+
+// readInts is [scanner.int32] for several in a row. Most of a message is read here.
+func readInts[T ~int32](s *scanner, into []T) {
+	data, at := s.data, s.at
+	for i := range into {
+		if at < len(data) && data[at] < 0x80 {
+			into[i], at = T(data[at])-2, at+1
+		} else {
+			s.at = at
+			into[i] = T(s.int32())
+			at = s.at
+		}
+	}
+	s.at = at
+}
 
 // appendInt takes one byte for the small numbers, and for the markers -1 and -2.
 func appendInt[T ~int32](out []byte, n T) []byte {
