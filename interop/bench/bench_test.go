@@ -22,16 +22,18 @@ import (
 )
 
 var (
-	sizeList    = flag.String("size", "", "partitions, in hundreds; Scale takes a list (default: the part's own)")
+	sizeList    = flag.String("size", "", "partitions, in hundreds; Scale and the row smaller of Targets take a list (default: the part's own)")
 	runCount    = flag.Int("runs", 0, "measured runs (default: the part's own); Scale runs each size after the second once")
 	warmUps     = flag.Int("warm", 4, "runs before the measured ones; Kafka's two JVMs take turns")
 	warmSize    = flag.Int("warm-size", 10_000, "the most partitions in those")
 	storeList   = flag.String("stores", "", "of zk, etcd, postgres and memory (default: the part's own); Busy, Release and Costs take zk and etcd")
-	rowList     = flag.String("rows", "", "in Failover, Placement, Busy, Release and Costs, the rows to measure (default: all)")
-	peerList    = flag.String("peers", "", "in Failover, of kafka, kraft, kafka-3s and kraft-3s, or none (default: all)")
+	rowList     = flag.String("rows", "", "in Targets, Failover, Placement, Busy, Release and Costs, the rows to measure (default: all)")
+	peerList    = flag.String("peers", "", "in Failover, of kafka, kraft, kafka-3s and kraft-3s, or none (default: all); in Targets, none leaves KRaft out")
 	withRelease = flag.Bool("with-release", false, "in Busy, measure the last release too")
 	outDir      = flag.String("out", "results", "the folder for tables, samples, plots and profiles")
 	profiling   = flag.Bool("profile", false, "write CPU and heap profiles of Regent's controller and brokers, for each measured run")
+	brokerLimit = flag.Int("brokers", 1000, "in Targets, how many brokers are compared with a tenth as many")
+	kraftHeaps  = flag.String("kraft-heaps", "4g,10g", "in Targets, the heaps of which KRaft gets the one that it is fastest with")
 	// The default is what Kafka's start script gives, with a larger heap.
 	kafkaJVM      = flag.String("kafka-jvm", "-Xms4g -Xmx4g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 -XX:MaxInlineLevel=15", "flags of Kafka's JVMs")
 	kafkaSettings = flag.String("kafka-settings", "", "further server.properties, such as zookeeper.max.in.flight.requests=100")
@@ -207,7 +209,7 @@ func TestEverySubjectGoesThroughTwoCycles(t *testing.T) {
 		"memory": func(t testing.TB) subject { return memoryRig(t) },
 		"Regent": func(t testing.TB) subject { return regentRig(t, zk) },
 		"Kafka":  func(t testing.TB) subject { return kafkaRig(t, zk) },
-		"KRaft":  func(t testing.TB) subject { return newKRaft(t) },
+		"KRaft":  func(t testing.TB) subject { return newKRaft(t, *kafkaJVM) },
 		"bare":   func(t testing.TB) subject { return newBare(t, zk.Open(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {

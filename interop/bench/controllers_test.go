@@ -16,6 +16,7 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -93,11 +94,15 @@ func number(t testing.TB, text string) float64 {
 
 const sessionTimeout = time.Minute
 
-func candidateConfig(id cluster.BrokerID, listen string) regent.Config {
-	return regent.Config{
+func candidateConfig(id cluster.BrokerID, listen string, o nodeOptions) regent.Config {
+	cfg := regent.Config{
 		ID: id, Listen: listen, Role: regent.RoleController, SessionTimeout: sessionTimeout, FailAfter: regent.DefaultFailAfter, Logger: logger(id),
-		Controller: controller.Options{DisableAutoRebalance: true},
+		Controller: controller.Options{DisableAutoRebalance: true}, Layout: o.Layout,
 	}
+	if o.NoHeartbeats {
+		cfg.FailAfter, cfg.DisableFailureDetection = 0, true
+	}
+	return cfg
 }
 
 // regentNode is a copy of this binary that runs a controller.
@@ -114,6 +119,13 @@ type child struct {
 	Servers       []string
 	Root          string
 	Listen, Probe string
+	nodeOptions
+}
+
+// nodeOptions is what differs between the controllers of the parts.
+type nodeOptions struct {
+	Layout       cluster.Layout
+	NoHeartbeats bool
 }
 
 const childEnv = "REGENT_BENCH_CONTROLLER"
@@ -178,7 +190,9 @@ func runChild(config string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := regent.Start(context.Background(), store, candidateConfig(c.ID, c.Listen)); err != nil {
+	var written atomic.Int64
+	store = store.Wrap(func(d coord.Driver) coord.Driver { return countingDriver{d, &written} })
+	if _, err := regent.Start(context.Background(), store, candidateConfig(c.ID, c.Listen, c.nodeOptions)); err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
@@ -189,6 +203,7 @@ func runChild(config string) error {
 		runtime.ReadMemStats(&stats)
 		fmt.Fprint(w, stats.HeapAlloc)
 	})
+	mux.HandleFunc("/written", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, written.Load()) })
 	stop := func() {}
 	mux.HandleFunc("/profile", func(w http.ResponseWriter, r *http.Request) {
 		var err error
@@ -219,16 +234,17 @@ func startProfile(path string) (stop func(), err error) {
 
 // localNode is a controller in this process, for the store that lives there.
 type localNode struct {
-	t     testing.TB
-	id    cluster.BrokerID
-	store *coord.Store
-	node  *regent.Node
+	t      testing.TB
+	id     cluster.BrokerID
+	store  *coord.Store
+	node   *regent.Node
+	layout cluster.Layout
 }
 
 func (l *localNode) start() {
 	crashing := onEnd(l.store, func(context.Context, coord.Conn) error { return nil })
-	cfg := candidateConfig(l.id, "127.0.0.1:0")
-	cfg.FailAfter, cfg.DisableFailureDetection = 0, true // Its crash would be noticed before the clock has started.
+	// With heartbeats, its crash would be noticed before the clock has started.
+	cfg := candidateConfig(l.id, "127.0.0.1:0", nodeOptions{Layout: l.layout, NoHeartbeats: true})
 	node, err := regent.Start(l.t.Context(), crashing, cfg)
 	require.NoError(l.t, err)
 	l.node = node
@@ -266,6 +282,34 @@ type endConn struct {
 }
 
 func (c endConn) End(ctx context.Context) error { return c.end(ctx, c.Conn) }
+
+// countingDriver adds up the paths and data of all that is written.
+type countingDriver struct {
+	coord.Driver
+	written *atomic.Int64
+}
+
+func (d countingDriver) Dial(ctx context.Context, cfg coord.SessionConfig) (coord.Conn, error) {
+	conn, err := d.Driver.Dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return countingConn{conn, d.written}, nil
+}
+
+type countingConn struct {
+	coord.Conn
+	written *atomic.Int64
+}
+
+func (c countingConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
+	for _, op := range ops {
+		if op.Kind != coord.OpCheck {
+			c.written.Add(int64(len(op.Path) + len(op.Data)))
+		}
+	}
+	return c.Conn.Commit(ctx, ops)
+}
 
 // cpuTime returns what the processes have used so far, in steps of 10 ms.
 func cpuTime(t testing.TB, pids ...int) (sum time.Duration) {

@@ -3,7 +3,7 @@
 //
 //	make bench PART=Kafka
 //
-// The parts are Kafka, Stores, Scale, KRaft, Busy, Release and Costs; add ARGS=-help for sizes,
-// runs and profiles. Each prints a table, and writes it with its samples to the folder that -out
-// names. docs/performance.md describes the method.
+// The parts are Targets, Failover, Placement, Kafka, Stores, Scale, KRaft, Busy, Release and Costs;
+// add ARGS=-help for sizes, runs and profiles. Each prints a table, and writes it with its samples
+// to the folder that -out names. docs/performance.md describes the method.
 package bench

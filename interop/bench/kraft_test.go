@@ -37,7 +37,7 @@ func BenchmarkKRaft(b *testing.B) {
 	s.note("Not like for like: KRaft's store is a log in its own process, so no write crosses a socket, and it has no standby to feed.")
 	s.note("Its brokers are stand-ins that fetch that log and keep only leaders and ISRs; Regent's also take up their roles.")
 	s.note("Its broker dies by asking to be fenced, which is what the end of a session leads to.")
-	all := []entrant{{"Regent", regentRig(b, zk)}, {"KRaft", newKRaft(b)}, {"bare writes", newBare(b, zk.Open(b))}}
+	all := []entrant{{"Regent", regentRig(b, zk)}, {"KRaft", newKRaft(b, *kafkaJVM)}, {"bare writes", newBare(b, zk.Open(b))}}
 	s.warm(size, all...)
 	s.measure([]int{size}, cmp.Or(*runCount, 3), run{brief: true}, all...)
 	s.Series = slices.DeleteFunc(s.Series, func(x *series) bool { return x.Work != death && x.Work != shutdown })
@@ -59,7 +59,7 @@ type kraft struct {
 	brokers []*follower
 }
 
-func newKRaft(t testing.TB) *kraft {
+func newKRaft(t testing.TB, jvm string) *kraft {
 	release, addr, dir := kafkatest.Fetch(t, kraftVersion), testserver.FreeAddr(t), t.TempDir()
 	properties := filepath.Join(dir, "controller.properties")
 	require.NoError(t, os.WriteFile(properties, []byte(strings.Join([]string{
@@ -73,7 +73,7 @@ func newKRaft(t testing.TB) *kraft {
 	}, "\n")), 0o600))
 	out, err := release.Tool(t, "kafka.tools.StorageTool", "format", "--cluster-id", kraftCluster, "--config", properties)
 	require.NoError(t, err, out)
-	k := &kraft{t: t, process: kafkatest.Spawn(t, "KRaft", release.Command(t.Context(), t, strings.Fields(*kafkaJVM), "WARN", "kafka.Kafka", properties))}
+	k := &kraft{t: t, process: kafkatest.Spawn(t, "KRaft", release.Command(t.Context(), t, strings.Fields(jvm), "WARN", "kafka.Kafka", properties))}
 	kafkatest.Await(t, "KRaft listens", func() (err error) {
 		k.conn, err = dialRaw(t, addr)
 		return err

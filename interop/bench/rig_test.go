@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/regent/regent"
+	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/memory"
@@ -47,10 +48,21 @@ type rig struct {
 	active, standby candidate
 	emptyHeap       map[candidate]float64
 	topics          []cluster.Topic // as planned
+	// handler is the brokers' service.
+	handler broker.Handler
+	// stored compares the brokers' states with the store's.
+	stored func(agreed []cluster.Topic) error
 }
 
 func newRig(t testing.TB, store *coord.Store, active, standby candidate) *rig {
-	r := &rig{t: t, store: store, session: connect(t, store), active: active, standby: standby, brokers: map[cluster.BrokerID]*regent.Node{}}
+	r := &rig{t: t, store: store, active: active, standby: standby, handler: broker.Dataless{}}
+	r.stored = r.checkNodes
+	return r.start()
+}
+
+func (r *rig) start() *rig {
+	t, active, standby := r.t, r.active, r.standby
+	r.session, r.brokers = connect(t, r.store), map[cluster.BrokerID]*regent.Node{}
 	active.start()
 	r.awaitController()
 	standby.start()
@@ -135,9 +147,13 @@ func (r *rig) startBroker(id cluster.BrokerID) {
 		r.ended.Store(new(time.Now()))
 		return conn.End(ctx)
 	})
+	handler := r.handler
+	if r.line.AtHandler {
+		handler = r.line.Handler(id, handler)
+	}
 	node, err := regent.Start(r.t.Context(), store, regent.Config{
 		ID: id, Listen: "127.0.0.1:0", Role: regent.RoleBroker, SessionTimeout: sessionTimeout, FailAfter: regent.DefaultFailAfter, Logger: logger(id),
-		Transport: r.line.Transport(id, kafkawire.New(kafkawire.Config{})),
+		Transport: r.line.Transport(id, kafkawire.New(kafkawire.Config{})), Handler: handler,
 	})
 	require.NoError(r.t, err)
 	r.brokers[id] = node
@@ -275,37 +291,48 @@ func (r *rig) short(reached goal) (topics []cluster.Topic) {
 }
 
 // check returns an error unless every partition has reached the goal, all brokers agree on
-// it, and the store does too: in every state's version, and in the text of about 1,000.
+// it, and the store does too.
 func (r *rig) check(reached goal) error {
-	var versions []coord.Op
-	var paths []string
-	var states []cluster.PartitionState
-	stride, live := len(r.topics)*topicSize/1000|1, r.live()
-	for _, planned := range r.topics {
-		var agreed []cluster.Partition
+	live := r.live()
+	agreed := make([]cluster.Topic, len(r.topics))
+	for n, planned := range r.topics {
 		for _, id := range live {
 			known := r.brokers[id].Metadata(planned.Name).Topics
-			if len(known) != 1 || len(known[0].Partitions) != topicSize {
+			if len(known) != 1 || len(known[0].Partitions) != len(planned.Partitions) {
 				return fmt.Errorf("broker %d lacks partitions of %s", id, planned.Name)
 			}
-			if agreed == nil {
-				agreed = known[0].Partitions
+			if id == live[0] {
+				agreed[n] = known[0]
 			}
-			for i := range agreed {
-				p := &known[0].Partitions[i]
-				if !reached(planned.Name, p) || !sameState(p.PartitionState, agreed[i].PartitionState) || !slices.Equal(p.Replicas, planned.Partitions[i].Replicas) {
-					return fmt.Errorf("broker %d has %+v in %s, and broker %d has %+v", id, *p, planned.Name, live[0], agreed[i])
+			for i := range known[0].Partitions {
+				p, first := &known[0].Partitions[i], &agreed[n].Partitions[i]
+				if !reached(planned.Name, p) || !sameState(p.PartitionState, first.PartitionState) || !slices.Equal(p.Replicas, planned.Partitions[i].Replicas) {
+					return fmt.Errorf("broker %d has %+v in %s, and broker %d has %+v", id, *p, planned.Name, live[0], *first)
 				}
 			}
 		}
-		for _, p := range agreed {
-			tp, path := cluster.TopicPartition{Topic: planned.Name, Partition: p.ID}, layout.StatePath(planned.Name, p.ID)
+		for _, p := range agreed[n].Partitions {
+			tp := cluster.TopicPartition{Topic: planned.Name, Partition: p.ID}
 			if r.brokers[p.Leader] == nil {
 				return fmt.Errorf("%v has no live leader", tp)
 			}
 			if role, _ := r.brokers[p.Leader].Role(tp); role.Leader != p.Leader || role.LeaderEpoch != p.LeaderEpoch {
 				return fmt.Errorf("the leader of %v has the role %+v", tp, role)
 			}
+		}
+	}
+	return r.stored(agreed)
+}
+
+// checkNodes looks at the nodes of Kafka's layout: at every state's version, and at the text of about 1,000.
+func (r *rig) checkNodes(agreed []cluster.Topic) error {
+	var versions []coord.Op
+	var paths []string
+	var states []cluster.PartitionState
+	stride := len(r.topics)*topicSize/1000 | 1
+	for _, t := range agreed {
+		for _, p := range t.Partitions {
+			path := layout.StatePath(t.Name, p.ID)
 			if versions = append(versions, coord.Check(path, coord.Version(p.PartitionEpoch))); len(versions)%stride == 0 {
 				paths, states = append(paths, path), append(states, p.PartitionState)
 			}

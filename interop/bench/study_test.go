@@ -120,7 +120,7 @@ func (s *study) cycle(e entrant, label string, c run) {
 	defer fmt.Fprintln(os.Stderr)
 	record := c.record
 	c.record = func(w work, v float64) {
-		if record(w, v); w != oneChange {
+		if record(w, v); w != oneChange && w != isrChange {
 			fmt.Fprintf(os.Stderr, " %s %s;", w, w.format(v))
 		}
 	}

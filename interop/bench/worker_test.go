@@ -24,7 +24,7 @@ const workerEnv = "REGENT_BENCH_WORKER"
 
 // workerFiles are compiled into the release's copy of this package, so that both versions do the
 // same work. They may use only what that copy has too.
-var workerFiles = []string{"worker_test.go", "cycle_test.go", "busy_test.go", "costs_test.go", "relay_test.go"}
+var workerFiles = []string{"worker_test.go", "cycle_test.go", "floor_test.go", "busy_test.go", "costs_test.go", "relay_test.go"}
 
 // job names what a worker can do.
 type job string
