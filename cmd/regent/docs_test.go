@@ -22,7 +22,8 @@ func TestOperationsRecipes(t *testing.T) {
 	t.Parallel()
 	p := runPage(t, "operations.md")
 	for _, want := range []string{"Cancelled the move of 1 partition: slow-0", "waits for broker 5", "may lose data: fragile-0", "Elected a leader of 1 partition: fragile-0",
-		"Repaired topic orders", "Not in the backup, so without settings: recent"} {
+		"Repaired topic orders", "Not in the backup, so without settings: recent",
+		"No node can use this root until", "without settings: later", "and 3 nodes, to etcd://", "Created topic afterwards"} {
 		require.Contains(t, p.stdout.String(), want)
 	}
 }
