@@ -75,14 +75,7 @@ func (d *deltaServer) take(from cluster.Peer, req *cluster.DeltaRequest) (*clust
 func (d *deltaServer) apply(whole controlRequest, end *delta.Reader) (refused []cluster.PartitionResult, mismatch delta.Mismatch) {
 	metadata := controlRequest{Control: whole.Control, complete: end.Mode == delta.Complete, keepsQuarantined: end.Mode != delta.Checked}
 	roles := metadata
-	metadata.topics = make([]packedTopic, 0, len(whole.topics))
-	for _, t := range whole.topics {
-		if t.kind == delta.Roles {
-			roles.topics = append(roles.topics, t)
-		} else {
-			metadata.topics = append(metadata.topics, t)
-		}
-	}
+	metadata.topics, roles.topics = rolesLast(whole.topics)
 	u := d.replicas.metadata.load().updateTopics(metadata)
 	if mismatch.Brokers = !u.changeBrokers(&end.Brokers); end.Mode == delta.Checked {
 		mismatch.Held, mismatch.Topics = u.next.compare(end.Topics)
@@ -101,9 +94,30 @@ func (d *deltaServer) apply(whole controlRequest, end *delta.Reader) (refused []
 	return refused, mismatch
 }
 
+// rolesLast moves the records of roles behind the others, and returns both kinds in their order.
+func rolesLast(records []packedTopic) (metadata, roles []packedTopic) {
+	n := 0
+	for i := range records {
+		if records[i].kind == delta.Roles {
+			n++
+		}
+	}
+	metadata, roles = records[:0], make([]packedTopic, 0, n)
+	for _, t := range records {
+		if t.kind == delta.Roles {
+			roles = append(roles, t)
+		} else {
+			metadata = append(metadata, t)
+		}
+	}
+	copy(records[len(metadata):], roles)
+	return metadata, roles
+}
+
 // packRecords packs the rest of a message, as packTopics does a request.
 func (pk *packer) packRecords(in *delta.Reader) (all []packedTopic) {
 	var scratch [pageSize]packed
+	size := in.Left()
 	for rec, ok := in.Next(); ok; rec, ok = in.Next() {
 		t, next := packedTopic{name: rec.Name, id: rec.ID, kind: rec.Kind}, page(scratch[:0])
 		for range rec.Partitions {
@@ -115,6 +129,9 @@ func (pk *packer) packRecords(in *delta.Reader) (all []packedTopic) {
 		}
 		if len(next) > 0 {
 			t.pages = append(t.pages, slices.Clone(next))
+		}
+		if all == nil { // The records of one message tend to be alike.
+			all = make([]packedTopic, 0, size/(size-in.Left())+1)
 		}
 		all = append(all, t)
 	}

@@ -1,9 +1,9 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -23,7 +23,7 @@ type snapshot struct {
 	// brokersDigest is zero until it has been worked out.
 	brokersDigest delta.Digest
 	topics        *btree.Map[string, *packedTopic]
-	names         *btree.BTreeG[*cluster.TopicRef] // ordered by id
+	byID          idIndex
 }
 
 // peer is a live broker. It is never changed, so that snapshots can share it.
@@ -33,8 +33,7 @@ type peer struct {
 }
 
 func emptySnapshot() *snapshot {
-	byID := func(a, b *cluster.TopicRef) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }
-	return &snapshot{brokers: map[cluster.BrokerID]*peer{}, topics: btree.NewMap[string, *packedTopic](0), names: btree.NewBTreeGOptions(byID, btree.Options{NoLocks: true})}
+	return &snapshot{brokers: map[cluster.BrokerID]*peer{}, topics: btree.NewMap[string, *packedTopic](0), byID: idIndex{used: new(atomic.Bool)}}
 }
 
 // cloneBroker returns a broker as the metadata shows it, which is without its features.
@@ -90,7 +89,7 @@ func (s *snapshot) unknown(name string) error {
 
 func (s *snapshot) lookUp(ref cluster.TopicRef) (*packedTopic, error) {
 	if ref.Name == "" && !ref.ID.IsZero() {
-		if named, found := s.names.Get(&cluster.TopicRef{ID: ref.ID}); found {
+		if named, found := s.namesByID().Get(&cluster.TopicRef{ID: ref.ID}); found {
 			return s.topic(named.Name), nil
 		}
 		return nil, cluster.ErrUnknownTopicID.Errorf("no topic has the id %v", ref.ID)

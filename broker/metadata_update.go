@@ -62,7 +62,10 @@ func (s *snapshot) updateTopics(req controlRequest) *metadataUpdate {
 	if req.complete {
 		u.next = emptySnapshot()
 	} else {
-		u.next = &snapshot{topics: s.topics.Copy(), names: s.names.Copy()}
+		u.next = &snapshot{topics: s.topics.Copy()}
+	}
+	if u.next.byID.used = s.byID.used; !req.complete && s.byID.used.Load() {
+		u.next.byID.names = s.namesByID().Copy()
 	}
 	u.next.source, u.next.complete = req.Control, req.complete || s.complete && s.source == req.Control
 	for i := range req.topics {
@@ -113,17 +116,17 @@ func (u *metadataUpdate) mergeTopic(update *packedTopic) {
 	if u.request.keepsQuarantined {
 		changes = keepQuarantined(update.pages, known.pages)
 	}
-	t := &packedTopic{name: update.name, id: cmp.Or(update.id, base.id, known.id), pages: base.pages.with(changes)}
+	t := &packedTopic{name: cmp.Or(base.name, update.name), id: cmp.Or(update.id, base.id, known.id), pages: base.pages.with(changes)}
 	switch {
 	case len(t.pages) > 0:
 		u.next.topics.Set(t.name, t)
-		u.reindex(present, t)
+		u.next.byID.replace(present, t)
 		if known.name == "" || known.id != t.id {
 			u.added = append(u.added, t.name)
 		}
 	case base.name != "": // the removal of an earlier topic leaves the present one alone
 		u.next.topics.Delete(t.name)
-		u.reindex(present, nil)
+		u.next.byID.replace(present, nil)
 		u.removed = append(u.removed, t.name)
 	}
 }
@@ -134,19 +137,6 @@ func (t *packedTopic) ifSame(id cluster.TopicID) packedTopic {
 		return packedTopic{}
 	}
 	return *t
-}
-
-// reindex keeps the index by id right when one topic replaces another of its name. Either may be nil.
-func (u *metadataUpdate) reindex(old, t *packedTopic) {
-	if old != nil && t != nil && old.id == t.id {
-		return
-	}
-	if old != nil {
-		u.next.names.Delete(&cluster.TopicRef{ID: old.id})
-	}
-	if t != nil && !t.id.IsZero() {
-		u.next.names.Set(&cluster.TopicRef{Name: t.name, ID: t.id})
-	}
 }
 
 func stateless(p packed) bool { return !p.hasState() && !p.deleted() }

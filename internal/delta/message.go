@@ -111,6 +111,9 @@ func (r *Reader) Partition() *cluster.Partition {
 	return &r.partition
 }
 
+// Left returns how many bytes have yet to be read.
+func (r *Reader) Left() int { return r.in.left() }
+
 // Err says why the message cannot be read.
 func (r *Reader) Err() error {
 	if r.in.err != nil {

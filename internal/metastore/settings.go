@@ -28,16 +28,46 @@ func (s *Session) Settings(ctx context.Context, entities ...cluster.Entity) ([]E
 			return nil, err
 		}
 	}
-	nodes, err := s.conn.GetMany(ctx, xslices.Map(entities, layout.SettingsPath))
+	mayExist, err := s.mayHaveSettings(ctx, len(entities))
 	if err != nil {
 		return nil, err
 	}
 	results := make([]EntitySettings, len(entities))
+	var read []*EntitySettings
 	for i, e := range entities {
-		results[i].Entity = e
-		results[i].Settings, _, results[i].Err = decodeEntitySettings(e, nodes[i])
+		if results[i].Entity = e; mayExist(e) {
+			read = append(read, &results[i])
+		} else {
+			results[i].Settings = cluster.Settings{}
+		}
+	}
+	nodes, err := s.conn.GetMany(ctx, xslices.Map(read, func(r *EntitySettings) string { return layout.SettingsPath(r.Entity) }))
+	if err != nil {
+		return nil, err
+	}
+	for i, r := range read {
+		r.Settings, _, r.Err = decodeEntitySettings(r.Entity, nodes[i])
 	}
 	return results, nil
+}
+
+// mayHaveSettings returns a test that spares a large read the nodes that do not exist. In the
+// compact layout most topics have none, so one listing takes the place of all those reads.
+func (s *Session) mayHaveSettings(ctx context.Context, entities int) (func(cluster.Entity) bool, error) {
+	const many = 500
+	all := func(cluster.Entity) bool { return true }
+	if entities < many {
+		return all, nil
+	}
+	if topics, err := s.layout(ctx); err != nil || topics.name() != cluster.LayoutCompact {
+		return all, err
+	}
+	names, err := s.children(ctx, layout.SettingsFolder(cluster.TopicEntity))
+	slices.Sort(names)
+	return func(e cluster.Entity) bool {
+		_, listed := slices.BinarySearch(names, e.Name)
+		return listed || e.Type != cluster.TopicEntity
+	}, err
 }
 
 func decodeEntitySettings(e cluster.Entity, node coord.Node) (cluster.Settings, layout.Extra, error) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
-	"github.com/regent/regent/internal/core"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -100,49 +99,6 @@ func merge[T any](older, newer []T, compare func(a, b T) int, both func(older, n
 	return append(append(merged, older...), newer...)
 }
 
-// splitUpdate is a topic's update, with its roles and stops sorted out by broker.
-type splitUpdate struct {
-	name   string
-	common change
-	roles  map[cluster.BrokerID][]*meta.Partition
-	stops  map[cluster.BrokerID][]cluster.ReplicaStop
-}
-
-func (l *brokerList) split(u core.TopicUpdate) splitUpdate {
-	s := splitUpdate{name: u.Name, common: change{id: u.ID}}
-	switch {
-	case u.Removed && len(u.Partitions) > 0:
-		s.common.tombstones = []tombstone{{u.ID, u.Partitions}}
-	case len(u.Partitions) > 0 || len(u.Roles)+len(u.Stops) == 0:
-		s.common.metadata, s.common.listed = u.Partitions, true
-		s.common.shared = &sharedMetadata{name: u.Name, id: u.ID, partitions: u.Partitions, brokers: l, quarantined: quarantined(u.Partitions)}
-	}
-	if len(u.Roles) > 0 {
-		s.roles = map[cluster.BrokerID][]*meta.Partition{}
-	}
-	for _, role := range u.Roles {
-		s.roles[role.Broker] = append(s.roles[role.Broker], role.Partition)
-	}
-	if len(u.Stops) > 0 {
-		s.stops = map[cluster.BrokerID][]cluster.ReplicaStop{}
-	}
-	for _, stop := range u.Stops {
-		// A replica that is stopped and then deleted needs only the delete.
-		stops := s.stops[stop.Broker]
-		if last := len(stops) - 1; last >= 0 && stops[last].Partition == stop.Partition {
-			stops = stops[:last]
-		}
-		s.stops[stop.Broker] = append(stops, stop.ReplicaStop)
-	}
-	return s
-}
-
-func (s splitUpdate) changeFor(id cluster.BrokerID) change {
-	c := s.common
-	c.roles, c.stops = s.roles[id], s.stops[id]
-	return c
-}
-
 // entry is a change that waits in a backlog.
 type entry struct {
 	name string
@@ -199,18 +155,26 @@ func (b *backlog) add(name string, c change, urgent bool) {
 		return
 	}
 	b.pressing = b.pressing || urgent || len(c.roles)+len(c.stops) > 0
-	e := &entry{name: name, since: b.updates}
-	if waiting := b.byName[name]; waiting != nil {
-		if e = waiting.Value.(*entry); e.urgent || !urgent {
-			b.tombstones += len(c.tombstones)
-			e.absorb(c)
-			return
-		}
+	var e *entry
+	if waiting := b.byName[name]; waiting == nil {
+		e = &entry{name: name, since: b.updates}
+	} else if e = waiting.Value.(*entry); e.urgent || !urgent {
+		b.tombstones += len(c.tombstones)
+		e.absorb(c)
+		return
+	} else {
 		b.remove(waiting)
 	}
 	e.absorb(c)
 	e.urgent = urgent
 	b.put(e, b.queue(urgent).PushBack(e))
+}
+
+// expect spares an empty backlog the growing of its map, when many topics are about to come.
+func (b *backlog) expect(topics int) {
+	if b.byName == nil && topics > 8 {
+		b.byName = make(map[string]*list.Element, topics)
+	}
 }
 
 func (b *backlog) put(e *entry, at *list.Element) {
@@ -266,6 +230,7 @@ type parcel struct {
 // taken whole.
 func (b *backlog) take(size int) *parcel {
 	p := &parcel{epoch: b.epoch, brokers: b.brokers, newBrokers: b.newBrokers, complete: b.complete, cached: b.cached, upTo: b.updates}
+	p.entries = make([]*entry, 0, min(size, len(b.byName)))
 	fill := func(queue *list.List) {
 		for room := size; queue.Len() > 0 && (room > 0 || p.complete); {
 			e := b.remove(queue.Front())

@@ -76,13 +76,17 @@ func (p *Publisher) Publish(u *core.Update) {
 		ch.offer(pause, func(b *backlog) {
 			b.epoch = u.ControllerEpoch
 			b.setBrokers(p.brokers)
-			for _, t := range topics {
-				b.add(t.name, t.changeFor(id), u.Urgent)
+			if b.started {
+				b.expect(len(topics))
+			}
+			for i := range topics {
+				b.add(topics[i].name, topics[i].changeFor(id), u.Urgent)
 			}
 			if getsComplete {
 				b.startOver(p.cached)
-				for _, t := range complete {
-					b.add(t.name, t.changeFor(id), false)
+				b.expect(len(complete))
+				for i := range complete {
+					b.add(complete[i].name, complete[i].changeFor(id), false)
 				}
 			}
 		})
