@@ -2,7 +2,7 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Build tags of the long runs, so that their code is checked too.
 TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
-PARTS := Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
+PARTS := Targets Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
 
 .PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus browser adoption upgrade bench
 
@@ -100,6 +100,6 @@ upgrade: servers
 	go test -race -tags interop -count=1 -v -timeout 15m ./interop/upgrade
 
 # Every part, or one: make bench PART=Release ARGS='-rows death -runs 5'. See docs/performance.md.
-bench: $(if $(filter-out Failover Placement Kafka KRaft,$(PART)),servers,java)
+bench: $(if $(filter-out Targets Failover Placement Kafka KRaft,$(PART)),servers,java)
 	$(if $(filter-out $(PARTS),$(PART))$(word 2,$(PART)),$(error PART must be one of $(PARTS), not '$(PART)'))
 	go test -tags interop -timeout 0 -run '^$$' -benchtime 1x -bench '^Benchmark$(if $(PART),$(PART)$$)' ./interop/bench -args $(ARGS)
