@@ -116,6 +116,22 @@ func refuseUnreadable(d *metastore.Damage) error {
 	return nil
 }
 
+// fillLostPages gives the partitions of a damaged page the replicas that the brokers knew.
+func fillLostPages(t *metastore.StoredTopic, saved cluster.Topic) error {
+	if t.Damage == nil || t.Damage.Kind != metastore.LostPage {
+		return nil
+	}
+	for _, p := range saved.Partitions {
+		if int(p.ID) < len(t.Partitions) && len(t.Partitions[p.ID].Replicas) == 0 {
+			t.Partitions[p.ID].Assignment = p.Assignment
+		}
+	}
+	if i := slices.IndexFunc(t.Partitions, func(p cluster.Partition) bool { return len(p.Replicas) == 0 }); i >= 0 {
+		return fmt.Errorf("%s cannot be read, and the saved metadata lacks its partition %s-%d: %w", t.Damage.Subject, t.Name, i, t.Damage.Cause)
+	}
+	return nil
+}
+
 // addTopic plans one topic. stored is nil if the backup lacks it, and saved has
 // only a name if the brokers did not know it.
 func (r *recoveryPlan) addTopic(stored *metastore.StoredTopic, saved cluster.Topic) error {
@@ -139,6 +155,9 @@ func (r *recoveryPlan) addTopic(stored *metastore.StoredTopic, saved cluster.Top
 	var before []cluster.Partition
 	if w.Read != nil {
 		before, w.SingleOwner = w.Read.Partitions, w.Read.SingleOwner()
+		if err := fillLostPages(w.Read, saved); err != nil {
+			return err
+		}
 	}
 	for i, p := range overlay(before, saved.Partitions) {
 		tp := cluster.TopicPartition{Topic: saved.Name, Partition: p.ID}

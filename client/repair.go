@@ -83,6 +83,11 @@ func (c *Client) PlanRepair(ctx context.Context, topic string) (*Repair, error) 
 	if err != nil {
 		return nil, err
 	}
+	for _, node := range nodes {
+		if !node.ControllerOnly {
+			facts.brokers = append(facts.brokers, node.ID)
+		}
+	}
 	silent, cause := c.askAboutRepair(ctx, job.ClusterID, plainBrokers(nodes), facts)
 	if err := ctx.Err(); err != nil {
 		return nil, err

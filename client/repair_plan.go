@@ -18,6 +18,8 @@ type repairFacts struct {
 	reported map[cluster.PartitionID]bool
 	// answers has the topic as each node knows it, for the nodes that do.
 	answers map[cluster.BrokerID]cluster.Topic
+	// brokers lists the registered nodes that can hold replicas.
+	brokers []cluster.BrokerID
 	// idOwner is the topic that the stored id belongs to, if that was in doubt.
 	idOwner string
 	// freshID is for a topic that needs an id and has never had one.

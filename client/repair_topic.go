@@ -88,6 +88,14 @@ func (r *repairPlan) planAssignment() ([]cluster.Assignment, error) {
 			if stored.LeaderEpoch > known.LeaderEpoch {
 				r.risk("The nodes know these only from before their last change. A replica that was added since, and is not in sync, is left out.", p)
 			}
+		case t.Damage != nil && t.Damage.Kind == metastore.LostPage:
+			// A page cannot be corrected or removed by hand, so this is the way to give such a topic up.
+			if !t.Deleting || len(r.brokers) == 0 {
+				return nil, fmt.Errorf("no registered node knows the replicas of partition %d; start one that does, put %s back, "+
+					"or mark the topic for deletion and repair it with a broker running", p, t.Damage.Subject)
+			}
+			all[i] = cluster.Assignment{Replicas: r.brokers[:1:1]}
+			r.risk("Nothing knows their replicas. They get a stand-in, so that the topic's deletion can go on.", p)
 		case r.wasServed(p) || i == count-1:
 			return nil, fmt.Errorf("no registered node knows the replicas of partition %d; start one that does, or correct the topic's node by hand", p)
 		default:

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/layout"
@@ -35,6 +36,7 @@ func packedTests() []clusterTest {
 		variants("the manifest, an index and a table are rebuilt", damagedManifest, spoilers),
 		[]clusterTest{
 			{"the loss of every packed node deletes no replica", packedFolderLost},
+			{"a page that no node remembers is recovered or given up", forgottenPage},
 			{"a topic outgrows a transaction", topicOfManyTransactions},
 			{"a topic has a node for its settings only if it has any", settingsOnDemand},
 		},
@@ -97,6 +99,36 @@ func damagedPage(s *story, how spoiler) {
 	}
 	s.expectAllReadable()
 	s.expectHeld(all, 1, 2)
+}
+
+func forgottenPage(s *story) {
+	s.beginApart()
+	page, saved := s.statePath("bad-0"), s.c.Node(1).Metadata()
+	s.kill(nodeA, 1, 2, 3)
+	s.remove(page)
+	s.start(nodeA, 1, 2)
+	s.expectNote(unreadable, page)
+	_, err := s.admin.PlanRepair(s.ctx, "late")
+	assert.ErrorContains(s, err, "no registered node knows the replicas of partition 0")
+	s.quiet()
+	s.expectHeld("bad-0 good-0 late-0", 1, 2)
+
+	s.put(layout.DeleteTopicPath("late"), "")
+	repair, err := s.admin.PlanRepair(s.ctx, "late")
+	s.ok(err)
+	s.ok(s.admin.Repair(s.ctx, repair))
+	s.awaitDeleted("late")
+
+	s.kill(nodeA, 1, 2)
+	_, err = s.admin.Recover(s.ctx, client.Recovery{})
+	assert.ErrorContains(s, err, "the saved metadata lacks its partition bad-0")
+	saved.Topics = saved.Topics[:2]
+	_, err = s.admin.Recover(s.ctx, client.Recovery{Saved: &saved})
+	s.ok(err)
+	s.start(nodeA, 1, 2)
+	s.endsAs("bad-0", "isr [1 2], replicas [1 2]")
+	s.expectAllReadable()
+	s.expectHeld("bad-0 good-0", 1, 2)
 }
 
 func damagedManifest(s *story, how spoiler) {

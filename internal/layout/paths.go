@@ -76,7 +76,8 @@ func PartitionPath(name string, p cluster.PartitionID) string {
 
 // StatePath returns the path of a partition's state.
 func StatePath(name string, p cluster.PartitionID) string {
-	return Topics + "/" + name + "/partitions/" + strconv.Itoa(int(p)) + "/state"
+	var digits [11]byte // On the stack, so that a failover allocates once for each path.
+	return Topics + "/" + name + "/partitions/" + string(strconv.AppendInt(digits[:0], int64(p), 10)) + "/state"
 }
 
 // DeleteTopicPath returns the path of the marker that asks for a deletion.

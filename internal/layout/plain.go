@@ -11,10 +11,10 @@ import (
 // encoding/json that costs a large share of its time; see BenchmarkNodes. So the two
 // forms that nearly all of them have are read by hand.
 
-// encodePlainState writes a state's five members. With encoding/json, that took 15% of the
+// appendPlainState writes a state's five members. With encoding/json, that took 15% of the
 // event loop's time in a large failover, during which the store waits.
-func encodePlainState(s cluster.PartitionState) []byte {
-	out := append(make([]byte, 0, 96), `{"version":1,"leader":`...)
+func appendPlainState(out []byte, s *cluster.PartitionState) []byte {
+	out = append(out, `{"version":1,"leader":`...)
 	out = strconv.AppendInt(out, int64(s.Leader), 10)
 	out = strconv.AppendInt(append(out, `,"leader_epoch":`...), int64(s.LeaderEpoch), 10)
 	out = strconv.AppendInt(append(out, `,"controller_epoch":`...), int64(s.ControllerEpoch), 10)

@@ -22,8 +22,16 @@ type stateNode struct {
 // EncodeState returns a partition's state node. The partition epoch is not in
 // the data: it is the node's version.
 func EncodeState(s cluster.PartitionState, extra Extra) []byte {
+	return AppendState(make([]byte, 0, PlainStateSize), &s, extra)
+}
+
+// PlainStateSize is enough for nearly every state.
+const PlainStateSize = 88
+
+// AppendState is [EncodeState] into a buffer, which a failover's many writes can share.
+func AppendState(out []byte, s *cluster.PartitionState, extra Extra) []byte {
 	if !s.Recovering && s.LostStorage == "" && len(s.Queued) == 0 {
-		return withMembers(encodePlainState(s), extra)
+		return withMembers(appendPlainState(out, s), extra)
 	}
 	node := stateNode{
 		Version: 1, Leader: brokerOrNone(s.Leader), LeaderEpoch: natural(s.LeaderEpoch), ControllerEpoch: natural(s.ControllerEpoch),
@@ -35,7 +43,7 @@ func EncodeState(s cluster.PartitionState, extra Extra) []byte {
 	if s.Recovering {
 		node.Recovering = 1
 	}
-	return withMembers(jsondoc.Marshal(&node), extra)
+	return withMembers(append(out, jsondoc.Marshal(&node)...), extra)
 }
 
 // DecodeState reads a partition's state node.

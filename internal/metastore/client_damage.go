@@ -45,6 +45,9 @@ const (
 	ExhaustedEpoch
 	// RemovedState is a state that is missing although the partition had one.
 	RemovedState
+	// LostPage is a page of the compact layout that cannot be used. The partitions that it held
+	// are listed, without replicas.
+	LostPage
 )
 
 // Damage is why a topic or a partition is quarantined.

@@ -90,7 +90,7 @@ func (c compactJob) unpack(from *packed.Topic, deleting bool) *StoredTopic {
 		node: coord.Node{Exists: true, Created: coord.Stamp(revision.Origin), Version: coord.Version(revision.Edits)},
 	}
 	if from.Damage != nil {
-		t.Damage = &Damage{Unparsable, from.Damage.Path, from.Damage.Cause}
+		t.Damage = &Damage{LostPage, from.Damage.Path, from.Damage.Cause}
 	}
 	for i := range t.Partitions {
 		switch p := &t.Partitions[i]; {
@@ -124,7 +124,7 @@ func (c compactJob) Partitions(ctx context.Context, partitions []cluster.TopicPa
 // ReadUnlisted has nothing to add, since a topic's index has the number of its partitions.
 func (compactJob) ReadUnlisted(context.Context, *StoredTopic) error { return nil }
 
-// content returns what a rewrite is laid over. Only the read topic's attributes and assignments count.
+// content returns a copy of the topic for a rewrite to be laid over. A nil topic has none.
 func (t *StoredTopic) content() packed.Content {
 	if t == nil {
 		return packed.Content{}

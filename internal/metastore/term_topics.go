@@ -222,13 +222,16 @@ func (ts kafkaTerm) writeStates(states []meta.StateWrite) ([]meta.Written, error
 	}
 	w := writes{ops: make([]coord.Op, 0, len(states)), groups: make([]writeGroup, 0, len(states))}
 	results := make([]meta.Written, len(states))
+	buffer := make([]byte, 0, len(states)*layout.PlainStateSize)
 	var a *anchor
 	for i := range states {
 		s := &states[i]
 		if i == 0 || s.Topic != states[i-1].Topic {
 			a = topicAnchor(*s.Topic)
 		}
-		path, data := layout.StatePath(s.Topic.Name, s.Partition), layout.EncodeState(s.State, layout.Extra(s.Extra))
+		start := len(buffer)
+		buffer = layout.AppendState(buffer, &s.State, layout.Extra(s.Extra))
+		path, data := layout.StatePath(s.Topic.Name, s.Partition), buffer[start:len(buffer):len(buffer)]
 		switch s.Over {
 		case meta.Present:
 			w.add(a, coord.Set(path, data, coord.Version(s.State.PartitionEpoch)))

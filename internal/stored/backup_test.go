@@ -81,6 +81,9 @@ func withoutEpochs(topics []client.Topic, margin cluster.LeaderEpoch) []client.T
 		for n := range topics[i].Partitions {
 			p := &topics[i].Partitions[n]
 			p.LeaderEpoch, p.PartitionEpoch, p.ControllerEpoch = p.LeaderEpoch+margin, 0, 0
+			if margin > 0 && p.SingleOwner != nil && p.SingleOwner.Lease > 0 {
+				p.Leader = cluster.NoBroker // A restored shard waits for a whole lease.
+			}
 		}
 	}
 	return topics

@@ -6,5 +6,5 @@
 //
 //	go test ./internal/stored -run 'TestRecord$' -record NAME
 //
-// With -compact, the recorded cluster has the compact layout.
+// With -compact, the recorded cluster has the compact layout, and with -shards a single-owner topic.
 package stored

@@ -29,6 +29,7 @@ import (
 var (
 	recordAs      = flag.String("record", "", "record what this version stores, in testdata/`NAME`")
 	recordCompact = flag.Bool("compact", false, "record a cluster in the compact layout")
+	recordShards  = flag.Bool("shards", false, "add a single-owner topic with a lease")
 )
 
 const (
@@ -61,6 +62,9 @@ func configure(cfg *regent.Config, replaced bool) {
 	cfg.Rack, cfg.ServiceAddress = fmt.Sprint("rack-", cfg.ID), fmt.Sprint("service.invalid:", cfg.ID)
 	cfg.Capacity, cfg.LoadLimits = 2, cluster.Load{"bytes": 1e12}
 	cfg.StorageID = cluster.StorageID(fmt.Sprint("disk-", cfg.ID))
+	if *recordShards && cfg.ID != 1 {
+		cfg.Serves = []string{"other"}
+	}
 	if cfg.ID == 5 && replaced {
 		cfg.StorageID = "second-disk-5"
 	}
@@ -140,6 +144,9 @@ func dieAtWork(t *testing.T, store *coord.Store) {
 		mendedPath = onLaterPages(t, c, createOthers)
 	} else {
 		createOthers()
+	}
+	if *recordShards {
+		must(c.Client().CreateTopic(ctx, cluster.NewTopic{Name: "leased", Partitions: 2, SingleOwner: &recordedShards}))
 	}
 	for _, e := range entities {
 		setOwner(t, c, e, e.Name)

@@ -77,7 +77,7 @@ func (im *Image) spansOf(writes []meta.StateWrite, results []meta.Written) (page
 // another state than the stored one.
 func withStates(r *run, writes []meta.StateWrite, results []meta.Written) []byte {
 	var scratch [128]byte
-	out, in := make([]byte, 0, len(r.records)+16*len(writes)), input{rest: r.records}
+	out, in := make([]byte, 0, max(len(r.records), r.weight)+len(writes)), input{rest: r.records}
 	// Records from kept onwards have yet to be copied.
 	kept, p := r.records, cluster.PartitionID(r.first)
 	for i := range writes {

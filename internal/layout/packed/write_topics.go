@@ -81,6 +81,9 @@ const (
 	listingBytes = 2*maxIndexSize + 3*(4*pageWeight+maxTableSize)
 )
 
+// editsWrap keeps the count of edits from overflowing. Only its equality matters.
+const editsWrap = 1 << 30
+
 // Put stores a topic, in one transaction with the given operations. It takes the place of any
 // topic of that name, and counts as a revision of it if they have the same id.
 func (w *Writer) Put(d *Draft, with ...coord.Op) Ticket {
@@ -91,8 +94,8 @@ func (w *Writer) Put(d *Draft, with ...coord.Op) Ticket {
 		t.origin, t.serial = t.origin+1, t.serial+1
 	}
 	if old != nil && old.ID == t.ID {
-		// The old count may have been lost with the head. No count can have outrun the generation.
-		t.origin, t.edits = old.origin, int32(t.serial%(1<<30))
+		// The old count may have been lost with the head, but it has risen by 2 a generation at most.
+		t.origin, t.edits = old.origin, int32((2*t.serial+1)%editsWrap)
 	}
 	t.runs = w.place(t, d, 0, with)
 	w.relist(old, t)
@@ -120,7 +123,7 @@ func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
 	head := t.runs[0].page
 	w.need(2*len(changed)+2, size+head.size()+maxTableSize)
 	w.touch(head, 0)
-	t.edits = (t.edits + 1) % (1 << 30)
+	t.edits = (t.edits + 1) % editsWrap
 	for _, r := range t.runs {
 		if records, ok := changed[r]; ok {
 			w.need(2, r.page.size()+len(records)+maxTableSize)
@@ -136,7 +139,7 @@ func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
 		w.mark(x.ref(), x.size)
 		w.touch(head, d.attributes.size())
 		x.size -= t.entrySize()
-		t.Attributes, t.Partitions, t.pages, t.edits = d.attributes, d.count(), grown.pages, (t.edits+1)%(1<<30)
+		t.Attributes, t.Partitions, t.pages, t.edits = d.attributes, d.count(), grown.pages, (t.edits+1)%editsWrap
 		for _, r := range added {
 			r.topic, t.runs = t, append(t.runs, r)
 		}
