@@ -4,7 +4,7 @@ TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
 PARTS := Targets Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady conformance mutants ensemble long prometheus browser adoption upgrade bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady compact conformance mutants ensemble long prometheus browser adoption upgrade bench
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -49,7 +49,7 @@ interop-short: java
 SEEDS ?= 20000
 sim:
 	@first=$$((1000 + $$(od -An -N4 -tu4 /dev/urandom))); range=$$first-$$((first + $(SEEDS) - 1)); echo "REGENT_SEEDS=$$range"; \
-	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation(OfShards)?$$' ./regenttest
+	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation(OfShards|InTheCompactLayout)?$$' ./regenttest
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).
@@ -60,6 +60,10 @@ chaos: servers
 steady: servers
 	go test -tags chaos -count=1 -v -timeout 0 -run TestSteady ./internal/chaos
 
+# The cluster tests in the compact layout, on the real stores; make test runs them on the memory store.
+compact: servers
+	REGENT_SUITE_LAYOUT=compact go test -race -count=1 -p 1 -timeout 30m -run '^TestCluster$$' ./coord/zookeeper ./coord/etcd ./coord/postgres
+
 # The full conformance suite on one server of each backend; make test runs the quick one.
 conformance: servers
 	REGENT_FULL_SUITE=1 go test -race -count=1 -p 1 -v -timeout 30m -run '^TestConformance$$' ./coord/...
@@ -67,6 +71,10 @@ conformance: servers
 # Every wrong backend of the conformance suite, which must be caught in 10 runs of 10.
 mutants:
 	REGENT_FULL_SUITE=1 go test -count=10 -timeout 60m -run 'MutantIsCaught' ./conformance
+
+# The cluster tests in the compact layout, on the real stores; make test runs them on the memory store.
+compact: servers
+	REGENT_SUITE_LAYOUT=compact go test -race -count=1 -p 1 -timeout 30m -run '^TestCluster$$' ./coord/zookeeper ./coord/etcd ./coord/postgres
 
 # The full conformance suite on replicated stores whose servers are parted, and on the installed etcd.
 # Also etcd 3.5.4, PgBouncer, and a PostgreSQL whose clock steps.

@@ -22,42 +22,43 @@ var node = []string{".", "cluster", "coord", "fsm", "controller", "broker", "int
 // allowed lists what each package may import, besides the helpers under
 // internal/ that are not listed here themselves.
 var allowed = map[string][]string{
-	"coord":               {},
-	"coord/zookeeper":     {"coord", "coord/driverkit"},
-	"coord/driverkit":     {"coord"},
-	"coord/etcd":          {"coord", "coord/driverkit"},
-	"coord/postgres":      {"coord", "coord/driverkit"},
-	"coord/memory":        {"coord", "coord/driverkit"},
-	"conformance":         {"coord", "coord/memory"},
-	"cluster":             {},
-	"fsm":                 {"cluster"},
-	"balance":             {"cluster"},
-	"balance/balancetest": {"cluster", "fsm", "balance"},
-	"internal/health":     {"cluster"},
-	"internal/planning":   {"cluster", "fsm", "balance", "internal/meta", "internal/core", "internal/ownership"},
-	"internal/ownership":  {"cluster", "fsm"},
-	"internal/schema":     {"cluster"},
-	"internal/meta":       {"cluster"},
-	"internal/jsondoc":    {},
-	"internal/planfile":   {"cluster", "internal/jsondoc"},
-	"internal/layout":     {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
-	"internal/verdict":    {"cluster"},
-	"internal/detect":     {"cluster", "internal/verdict"},
-	"internal/metastore":  {"cluster", "coord", "internal/meta", "internal/layout", "internal/verdict", "internal/schema"},
-	"internal/kafkawire":  {"cluster", "internal/schema"},
-	"internal/core":       {"cluster", "fsm", "balance", "internal/meta", "internal/verdict", "internal/health", "internal/ownership"},
-	"internal/delta":      {"cluster"},
-	"internal/publish":    {"cluster", "internal/delta", "internal/meta", "internal/core"},
-	"controller":          {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict", "balance", "internal/planning"},
-	"broker":              {"cluster", "internal/delta", "coord", "internal/meta", "internal/metastore", "internal/detect", "internal/health", "internal/schema"},
-	".":                   {"cluster", "coord", "fsm", "controller", "broker", "client", "internal/metastore", "internal/kafkawire", "internal/detect", "internal/schema"},
-	"shard":               {".", "cluster", "coord", "broker"},
-	"client":              {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health", "internal/schema"},
-	"internal/diagnosis":  {"cluster", "client", "internal/metastore"},
-	"statuspage":          {"cluster", "client", "internal/diagnosis"},
-	"observe":             node,
-	"regenttest":          slices.Concat(node, []string{"client", "coord/memory", "internal/delta", "internal/layout"}),
-	"compare":             slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
+	"coord":                  {},
+	"coord/zookeeper":        {"coord", "coord/driverkit"},
+	"coord/driverkit":        {"coord"},
+	"coord/etcd":             {"coord", "coord/driverkit"},
+	"coord/postgres":         {"coord", "coord/driverkit"},
+	"coord/memory":           {"coord", "coord/driverkit"},
+	"conformance":            {"coord", "coord/memory"},
+	"cluster":                {},
+	"fsm":                    {"cluster"},
+	"balance":                {"cluster"},
+	"balance/balancetest":    {"cluster", "fsm", "balance"},
+	"internal/health":        {"cluster"},
+	"internal/planning":      {"cluster", "fsm", "balance", "internal/meta", "internal/core", "internal/ownership"},
+	"internal/ownership":     {"cluster", "fsm"},
+	"internal/schema":        {"cluster"},
+	"internal/meta":          {"cluster"},
+	"internal/jsondoc":       {},
+	"internal/planfile":      {"cluster", "internal/jsondoc"},
+	"internal/layout":        {"cluster", "coord", "internal/meta", "internal/jsondoc", "internal/planfile"},
+	"internal/layout/packed": {"cluster", "coord", "internal/meta", "internal/layout"},
+	"internal/verdict":       {"cluster"},
+	"internal/detect":        {"cluster", "internal/verdict"},
+	"internal/metastore":     {"cluster", "coord", "internal/meta", "internal/layout", "internal/layout/packed", "internal/verdict", "internal/schema"},
+	"internal/kafkawire":     {"cluster", "internal/schema"},
+	"internal/core":          {"cluster", "fsm", "balance", "internal/meta", "internal/verdict", "internal/health", "internal/ownership"},
+	"internal/delta":         {"cluster"},
+	"internal/publish":       {"cluster", "internal/delta", "internal/meta", "internal/core"},
+	"controller":             {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/core", "internal/publish", "internal/detect", "internal/verdict", "balance", "internal/planning"},
+	"broker":                 {"cluster", "internal/delta", "coord", "internal/meta", "internal/metastore", "internal/detect", "internal/health", "internal/schema"},
+	".":                      {"cluster", "coord", "fsm", "controller", "broker", "client", "internal/metastore", "internal/kafkawire", "internal/detect", "internal/schema"},
+	"shard":                  {".", "cluster", "coord", "broker"},
+	"client":                 {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health", "internal/schema"},
+	"internal/diagnosis":     {"cluster", "client", "internal/metastore"},
+	"statuspage":             {"cluster", "client", "internal/diagnosis"},
+	"observe":                node,
+	"regenttest":             slices.Concat(node, []string{"client", "coord/memory", "internal/delta", "internal/layout", "internal/layout/packed"}),
+	"compare":                slices.Concat(node, []string{"client", "coord/memory", "regenttest"}),
 }
 
 // list runs go list in the module's root, and returns its lines with the
@@ -98,7 +99,9 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 }
 
 func TestCommandsKnowNoLayout(t *testing.T) {
-	require.NotContains(t, list(t, "-f", `{{join .Imports "\n"}}`, "./cli", "./cmd/..."), "./internal/layout")
+	imports := list(t, "-f", `{{join .Imports "\n"}}`, "./cli", "./cmd/...")
+	require.NotContains(t, imports, "./internal/layout")
+	require.NotContains(t, imports, "./internal/layout/packed")
 }
 
 func TestProgramsLinkOnlyTheirOwnStore(t *testing.T) {
