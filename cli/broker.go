@@ -70,6 +70,7 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 	f.StringVar(&cfg.ListenerName, "listener-name", "", "the listener's `NAME`, to match that of Kafka brokers")
 	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
 	f.Float64Var(&cfg.Capacity, "capacity", 1, "its size beside the other brokers, for the balancer")
+	f.StringArrayVar(&cfg.Serves, "serves", nil, "a single-owner `TOPIC` whose shards it takes; repeat for more (default: all)")
 	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
 	f.StringVar((*string)(&cfg.Layout), "layout", "", "kafka or compact, for a cluster that this node is the first to start (default: the store's, or kafka)")
 	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store waits for it when it is silent")

@@ -382,3 +382,63 @@ func TestShutdownWaitsForWorkAsLongAsItsCallerAllows(t *testing.T) {
 		})
 	}
 }
+
+func TestAShardThatFailsOnTheOnlyNodeIsReported(t *testing.T) {
+	withShards(t, 0, nil, func(s shardScene) {
+		s.create(cluster.SingleOwner{}, 0)
+		s.ok(s.Kill(s.Context(), 2, 3))
+		s.Node(1).ReportFailed(firstShard, errors.New("its database refuses"))
+		s.rest()
+		require.Contains(s, s.reportText(), "has failed on broker 1, and no other live node serves its topic")
+		s.Node(1).ReportHealthy(firstShard)
+		s.rest()
+		require.Equal(s, [4]int{1}, s.counts())
+	})
+}
+
+func TestAShardThatFailsEverywhereStopsNoSpreading(t *testing.T) {
+	withShards(t, 0, nil, func(s shardScene) {
+		s.create(cluster.SingleOwner{}, 40)
+		for second := range 60 {
+			if second == 10 {
+				s.ok(s.Start(s.Context(), 4))
+			}
+			for _, id := range s.Running() {
+				s.Node(id).ReportFailed(firstShard, errors.New("its data is bad"))
+			}
+			time.Sleep(time.Second)
+		}
+		require.InDelta(s, 10, s.counts()[3], 1)
+	})
+}
+
+func TestAHandoverWhoseSuccessorDies(t *testing.T) {
+	for name, tc := range map[string]struct {
+		flush time.Duration
+		owner cluster.BrokerID
+		token cluster.LeaderEpoch
+	}{"leaves the owner its token": {5 * time.Second, 1, 0}, "passes over an owner that is stuck": {time.Hour, 3, 1}} {
+		withShards(t, tc.flush, nil, func(s shardScene) {
+			s.create(cluster.SingleOwner{}, 0)
+			s.handOver(2)
+			s.ok(s.Kill(s.Context(), 2))
+			time.Sleep(time.Minute)
+			runs := s.runsOf(0)
+			require.Len(s, runs, 2, name)
+			require.Equal(s, []any{tc.owner, tc.token}, []any{runs[1].by, runs[1].LeaderEpoch}, name)
+		})
+	}
+}
+
+func TestADeletionWaitsOutTheLeaseOfAnEarlierProcess(t *testing.T) {
+	withShards(t, 0, nil, func(s shardScene) {
+		s.create(cluster.SingleOwner{Lease: time.Minute}, 0)
+		killed := time.Now()
+		s.ok(s.Kill(s.Context(), 1))
+		s.ok(s.Start(s.Context(), 1))
+		deleted, err := s.client.DeleteTopic(s.Context(), shardTopic)
+		s.ok(err)
+		s.ok(s.client.AwaitDeletion(s.Context(), deleted))
+		require.GreaterOrEqual(s, time.Since(killed), time.Minute)
+	})
+}

@@ -21,7 +21,8 @@ const (
 )
 
 // Serve has h answer the HTTP requests for this shard's keys. It returns nil once ctx has ended and the
-// last of them is answered, so what follows it can flush. It needs [Config.HTTP].
+// last of them is answered, so what follows it can flush. Requests that last for
+// half the release timeout after that are cut off. It needs [Config.HTTP].
 //
 // Any process takes a request for any key. If another owns the shard, it redirects there with 307.
 // Between two owners it answers 503. Neither has reached a handler, so both are safe to repeat.
@@ -30,7 +31,9 @@ func (s *Shard) Serve(ctx context.Context, h http.HandlerFunc) error {
 	if w == nil {
 		return errors.New("Config.HTTP is not set")
 	}
-	d := &door{shard: s, handler: h}
+	cut, cutOff := context.WithCancel(context.Background())
+	defer cutOff()
+	d := &door{shard: s, handler: h, cut: cut}
 	w.mu.Lock()
 	w.doors[s.ID] = d
 	w.mu.Unlock()
@@ -39,6 +42,7 @@ func (s *Shard) Serve(ctx context.Context, h http.HandlerFunc) error {
 	w.mu.Lock()
 	delete(w.doors, s.ID)
 	w.mu.Unlock()
+	defer time.AfterFunc(s.releaseTimeout/2, cutOff).Stop()
 	d.requests.Wait()
 	return nil
 }
@@ -59,6 +63,28 @@ type door struct {
 	shard    *Shard
 	handler  http.Handler
 	requests sync.WaitGroup
+	// cut ends when the requests that are still under way must.
+	cut context.Context
+}
+
+func (d *door) serve(out http.ResponseWriter, r *http.Request) {
+	defer d.requests.Done()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	expired := make(chan struct{})
+	stop := context.AfterFunc(d.cut, func() {
+		// A handler that waits for its client notices no context. The connection may be closed already.
+		conn := http.NewResponseController(out)
+		_, _ = conn.SetReadDeadline(time.Now()), conn.SetWriteDeadline(time.Now())
+		cancel()
+		close(expired)
+	})
+	defer func() {
+		if !stop() {
+			<-expired // The writer must not be used once this returns.
+		}
+	}()
+	d.handler.ServeHTTP(out, r.WithContext(ctx))
 }
 
 // listen binds the service's address, and has the node advertise it.
@@ -100,8 +126,7 @@ func (w *web) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 		key = s.cfg.Key(r)
 	}
 	if d := w.enter(cluster.PartitionForKey(key, s.cfg.Count)); d != nil {
-		defer d.requests.Done()
-		d.handler.ServeHTTP(out, r)
+		d.serve(out, r)
 	} else if owner, err := s.Owner(key); err == nil && owner.ID != s.ID() && owner.ServiceAddress != "" {
 		out.Header().Set("Location", "http://"+owner.ServiceAddress+r.URL.RequestURI())
 		out.WriteHeader(http.StatusTemporaryRedirect)

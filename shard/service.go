@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/regent/regent"
@@ -44,9 +46,17 @@ type Service struct {
 	*regent.Node
 	cfg Config
 	run Func
-	// started is closed once the topic is known to be as declared.
+	web *web // nil without Config.HTTP
+	// started is closed once Node is set.
 	started chan struct{}
-	web     *web // nil without Config.HTTP
+	checked atomic.Pointer[checkedTopic]
+	aborted atomic.Pointer[error]
+}
+
+// checkedTopic is a topic that is as the config says.
+type checkedTopic struct {
+	id   cluster.TopicID
+	kind cluster.SingleOwner
 }
 
 // Run starts a process of the service, and runs it until ctx ends or the node stops by itself. It then
@@ -127,7 +137,7 @@ func (s *Service) handle(ctx context.Context, u broker.Update) {
 			select {
 			case <-s.started:
 				if ready(); c.Kind == broker.Lead {
-					s.own(ctx, &Shard{ID: c.Partition, Token: c.LeaderEpoch, service: s, member: u.Member, change: c})
+					s.own(ctx, c)
 				}
 			case <-ctx.Done():
 			}
@@ -136,17 +146,67 @@ func (s *Service) handle(ctx context.Context, u broker.Update) {
 	}
 }
 
-func (s *Service) own(ctx context.Context, shard *Shard) {
+func (s *Service) own(ctx context.Context, c *broker.Change) {
+	kind, ok := s.kindOf(ctx, c.TopicID)
+	if !ok {
+		return
+	}
+	shard := &Shard{ID: c.Partition, Token: c.LeaderEpoch, service: s, change: c, releaseTimeout: cmp.Or(kind.ReleaseTimeout, cluster.DefaultReleaseTimeout)}
 	for pause := new(backoff.Backoff); ; {
-		err := s.run(ctx, shard)
+		err := s.call(ctx, shard)
 		if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			return
 		}
-		s.cfg.Node.Logger.Error("a shard's function has failed", "shard", shard.change.TopicPartition.String(), "error", err)
+		s.cfg.Node.Logger.Error("a shard's function has failed", "shard", c.TopicPartition.String(), "error", err)
 		if !pause.Wait(ctx) {
 			return
 		}
 	}
+}
+
+func (s *Service) call(ctx context.Context, shard *Shard) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("it panicked: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return s.run(ctx, shard)
+}
+
+// kindOf reports false if ctx ends before the metadata has the topic. It stops the process if the
+// topic has been made anew in another way, since two processes would then own one key.
+func (s *Service) kindOf(ctx context.Context, id cluster.TopicID) (_ cluster.SingleOwner, ok bool) {
+	for pause := new(backoff.Backoff); ; {
+		if checked := s.checked.Load(); checked != nil && checked.id == id {
+			return checked.kind, true
+		}
+		switch topics := s.Metadata(s.cfg.Name).Topics; {
+		case len(topics) == 0 || topics[0].ID != id:
+			if !pause.Wait(ctx) {
+				return cluster.SingleOwner{}, false
+			}
+		case len(topics[0].Partitions) != s.cfg.Count || topics[0].SingleOwner() == nil || topics[0].SingleOwner().Lease != s.cfg.Lease:
+			s.abort(fmt.Errorf("topic %s was made anew, and no longer has %d shards with a lease of %v", s.cfg.Name, s.cfg.Count, s.cfg.Lease))
+			return cluster.SingleOwner{}, false
+		default:
+			s.checked.Store(&checkedTopic{id, *topics[0].SingleOwner()})
+		}
+	}
+}
+
+// abort closes the service on another goroutine, since closing waits for the caller.
+func (s *Service) abort(cause error) {
+	if s.aborted.CompareAndSwap(nil, &cause) {
+		go func() { _ = s.Close() }() // The cause is the error to tell.
+	}
+}
+
+// Err says why the process stopped by itself, and is nil otherwise.
+func (s *Service) Err() error {
+	if cause := s.aborted.Load(); cause != nil {
+		return *cause
+	}
+	return s.Node.Err()
 }
 
 // Owner returns the process that owns a key's shard, by this node's metadata. It fails with

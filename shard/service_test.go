@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -69,11 +70,14 @@ func TestABadConfigIsRefusedByName(t *testing.T) {
 }
 
 func TestAFunctionThatFailsRunsAgainWithTheSameToken(t *testing.T) {
-	tokens := make(chan cluster.LeaderEpoch)
+	tokens, calls := make(chan cluster.LeaderEpoch), 0
 	_, err := start(t, memory.New(), shard.Config{Name: "work", Count: 1, Lease: time.Minute}, func(ctx context.Context, s *shard.Shard) error {
 		select {
 		case tokens <- s.Token:
 		case <-ctx.Done():
+		}
+		if calls++; calls == 1 {
+			panic("a bug")
 		}
 		return errors.New("the database is down")
 	})
@@ -124,4 +128,46 @@ func TestAHandoverWaitsForTheRequestsUnderWay(t *testing.T) {
 	close(finish)
 	work.Wait()
 	await("200 token 1")
+}
+
+func TestAProcessStopsIfItsTopicIsMadeAnewWithAnotherCount(t *testing.T) {
+	store := memory.New()
+	old, err := start(t, store, shard.Config{Name: "work", Count: 4}, idle)
+	require.NoError(t, err)
+	admin, err := old.Client(t.Context())
+	require.NoError(t, err)
+	deleted, err := admin.DeleteTopic(t.Context(), "work")
+	require.NoError(t, errors.Join(err, admin.AwaitDeletion(t.Context(), deleted), admin.Close()))
+
+	_, err = start(t, store, shard.Config{Name: "work", Count: 7}, idle)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return !old.Health().Alive }, time.Minute, time.Millisecond)
+	require.ErrorContains(t, old.Err(), "no longer has 4 shards")
+}
+
+func TestAStalledUploadIsCutOffInTimeForTheFlush(t *testing.T) {
+	entered, serving := make(chan struct{}), make(chan struct{})
+	s, err := start(t, memory.New(), shard.Config{Name: "work", Count: 1, HTTP: "127.0.0.1:0", ReleaseTimeout: 200 * time.Millisecond}, func(ctx context.Context, s *shard.Shard) error {
+		close(serving)
+		return s.Serve(ctx, func(_ http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPut {
+				close(entered)
+				_, err := io.ReadAll(r.Body)
+				assert.Error(t, err)
+			}
+		})
+	})
+	require.NoError(t, err)
+	<-serving
+	self, _ := s.Broker(s.ID())
+	require.Eventually(t, func() bool {
+		resp, err := http.Get("http://" + self.ServiceAddress)
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+	}, time.Minute, time.Millisecond)
+	conn, err := net.Dial("tcp", self.ServiceAddress)
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+	fmt.Fprint(conn, "PUT /key HTTP/1.1\r\nHost: work\r\nContent-Length: 100\r\n\r\n")
+	<-entered
+	require.NoError(t, s.Close(), "the function has returned")
 }

@@ -12,6 +12,7 @@ package shard
 
 import (
 	"context"
+	"time"
 
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/cluster"
@@ -21,8 +22,7 @@ import (
 // starts once the function has returned, or [Config.ReleaseTimeout] is over. So a last flush belongs
 // before the return, with a context of its own.
 //
-// If it returns an error before ctx ends, that is logged and it is called again after a pause. If it
-// panics, the shard goes to another process.
+// If it returns an error or panics before ctx ends, that is logged, and it is called again after a pause.
 type Func func(ctx context.Context, s *Shard) error
 
 // Shard is one ownership of one shard.
@@ -34,9 +34,9 @@ type Shard struct {
 	// zero if the topic is deleted and made anew.
 	Token cluster.LeaderEpoch
 
-	service *Service
-	member  *broker.Member
-	change  *broker.Change
+	service        *Service
+	releaseTimeout time.Duration
+	change         *broker.Change
 }
 
 // Held reports whether this process may still act for the shard, which it also may during a last
@@ -46,5 +46,5 @@ func (s *Shard) Held() bool { return s.change.Held() }
 // ReportLoad says what the shard costs, in dimensions and units of the service's own choice. The
 // shards are then spread by load, and not by count. Report about once a minute.
 func (s *Shard) ReportLoad(load cluster.Load) error {
-	return s.member.ReportLoad(s.change.TopicPartition, load, nil)
+	return s.service.ReportLoad(s.change.TopicPartition, load, nil)
 }

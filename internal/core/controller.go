@@ -105,7 +105,7 @@ func New(cfg Config) *Controller {
 	c.policy = policy{c: c, shunnedUntil: map[cluster.BrokerID]time.Time{}}
 	c.surveys = surveys{c: c, due: c.newAlarm()}
 	c.pacer = newPacer(c)
-	c.owners, c.dealer, c.spreader = newOwners(c), dealer{c: c}, spreader{c: c, due: c.newAlarm()}
+	c.owners, c.dealer, c.spreader = newOwners(c), dealer{c: c}, spreader{c: c, due: c.newAlarm(), failures: map[cluster.TopicPartition]shardFailure{}}
 	c.topics = newCatalog(c)
 	c.loader = newLoader(c)
 	c.quarantine = newQuarantine(c)

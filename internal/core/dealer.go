@@ -16,6 +16,7 @@ type dealer struct {
 	// pools has one entry for each set of nodes that serve the same topics, and byTopic finds them.
 	// Both are nil until they are needed.
 	pools, byTopic map[string]*pool
+	closed         map[cluster.BrokerID]bool
 	// weights has the loads of the last plan, where an average shard has 1.
 	weights map[cluster.TopicPartition]float64
 }
@@ -31,7 +32,7 @@ func (d *dealer) reset() { d.pools, d.byTopic = nil, nil }
 func (d *dealer) poolOf(topic string) *pool {
 	c := d.c
 	if d.pools == nil {
-		d.pools, d.byTopic = map[string]*pool{}, map[string]*pool{}
+		d.pools, d.byTopic, d.closed = map[string]*pool{}, map[string]*pool{}, c.spreader.closed()
 		for t := range c.topics.all() {
 			for i := 0; t.owners != nil && i < len(t.partitions); i++ {
 				d.count(t.partitions[i].name(), cluster.NoBroker, ownership.Destination(t.partitions[i].whole()))
@@ -73,7 +74,7 @@ func (d *dealer) choose(topic string, ok func(cluster.BrokerID) bool) cluster.Br
 	var bestIsOpen bool
 	var least float64
 	for _, m := range pool.nodes {
-		isOpen, share := d.c.spreader.isOpen(m), (pool.carried[m.ID]+0.5)/cmp.Or(m.Capacity, 1)
+		isOpen, share := !d.closed[m.ID], (pool.carried[m.ID]+0.5)/cmp.Or(m.Capacity, 1)
 		if ok(m.ID) && (best == cluster.NoBroker || isOpen && !bestIsOpen || isOpen == bestIsOpen && share < least) {
 			best, bestIsOpen, least = m.ID, isOpen, share
 		}

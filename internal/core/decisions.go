@@ -208,6 +208,10 @@ func (l *decisionLog) notes() []cluster.Note {
 
 func (l *decisionLog) stateChanged(c *change, cause Cause) {
 	p, next := c.p, &c.Next
+	if p.isShard() && c.reconciled && p.Leader != cluster.NoBroker && l.c.owners.timeIsUp(p) {
+		// It stays in the report for longer than a decision does.
+		l.c.report.drop(p.topic.Name, p.name().String(), "its handover was cut short: "+Reason{ReleaseOverdue, p.Leader}.String())
+	}
 	if !p.HasState() || next.Leader == p.Leader {
 		return
 	}
@@ -215,11 +219,7 @@ func (l *decisionLog) stateChanged(c *change, cause Cause) {
 		l.uncleanElections++
 		l.c.log(Warn, "unclean election: data may be lost", "partition", p.name().String(), "leader", next.Leader, "former_isr", p.ISR)
 	}
-	reason := l.reason(c, cause)
-	if reason.Cause == ReleaseOverdue {
-		l.c.log(Warn, "an owner did not finish within the release timeout, and its shard was taken away", "partition", p.name().String(), "broker", p.Leader)
-	}
-	if l.hasRoom(Decision{Kind: MoreLeadersChanged, Reason: reason}) {
+	if reason := l.reason(c, cause); l.hasRoom(Decision{Kind: MoreLeadersChanged, Reason: reason}) {
 		l.add(Decision{
 			Kind: LeaderChanged, Topic: p.topic.Name, Partition: p.ID, Reason: reason,
 			From: []cluster.BrokerID{p.Leader}, To: []cluster.BrokerID{next.Leader},

@@ -322,11 +322,10 @@ func (d *deletions) awaited(t *topic) (brokers []cluster.BrokerID) {
 }
 
 func (d *deletions) waitsFor(p *partition, r replica) bool {
-	standing := d.c.members.standing(p, r.id)
-	if p.isShard() && r.phase != fsm.ReplicaDeletionSuccessful {
-		return d.c.owners.holdsUpDeletion(p, standing)
+	if p.isShard() {
+		return d.c.owners.holdsUpDeletion(p, r)
 	}
-	return r.phase.HoldsUpDeletion(standing)
+	return r.phase.HoldsUpDeletion(d.c.members.standing(p, r.id))
 }
 
 // erase removes from the store one step's worth of the topics that have no replica left.

@@ -69,7 +69,9 @@ func (o *owners) situation(p *partition) ownership.Situation {
 		Standing: func(id cluster.BrokerID) fsm.Standing { return c.members.standing(p, id) },
 		Epoch:    c.epoch,
 		MayTake:  mayTake,
-		Choose:   func() cluster.BrokerID { return c.dealer.choose(p.topic.Name, mayTake) },
+		Choose: func(except cluster.BrokerID) cluster.BrokerID {
+			return c.dealer.choose(p.topic.Name, func(id cluster.BrokerID) bool { return id != except && mayTake(id) })
+		},
 		TimeIsUp: o.timeIsUp(p),
 	}
 }
@@ -187,16 +189,16 @@ func (o *owners) forget(t *topic) {
 }
 
 // holdsUpDeletion reports whether a topic's deletion must wait for a shard's last owner. One that is
-// gone has no data to wait for, but its lease must end before a new topic can take the name.
-func (o *owners) holdsUpDeletion(p *partition, owner fsm.Standing) bool {
-	if owner.Registered() && !owner.Judged {
-		return true
+// gone has no data to wait for. But a lease must end before a new topic can take the name, whatever
+// has been answered, since the answer may be from a later process than the one that holds it.
+func (o *owners) holdsUpDeletion(p *partition, r replica) bool {
+	if p.SingleOwner.Lease > 0 && p.HasState() {
+		if o.awaitLease(p); !o.timeIsUp(p) {
+			return true
+		}
 	}
-	if p.SingleOwner.Lease == 0 || !p.HasState() {
-		return false
-	}
-	o.awaitLease(p)
-	return !o.timeIsUp(p)
+	owner := o.c.members.standing(p, r.id)
+	return r.phase != fsm.ReplicaDeletionSuccessful && owner.Registered() && !owner.Judged
 }
 
 // admit refuses the cluster's first single-owner topic while some node could not run beside it.
@@ -241,6 +243,17 @@ func (o *owners) tell(u *TopicUpdate, p *partition) {
 			u.Roles = append(u.Roles, Role{owner, p.Partition})
 		}
 	}
+}
+
+// failed lists the shards whose owner has reported them failed, and that no other node can take.
+func (o *owners) failed() (shards []*partition) {
+	for p := range o.stuck.has {
+		if p.managed() && !p.Moving() && slices.Contains(p.Failed, p.Leader) {
+			shards = append(shards, p)
+		}
+	}
+	slices.SortFunc(shards, func(p, q *partition) int { return p.name().Compare(q.name()) })
+	return shards
 }
 
 // whyWaiting explains a shard that is unowned, or is being handed over.

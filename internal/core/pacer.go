@@ -109,7 +109,7 @@ func (pc *pacer) resting() map[cluster.TopicPartition]bool {
 // replicaFailed keeps the planner from choosing a broker with a bad disk again and again, as the
 // emptiest.
 func (pc *pacer) replicaFailed(p *partition, id cluster.BrokerID) {
-	if c := pc.c; p.isShard() || pc.owns(p) && slices.Contains(p.Adding, id) {
+	if c := pc.c; pc.owns(p) && slices.Contains(p.Adding, id) {
 		c.policy.shunnedUntil[id] = c.now.Add(restIntervals * c.policy.Interval)
 	}
 }

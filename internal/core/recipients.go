@@ -132,6 +132,7 @@ func (a *announcer) takeStatus(id cluster.BrokerID, status ReplicaStatus) {
 		if status.Condition == Failed {
 			c.log(Warn, "a replica has failed", "broker", id, "partition", p.name())
 			c.pacer.replicaFailed(p, id)
+			c.spreader.replicaFailed(p, id)
 		}
 		p.Partition = p.WithFailure(id, status.Condition == Failed)
 		c.leaders.markDirty(p)

@@ -154,6 +154,10 @@ func (r *report) waiting() []cluster.Note {
 		l.total++
 		l.add(problem.Topic, problem.Subject, problem.Text)
 	}
+	for _, p := range c.owners.failed() {
+		l.total++
+		l.add(p.topic.Name, p.name().String(), fmt.Sprintf("has failed on broker %d, and no other live node serves its topic", p.Leader))
+	}
 	if c.surveys.latest.Stopped {
 		l.total++
 		l.add("", "the balancer", c.surveys.latest.Holds[0])
@@ -192,6 +196,8 @@ func (r *report) deletionWaitsFor(t *topic) string {
 		return c.cfg.Layout.Locate(t.key()) + " to be repaired"
 	case t.erasing:
 		return "its turn to be removed from the store"
+	case t.deleting && t.singleOwner != nil && t.singleOwner.Lease > 0:
+		return "the leases and the work of " + r.nameBrokers(c.deletions.awaited(t))
 	case t.deleting:
 		return r.nameBrokers(c.deletions.awaited(t))
 	case p != nil && p.quarantined:

@@ -18,6 +18,42 @@ type spreader struct {
 	queue []cluster.BalancerMove
 	// restsUntil has the shards that have moved since the brokers last changed.
 	restsUntil map[cluster.TopicPartition]time.Time
+	// failures has the latest of each shard that has lately failed.
+	failures map[cluster.TopicPartition]shardFailure
+}
+
+// shardFailure is held against the process that a shard failed on, unless the shard had just failed elsewhere.
+type shardFailure struct {
+	until time.Time
+	node  cluster.BrokerID
+	epoch cluster.BrokerEpoch
+}
+
+// failureIntervals is for how many of the policy's intervals a shard's failure counts.
+const failureIntervals = 2
+
+// replicaFailed keeps the planner from choosing a broken node again and again, as the emptiest. A
+// shard that fails everywhere says nothing about the nodes.
+func (s *spreader) replicaFailed(p *partition, id cluster.BrokerID) {
+	if c := s.c; p.isShard() {
+		f := shardFailure{c.now.Add(failureIntervals * c.policy.Interval), id, c.members.byID[id].Epoch}
+		if last := s.failures[p.name()]; c.now.Before(last.until) && last.node != id {
+			f.node = cluster.NoBroker
+		}
+		s.failures[p.name()] = f
+	}
+}
+
+// shunned returns the nodes that a failure is held against.
+func (s *spreader) shunned() map[cluster.BrokerID]bool {
+	maps.DeleteFunc(s.failures, func(_ cluster.TopicPartition, f shardFailure) bool { return !s.c.now.Before(f.until) })
+	nodes := map[cluster.BrokerID]bool{}
+	for _, f := range s.failures {
+		if m := s.c.members.byID[f.node]; m != nil && m.Epoch == f.epoch {
+			nodes[f.node] = true
+		}
+	}
+	return nodes
 }
 
 // startAfresh ends the rests too, since a newcomer must be able to take its share from anyone.
@@ -34,9 +70,13 @@ func (s *spreader) resting() map[cluster.TopicPartition]time.Time {
 	return maps.Clone(s.restsUntil)
 }
 
-// isOpen reports whether a node should be given shards that another could have.
-func (s *spreader) isOpen(m *member) bool {
-	return s.c.policy.takesCopies(m.ID) && !m.isFlapping(s.c.now)
+// closed returns the nodes that should be given no shard which another could have.
+func (s *spreader) closed() map[cluster.BrokerID]bool {
+	nodes := s.shunned()
+	for id, m := range s.c.members.byID {
+		nodes[id] = nodes[id] || !s.c.policy.isOpen(id) || m.isFlapping(s.c.now)
+	}
+	return nodes
 }
 
 // lookAgain is called when a wait has ended. After the last one the planner checks the result.
@@ -60,7 +100,7 @@ func (s *spreader) running() (moves []cluster.BalancerMove) {
 }
 
 func (s *spreader) reason(p *partition) cluster.MoveReason {
-	if s.c.policy.takesCopies(p.Removing[0]) {
+	if s.c.policy.isOpen(p.Removing[0]) {
 		return cluster.ForBalance
 	}
 	return cluster.ForDrain

@@ -38,8 +38,8 @@ type SurveyedBroker struct {
 	State balance.State
 	// Live says that it answers, and is not leaving. One that is neither live nor retired is down.
 	Live, Retired bool
-	// Flapping says that it has failed too often to be given shards yet.
-	Flapping bool
+	// NoShards says that it should be given no more shards for now.
+	NoShards bool
 }
 
 // SurveyedTopic is a topic that is not being deleted.
@@ -167,10 +167,11 @@ func (s *surveys) survey(mode cluster.BalancerMode) *Survey {
 	if slices.ContainsFunc(c.pacer.queue, forBalance) || slices.ContainsFunc(c.spreader.queue, forBalance) {
 		survey.Options.MinGain = minGainUnderWay
 	}
+	closed := c.spreader.closed()
 	for _, id := range sortedKeys(c.members.byID) {
 		m := c.members.byID[id]
 		b := SurveyedBroker{Broker: m.Broker, State: c.policy.stateOf(id, repairs), Live: c.members.isLive(id), Retired: m.presence == fsm.Retired}
-		b.Rack, b.Flapping = c.members.rackOf(id), m.isFlapping(c.now)
+		b.Rack, b.NoShards = c.members.rackOf(id), closed[id]
 		survey.Brokers = append(survey.Brokers, b)
 	}
 	for t := range c.topics.all() {

@@ -22,10 +22,10 @@ type Situation struct {
 	Standing func(cluster.BrokerID) fsm.Standing
 	// Epoch is the deciding controller's.
 	Epoch cluster.ControllerEpoch
-	// MayTake reports whether a broker can be given the shard. Choose returns the best of those,
-	// or NoBroker.
+	// MayTake reports whether a broker can be given the shard. Choose returns the best of those
+	// but one, or NoBroker.
 	MayTake func(cluster.BrokerID) bool
-	Choose  func() cluster.BrokerID
+	Choose  func(except cluster.BrokerID) cluster.BrokerID
 	// TimeIsUp says that the wait in the shard's present state is over. In a handover that is the
 	// release timeout. In an unowned shard it is a whole lease since the last owner's grants were revoked.
 	TimeIsUp bool
@@ -36,18 +36,24 @@ func (s Situation) Reconcile(p *cluster.Partition) fsm.Decision {
 	owner := s.Standing(p.Leader)
 	switch {
 	case !p.HasState():
-		return s.give(p, s.orChosen(p.Replicas))
+		return s.give(p, s.successor(p, p.Replicas))
 	case p.Leader == cluster.NoBroker:
 		if p.SingleOwner.Lease == 0 || s.TimeIsUp {
-			return s.give(p, s.orChosen(p.Queued))
+			return s.give(p, s.successor(p, p.Queued))
 		}
 	case owner.Restarted:
 		return s.Renew(p)
-	case !owner.Registered() && owner.Presence != fsm.Silent, s.TimeIsUp, owner.Judged && s.Choose() != cluster.NoBroker:
-		return s.takeAway(p, p.Queued)
+	case !owner.Registered() && owner.Presence != fsm.Silent:
+		return s.takeAway(p, s.successor(p, p.Queued))
+	case owner.Judged || s.TimeIsUp:
+		// An owner that may still work is better than none.
+		if next := s.successor(p, p.Queued); next != cluster.NoBroker {
+			return s.takeAway(p, next)
+		}
+		return s.handOver(p, nil)
 	case len(p.Queued) == 0 && MustRelease(owner):
-		if successor := s.Choose(); successor != cluster.NoBroker {
-			return s.handOver(p, []cluster.BrokerID{successor})
+		if next := s.Choose(p.Leader); next != cluster.NoBroker {
+			return s.handOver(p, []cluster.BrokerID{next})
 		}
 	}
 	return fsm.Decision{Next: *p}
@@ -61,7 +67,7 @@ func (s Situation) Renew(p *cluster.Partition) fsm.Decision {
 	if !p.HasState() {
 		return s.Reconcile(p)
 	}
-	d := s.takeAway(p, slices.Concat(p.Queued, p.ISR))
+	d := s.takeAway(p, s.successor(p, slices.Concat(p.Queued, p.ISR)))
 	if p.Leader == cluster.NoBroker && d.Next.Leader == cluster.NoBroker {
 		d.Next.LeaderEpoch, d.Next.ControllerEpoch, d.WriteState = p.LeaderEpoch+1, s.Epoch, true
 	}
@@ -82,8 +88,10 @@ func (s Situation) AlterISR(p *cluster.Partition, sender cluster.BrokerID, c clu
 		return fsm.Decision{}, cluster.ErrStalePartitionEpoch
 	case sender != p.Leader || len(p.Queued) == 0:
 		return fsm.Decision{}, cluster.ErrInvalidRequest.Errorf("broker %d was not told to release the shard", sender)
+	case !s.MayTake(p.Queued[0]) && s.MayTake(p.Leader):
+		return s.handOver(p, nil), nil // The successor has gone, so the owner goes on with its token.
 	}
-	return s.give(p, s.orChosen(p.Queued)), nil
+	return s.give(p, s.successor(p, p.Queued)), nil
 }
 
 // Reassign begins a handover to the one broker in target. Nil, or the owner itself, calls one off.
@@ -114,22 +122,26 @@ func (Situation) Elect(p *cluster.Partition, _ cluster.ElectionKind) (fsm.Decisi
 	return fsm.Decision{}, cluster.ErrElectionNotNeeded
 }
 
-// orChosen returns the first of the wanted brokers that can take the shard, or else the best one.
-func (s Situation) orChosen(wanted []cluster.BrokerID) cluster.BrokerID {
+// successor returns the first of the wanted brokers that can take the shard, or else the best one
+// that is not its owner.
+func (s Situation) successor(p *cluster.Partition, wanted []cluster.BrokerID) cluster.BrokerID {
 	if i := slices.IndexFunc(wanted, s.MayTake); i >= 0 {
 		return wanted[i]
 	}
-	return s.Choose()
+	return s.Choose(p.Leader)
 }
 
 // takeAway ends an ownership without the owner's word. With a lease, that is stored by itself, so
-// that the owner can renew no more before the wait for a successor begins.
-func (s Situation) takeAway(p *cluster.Partition, wanted []cluster.BrokerID) fsm.Decision {
+// that the owner can renew no more before the wait for the successor begins. A handover then keeps a
+// successor, since the shard must not go back to an owner that is stuck.
+func (s Situation) takeAway(p *cluster.Partition, next cluster.BrokerID) fsm.Decision {
 	if p.SingleOwner.Lease == 0 {
-		return s.give(p, s.orChosen(wanted))
+		return s.give(p, next)
 	}
 	d := s.give(p, cluster.NoBroker)
-	d.Next.Queued = p.Queued
+	if len(p.Queued) > 0 && next != cluster.NoBroker && !slices.Contains(p.ISR, next) {
+		d.Next.Queued = []cluster.BrokerID{next}
+	}
 	return d
 }
 

@@ -56,7 +56,7 @@ func servers(survey *core.Survey, topic string) (nodes []balance.Broker, serves 
 	for _, b := range survey.Brokers {
 		if b.Live && b.MayOwn(topic) {
 			node := balance.Broker{ID: b.ID, State: b.State, Capacity: b.Capacity, Limits: b.LoadLimits}
-			if node.State == balance.Open && b.Flapping {
+			if node.State == balance.Open && b.NoShards {
 				node.State = balance.Closed
 			}
 			nodes, serves[b.ID] = append(nodes, node), true
