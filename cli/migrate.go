@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,9 @@ func (m *migrateCommand) run(ctx context.Context) error {
 	defer func() { _ = to.Close() }()
 	m.migration.To = to
 	show := func(done client.Migrated, err error) error {
+		if errors.Is(err, context.Canceled) { // A plain "interrupted" would not say where that has left the cluster.
+			return errors.New(err.Error())
+		}
 		if err != nil {
 			return err
 		}

@@ -227,8 +227,21 @@ func (w *twoStores) atPhase(store int, phase layout.Phase, strike func()) {
 }
 
 func TestABrokerThatDiesWhileChangesAreStoppedIsReplacedRightAfter(t *testing.T) {
+	t.Run("crash", func(t *testing.T) { replacedRightAfter(t, func(w *twoStores) { w.kill(2) }) })
+	t.Run("close", func(t *testing.T) {
+		replacedRightAfter(t, func(w *twoStores) {
+			w.ending.Go(func() {
+				time.Sleep(10 * time.Millisecond)
+				assert.NoError(t, w.nodes[2].Close())
+				assert.Equal(t, layout.Stopped, w.phases()[source], "it has closed too late for this test")
+			})
+		})
+	})
+}
+
+func replacedRightAfter(t *testing.T, die func(*twoStores)) {
 	onTwoStores(t, func(t *testing.T, w *twoStores) {
-		w.atPhase(source, layout.Stopped, func() { w.kill(2) })
+		w.atPhase(source, layout.Stopped, func() { die(w) })
 		_, err := w.migrate(w.process())
 		require.NoError(t, err)
 		// Its sessions would last for seconds more.
@@ -334,6 +347,23 @@ func TestWhoWasAwayFollowsOrStopsWithAMessage(t *testing.T) {
 		format, err := w.byHand(source).Get(t.Context(), layout.Format)
 		require.NoError(t, err)
 		assert.Contains(t, string(format.Data), `"version":2`, "the first release must refuse the old root")
+	})
+}
+
+func TestANodeThatLostItsRegistrationCannotLeadTheOldRoot(t *testing.T) {
+	onTwoStores(t, func(t *testing.T, w *twoStores) {
+		left := w.start(4, func(cfg *regent.Config) { cfg.NextStore, cfg.SessionTimeout = nil, time.Hour })
+		w.await(migrationPatience, w.converged)
+		w.nodes[4].dead.Store(true) // It is only cut off, and keeps its session.
+		_, err := w.byHand(source).Commit(t.Context(), coord.Delete(layout.BrokerPath(4), coord.AnyVersion))
+		require.NoError(t, err)
+		_, err = w.migrate(w.process())
+		require.NoError(t, err)
+		time.Sleep(time.Minute)
+
+		w.nodes[4].dead.Store(false)
+		time.Sleep(time.Minute)
+		require.ErrorIs(t, left.Err(), client.ErrMoved)
 	})
 }
 

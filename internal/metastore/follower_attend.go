@@ -46,8 +46,13 @@ func (f *Follower) Attend(ctx context.Context, sessions *coord.Keeper, self clus
 		case <-ctx.Done():
 		}
 	}
-	if a.watched != nil && f.hasMoved() {
+	switch {
+	case a.watched != nil && f.hasMoved():
 		_, _ = a.watched.Get(ctx, layout.Format) // Any call tells the session on the source that it is over.
+	case a.joined != nil && a.stopped:
+		// The node is closing, and no controller can act on that now. The next one would take a missing
+		// registration for a late one and wait, but it replaces a registered node that does not answer.
+		_ = a.joined.Close(ctx) // With a context that has ended, this only drops the connection.
 	}
 }
 
@@ -64,6 +69,8 @@ type attendant struct {
 	// migration is the latest that was seen under way, and joined the session that has registered in its target.
 	migration string
 	joined    *coord.Session
+	// stopped says that it was last seen to have stopped changes.
+	stopped bool
 }
 
 // bounded keeps a store that is silent from holding up the look at the other.
@@ -86,6 +93,7 @@ func (a *attendant) look(ctx context.Context) (underWay bool, err error) {
 	case err != nil:
 		return false, err
 	case state.leaving():
+		a.stopped = state.Phase == layout.Stopped
 		return true, a.bounded(ctx, func(ctx context.Context) error { return a.join(ctx, state.ID) })
 	}
 	return false, a.bounded(ctx, func(ctx context.Context) error {

@@ -13,16 +13,14 @@ import (
 )
 
 // guardedConn adds to each transaction a check that the format's node is as it was last read. So a
-// transfer stops all writers with one write, whether or not they hear of it.
+// transfer stops all writers with one write, whether or not they hear of it. A node without a next
+// store checks too, since it may lose its registration unawares, and the cluster then migrate without it.
 type guardedConn struct {
 	coord.Conn
 	f      *Follower
 	onNext bool
 	// seen is nil until the format's node has been read, and again once that is out of date.
 	seen atomic.Pointer[formatState]
-	// exempt is set once a node without a next store has registered. No migration can pass its
-	// registration, so it need not pay for the check.
-	exempt atomic.Bool
 }
 
 // errLeft ends a session on the source. Its ephemerals are left to time out: if they went at once, a
@@ -31,17 +29,13 @@ var errLeft = fmt.Errorf("%w: the cluster has migrated to the next store", coord
 
 func (c *guardedConn) left() bool { return !c.onNext && c.f.hasMoved() }
 
-// alwaysChecks reports whether a migration is possible for as long as the session lasts.
-func (c *guardedConn) alwaysChecks() bool { return c.f.cfg.Client || c.f.cfg.Next != nil }
-
+// Info leaves room for the check.
 func (c *guardedConn) Info() coord.ConnInfo {
 	info := c.Conn.Info()
-	// What a node writes before it has registered is far below the limits.
-	if l := &info.Limits; c.alwaysChecks() {
-		size := len(layout.Format) + l.OpBytes
-		if l.MaxOps, l.MaxBytes = l.MaxOps-1, l.MaxBytes-size; l.MaxPathBytes > 0 {
-			l.MaxPathBytes -= size
-		}
+	l := &info.Limits
+	size := len(layout.Format) + l.OpBytes
+	if l.MaxOps, l.MaxBytes = l.MaxOps-1, l.MaxBytes-size; l.MaxPathBytes > 0 {
+		l.MaxPathBytes -= size
 	}
 	return info
 }
@@ -131,9 +125,6 @@ func (c *guardedConn) admits(state formatState, ops []coord.Op) bool {
 }
 
 func (c *guardedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Result, error) {
-	if c.exempt.Load() {
-		return c.Conn.Commit(ctx, ops)
-	}
 	for range maxAttempts {
 		if c.left() {
 			return nil, errLeft
@@ -152,9 +143,6 @@ func (c *guardedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Resul
 		refusal, refused := errors.AsType[*coord.OpError](err)
 		switch {
 		case err == nil:
-			if !c.alwaysChecks() && slices.ContainsFunc(ops, isRegistration) {
-				c.exempt.Store(true)
-			}
 			return results[1:], nil
 		case !refused:
 			return nil, err
@@ -164,9 +152,4 @@ func (c *guardedConn) Commit(ctx context.Context, ops []coord.Op) ([]coord.Resul
 		c.seen.Store(nil)
 	}
 	return nil, errKeepsChanging
-}
-
-func isRegistration(op coord.Op) bool {
-	folder, _ := coord.SplitPath(op.Path)
-	return op.Ephemeral && (folder == layout.BrokerIDs || folder == layout.Candidates)
 }

@@ -153,7 +153,10 @@ func (m *migrator) awaitNodes(ctx context.Context, limit time.Duration) ([]clust
 			return nil, err
 		}
 		ids := slices.Sorted(maps.Keys(here))
-		missing, err := m.missing(ctx, here)
+		there, err := registry(ctx, m.target.job)
+		missing := slices.DeleteFunc(slices.Clone(ids), func(id cluster.BrokerID) bool {
+			return here[id].Process != "" && there[id].Process == here[id].Process
+		})
 		if first {
 			m.source.progress(doing, 0, len(ids))
 		}
@@ -169,32 +172,6 @@ func (m *migrator) awaitNodes(ctx context.Context, limit time.Duration) ([]clust
 			return nil, ctx.Err()
 		}
 	}
-}
-
-// missing returns those of the source's nodes that are not in the target. A controller whose
-// registration someone has removed counts too, since its writes may carry no check.
-func (m *migrator) missing(ctx context.Context, here map[cluster.BrokerID]registeredNode) (ids []cluster.BrokerID, err error) {
-	there, err := registry(ctx, m.target.job)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := m.source.get(ctx, layout.Controller)
-	if err != nil {
-		return nil, err
-	}
-	claimIsRegistered := !nodes[0].Exists
-	for id, n := range here {
-		if n.Process == "" || there[id].Process != n.Process {
-			ids = append(ids, id)
-		}
-		claimIsRegistered = claimIsRegistered || n.session == nodes[0].Owner
-	}
-	if !claimIsRegistered {
-		claim, _ := layout.DecodeClaim(nodes[0].Data) // The election removes one that cannot be read.
-		ids = append(ids, claim.Broker)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
 }
 
 func (m *migrator) refuseMissing(ctx context.Context, here map[cluster.BrokerID]registeredNode, missing []cluster.BrokerID) error {
