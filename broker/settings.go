@@ -115,8 +115,8 @@ func (r *settingsReader) noticed() {
 func (r *settingsReader) read(ctx context.Context, session *metastore.Session) error {
 	s := r.replicas
 	wanted, number := s.settings.beginRead()
-	maps.Copy(r.unread, wanted)
-	if len(r.unread) > 0 {
+	maps.Copy(wanted, r.unread) // Seldom is anything left unread, and much may be wanted.
+	if r.unread = wanted; len(r.unread) > 0 {
 		// The controller may know of a topic that this session's server does not yet.
 		if err := session.Refresh(ctx); err != nil {
 			return err

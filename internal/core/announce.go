@@ -65,6 +65,7 @@ func (a *announcer) takeUpdate() *Update {
 			a.update.Brokers, a.update.Unreachable = list, unreachable
 		}
 	}
+	a.update.Topics = slices.Grow(a.update.Topics, len(a.pending))
 	a.pending = slices.DeleteFunc(a.pending, func(t *topic) bool {
 		a.announceTopic(t)
 		return len(t.pending) == 0

@@ -94,23 +94,24 @@ func withDeltaNodes(t *testing.T, n *deltaNodes, complete core.TopicUpdate, test
 func TestMetadataGathersAfterADeliveryButNothingThatSomeoneWaitsFor(t *testing.T) {
 	n := &deltaNodes{}
 	withDeltaNodes(t, n, led("t", 1, 0, 0), func(t *testing.T) {
-		tell := func(name string, roles, urgent bool) []string {
+		tell := func(name string, roleFor cluster.BrokerID, urgent bool) []string {
 			u := led(name, name[0], 0, 0)
-			if !roles {
+			if u.Roles[0].Broker = roleFor; roleFor == cluster.NoBroker {
 				u.Roles = nil
 			}
 			n.publisher.Publish(&core.Update{Topics: []core.TopicUpdate{u}, Urgent: urgent})
 			return n.after(0)
 		}
 		n.after(time.Second)
-		require.Equal(t, []string{"0: a-0 changes"}, tell("a", false, false))
-		require.Empty(t, tell("b", false, false))
-		require.Empty(t, tell("c", false, false))
-		require.Equal(t, []string{"0: b-0 c-0 changes"}, n.after(10*time.Millisecond))
+		require.Equal(t, []string{"0: a-0 changes"}, tell("a", 2, false))
+		require.Empty(t, tell("b", cluster.NoBroker, true))
+		require.Empty(t, tell("c", 2, false))
+		require.Empty(t, tell("g", 2, false))
+		require.Equal(t, []string{"0: b-0 changes", "0: c-0 g-0 changes"}, n.after(10*time.Millisecond))
 
-		require.Equal(t, []string{"0: d-0 role d-0 changes"}, tell("d", true, false))
-		require.Equal(t, []string{"0: e-0 changes"}, tell("e", false, true))
-		require.Empty(t, tell("f", false, false))
+		require.Equal(t, []string{"0: d-0 role d-0 changes"}, tell("d", 1, false))
+		require.Equal(t, []string{"0: e-0 changes"}, tell("e", 2, true))
+		require.Empty(t, tell("f", 2, false))
 		began := time.Now()
 		n.publisher.Receipt().Await(t.Context())
 		require.Equal(t, []string{"0: f-0 changes"}, n.after(0))

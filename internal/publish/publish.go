@@ -71,10 +71,12 @@ func (p *Publisher) Publish(u *core.Update) {
 	}
 	topics, complete := xslices.Map(u.Topics, p.brokers.split), xslices.Map(u.Complete, p.brokers.split)
 	pause := min(time.Duration(len(p.channels))*pausePerNode, longestPause)
+	// Clients wait to hear of new leaders. An ISR change is urgent too, but its leader has had the answer.
+	newLeaders := u.Urgent && slices.ContainsFunc(u.Topics, func(t core.TopicUpdate) bool { return len(t.Roles) > 0 })
 	for id, ch := range p.channels {
 		_, getsComplete := slices.BinarySearch(u.CompleteFor, id)
 		ch.offer(pause, func(b *backlog) {
-			b.epoch = u.ControllerEpoch
+			b.epoch, b.pressing = u.ControllerEpoch, b.pressing || newLeaders
 			b.setBrokers(p.brokers)
 			if b.started {
 				b.expect(len(topics))

@@ -35,7 +35,8 @@ func cpuOf(w work) work   { return w + "-cpu" }
 // those grow in step with the brokers, and so would hide what grows faster.
 type crowd struct {
 	*rig
-	mu sync.Mutex // guards brokers while they start
+	layout cluster.Layout
+	mu     sync.Mutex // guards brokers while they start
 }
 
 // measureCrowd starts so many brokers, and records what each kind of work costs their controller.
@@ -43,16 +44,18 @@ func measureCrowd(s site, brokers, runs int, c run) {
 	s.NoHeartbeats = true
 	s.withRoot(func(t testing.TB, store *coord.Store, first, second candidate) {
 		k := &crowd{rig: &rig{t: t, store: store, session: connect(t, store), active: first, standby: second, brokers: map[cluster.BrokerID]*regent.Node{}}}
-		first.start()
-		k.awaitController()
-		second.start()
+		k.layout = s.Layout
 		t.Cleanup(k.stopBrokers)
+		// The brokers start first, or each would be announced to all before it.
 		var starting errgroup.Group
 		starting.SetLimit(16)
 		for id := range cluster.BrokerID(brokers) {
 			starting.Go(func() error { return k.join(id + 1) })
 		}
 		require.NoError(t, starting.Wait())
+		first.start()
+		k.awaitController()
+		second.start()
 		k.await(k.listed(k.live()...))
 
 		k.topics = plan(crowdPartitions)
@@ -77,6 +80,7 @@ func measureCrowd(s site, brokers, runs int, c run) {
 func (k *crowd) join(id cluster.BrokerID) error {
 	node, err := regent.Start(k.t.Context(), k.store, regent.Config{
 		ID: id, Listen: "127.0.0.1:0", Role: regent.RoleBroker, SessionTimeout: sessionTimeout, DisableFailureDetection: true, Logger: logger(id),
+		Layout: k.layout,
 	})
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -105,6 +105,9 @@ func (s site) cycle(c run) {
 		// The controllers go first, or they would handle the end of every broker.
 		r.standby.halt()
 		r.active.halt()
+		if s.Layout == cluster.LayoutKafka { // That is far quicker than finding the nodes by listing them.
+			commit(t, r.session, removal(r.topics)...)
+		}
 	})
 }
 
