@@ -85,7 +85,7 @@ var deliberate = []struct {
 	{"Shutdown across a failover", thePartition, func(e evidence) bool {
 		return e.answers == "/107" && e.untouched() && slices.ContainsFunc(e.k.ISR, func(id cluster.BrokerID) bool { return e.w.drained[id] })
 	}},
-	{"Unsound ISR", thePartition, func(e evidence) bool {
+	{"Invalid ISR", thePartition, func(e evidence) bool {
 		return e.answers == "/42" && e.untouched() && len(outside(e.k.ISR, e.k.Replicas)) > 0
 	}},
 	{"Unknown broker", theTopic, func(e evidence) bool {
