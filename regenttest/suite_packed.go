@@ -37,6 +37,7 @@ func packedTests() []clusterTest {
 		[]clusterTest{
 			{"the loss of every packed node deletes no replica", packedFolderLost},
 			{"a page that no node remembers is recovered or given up", forgottenPage},
+			{"a page that is put back still lacks the states that it never had", pageWithoutStates},
 			{"a topic outgrows a transaction", topicOfManyTransactions},
 			{"a topic has a node for its settings only if it has any", settingsOnDemand},
 		},
@@ -99,6 +100,28 @@ func damagedPage(s *story, how spoiler) {
 	}
 	s.expectAllReadable()
 	s.expectHeld(all, 1, 2)
+}
+
+func pageWithoutStates(s *story) {
+	const page = packed.Folder + "/page-0"
+	s.begin(1)
+	s.trap(nodeA, packed.Manifest, func() Fate { return CrashAfter })
+	_, err := call(s, nodeA, &cluster.CreateTopicsRequest{Topics: []cluster.NewTopic{
+		{Name: "t", Partitions: cluster.UseDefault, ReplicationFactor: cluster.UseDefault, Assignment: []ids{{1}}},
+	}})
+	require.Error(s, err)
+	s.kill(1)
+	s.start(nodeB)
+	s.expectController(2)
+	s.barrier()
+	healthy := s.read(page)
+	s.put(page, "junk")
+	s.start(1)
+	s.expectNote(unreadable, page)
+	s.quiet()
+	s.put(page, healthy)
+	s.endsAs("t-0", "leader 1, isr [1], epoch 0")
+	s.expectAllReadable()
 }
 
 func forgottenPage(s *story) {

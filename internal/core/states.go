@@ -76,7 +76,8 @@ func (l *loader) takeState(p *partition, stored *meta.StoredState) {
 		// A first state would put every live replica in the ISR, at epoch 0. Only Kafka
 		// makes the place for a state before the state.
 		emptied := stored.Presence == meta.Emptied && p.topic.keptID && p.presence != meta.Emptied
-		if known != nil || emptied || p.quarantined {
+		wasDamaged := p.quarantined && !errors.As(c.quarantine.damaged[p.key()], new(meta.Hidden))
+		if known != nil || emptied || wasDamaged {
 			damage = errStateMissing
 		}
 	case state.LeaderEpoch > lastEpoch || state.ControllerEpoch > max(lastEpoch, c.epoch):

@@ -141,6 +141,12 @@ const (
 	Present
 )
 
+// Hidden is the [StoredState.Damage] of a partition whose assignment is lost too. Unlike other
+// damage, it does not show that the partition has had a state.
+type Hidden struct{ Cause error }
+
+func (h Hidden) Error() string { return h.Cause.Error() }
+
 // StoredState is a state as it was read.
 type StoredState struct {
 	Presence Presence

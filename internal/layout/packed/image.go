@@ -224,7 +224,7 @@ func (im *Image) States(parts []meta.StateRead) []meta.StoredState {
 		}
 		switch r, found := at.seek(t, p.Partition); {
 		case !found && int32(p.Partition) < t.Partitions:
-			s.Presence, s.Damage = meta.Present, t.Damage.Cause
+			s.Damage = meta.Hidden{Cause: t.Damage.Cause}
 		case len(r.state) > 0:
 			extra, _ := lists.state(r.state, &s.State) // Records are checked before they are kept.
 			s.Presence, s.Extra = meta.Present, meta.Extra(extra)
