@@ -15,7 +15,7 @@ import (
 type backupCommands struct{ *app }
 
 func (b backupCommands) group() *cobra.Command {
-	return group("backup", "Save all that a cluster keeps to a file, and fill an empty root from one", b.save(), b.restore())
+	return group("backup", "Save a cluster's metadata to a file, or restore it into an empty root", b.save(), b.restore())
 }
 
 func (b backupCommands) save() *cobra.Command {
@@ -47,7 +47,7 @@ func (b backupCommands) restore() *cobra.Command {
 		Long: `Fill an empty root from a backup, and raise every epoch and counter.
 
 A backup may be stale, so no node can use the root until 'regent recover run'
-has brought in what the nodes know, unless you give --accept-data-loss.`,
+has written what the nodes knew, unless you give --accept-data-loss.`,
 		Example: "  regent backup restore orders.backup --store etcd://127.0.0.1:2379/orders",
 		Args:    takes(1, 1),
 		RunE: action(func(ctx context.Context, args []string) error {
@@ -92,7 +92,7 @@ func (b backupCommands) showRestored(restored client.Copy, r client.Restore) {
 
 func (b backupCommands) warnOfForeign(c client.Copy) {
 	if len(c.Foreign) > 0 {
-		b.progressf("warning: left out, as no part of a cluster: %s", some(c.Foreign))
+		b.progressf("warning: left out, because they do not belong to a cluster: %s", some(c.Foreign))
 	}
 }
 

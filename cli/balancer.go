@@ -21,20 +21,20 @@ type balancerCommands struct{ *app }
 func (a balancerCommands) group() *cobra.Command {
 	return group("balancer", "Have the cluster repair and balance itself", a.set(), a.status(), a.plan(),
 		a.pinning("pin", "Have the balancer leave a topic, or some of its partitions, where they are", "Pinned", (*client.Client).Pin),
-		a.pinning("unpin", "Let the balancer move them again", "Unpinned", (*client.Client).Unpin))
+		a.pinning("unpin", "Let the balancer move a pinned topic or partition again", "Unpinned", (*client.Client).Unpin))
 }
 
 func (a balancerCommands) set() *cobra.Command {
 	var change cluster.BalancerPolicy
 	cmd := &cobra.Command{
 		Use:   "set",
-		Short: "Change the cluster's policy",
-		Long: `Change the cluster's policy. What is not given stays as it is.
+		Short: "Change the balancer's mode and limits",
+		Long: `Change the balancer's mode and limits. A flag that you leave out keeps its value.
 
 In the mode repair, the controller replaces replicas that have failed, or whose
 broker has been down for too long or was removed, and keeps racks apart. In the
 mode balance it also evens out the load, and places new partitions. A cluster
-starts with the mode off, in which it only drains the brokers that it is told to.`,
+starts with the mode off, in which it only drains the brokers that you ask it to.`,
 		Example: `  regent balancer set --mode balance
   regent balancer set --repair-after 1h --max-moves 5`,
 		Args: takes(0, 0),
@@ -63,10 +63,10 @@ starts with the mode off, in which it only drains the brokers that it is told to
 	})
 	f := cmd.Flags()
 	f.StringVar((*string)(&change.Mode), "mode", "", "off, repair or balance")
-	f.DurationVar(&change.RepairAfter, "repair-after", 0, "how long a broker may be down before its replicas are replaced (at first 15m)")
-	f.IntVar(&change.MaxMoves, "max-moves", 0, "how many moves may copy data at one time (at first 20)")
-	f.IntVar(&change.MaxMovesPerBroker, "max-moves-per-broker", 0, "how many of them may copy to one broker (at first 4)")
-	f.DurationVar(&change.Interval, "interval", 0, "the time between two looks at the loads (at first 30s)")
+	f.DurationVar(&change.RepairAfter, "repair-after", 0, "how long a broker may be down before its replicas are replaced (15m in a new cluster)")
+	f.IntVar(&change.MaxMoves, "max-moves", 0, "how many moves may copy data at one time (20 in a new cluster)")
+	f.IntVar(&change.MaxMovesPerBroker, "max-moves-per-broker", 0, "how many moves may copy data to the same broker at one time (4 in a new cluster)")
+	f.DurationVar(&change.Interval, "interval", 0, "how often the controller collects the brokers' loads (30s in a new cluster)")
 	return cmd
 }
 
@@ -138,8 +138,8 @@ func (a balancerCommands) plan() *cobra.Command {
 		Short: "Print the moves that the balancer would make, as a plan file",
 		Long: `Print the moves that the balancer would make, as a plan file.
 
-No brake applies. While the balancer is off, the plan is that of the mode
-balance. It changes nothing.`,
+The plan includes moves that the balancer is holding back for now. If the balancer
+is off, the plan is what the mode balance would do. The command changes nothing.`,
 		Example: "  regent balancer plan > plan.json",
 		Args:    takes(0, 0),
 		RunE: a.clientAction(func(ctx context.Context, c *client.Client, _ []string) error {

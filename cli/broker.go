@@ -50,7 +50,7 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 	}
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
 		if cmd.Flags().Changed("id") && flags.id == "" {
-			return usagef("--id is empty; leave it out to draw an id from the store")
+			return usagef("--id is empty; leave it out to have the store generate an id")
 		}
 		if flags.sessionGiven = cmd.Flags().Changed("session-timeout"); cmd.Flags().Changed("fail-after") && (cfg.FailAfter < 100*time.Millisecond || !flags.detect) {
 			return usagef("--fail-after must be at least 100ms, and cannot go with --detect-failures=false")
@@ -66,19 +66,19 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 	f := cmd.Flags()
 	f.StringVar(&flags.id, "id", "", "the broker's id, a `NUMBER` (default: a new one from the store, from 1001)")
 	f.StringVar(&cfg.Listen, "listen", "", "`HOST:PORT` to serve on")
-	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` at which others reach it (default: --listen)")
+	f.StringVar(&cfg.Advertise, "advertise", "", "`HOST:PORT` at which other nodes and clients reach this node (default: --listen)")
 	f.StringVar(&cfg.ListenerName, "listener-name", "", "the listener's `NAME`, to match that of Kafka brokers")
-	f.StringVar(&cfg.Rack, "rack", "", "its rack's `NAME`; give one to all brokers or to none")
-	f.Float64Var(&cfg.Capacity, "capacity", 1, "its size beside the other brokers, for the balancer")
-	f.StringArrayVar(&cfg.Serves, "serves", nil, "a single-owner `TOPIC` whose shards it takes; repeat for more (default: all)")
+	f.StringVar(&cfg.Rack, "rack", "", "the `NAME` of this broker's rack; give one to all brokers or to none")
+	f.Float64Var(&cfg.Capacity, "capacity", 1, "this broker's size relative to the others, for the balancer")
+	f.StringArrayVar(&cfg.Serves, "serves", nil, "a single-owner `TOPIC` whose shards this node takes; repeat for more (default: all)")
 	f.StringVar(&flags.role, "role", "both", "both, broker (never controller) or controller (never given replicas)")
-	f.StringVar((*string)(&cfg.Layout), "layout", "", "kafka or compact, for a cluster that this node is the first to start (default: the store's, or kafka)")
-	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store waits for it when it is silent")
-	f.DurationVar(&cfg.FailAfter, "fail-after", 0, "how long it may be silent before it counts as failed (default: --session-timeout if given, else 3s)")
-	f.BoolVar(&flags.detect, "detect-failures", true, "take part in heartbeats; if false, only its session judges it, and it judges nobody")
-	f.DurationVar(&cfg.CatchUp, "catch-up", 0, "how long a live follower stays out of the ISR")
+	f.StringVar((*string)(&cfg.Layout), "layout", "", "the layout of a new cluster: kafka or compact (default: the store's, or kafka)")
+	f.DurationVar(&cfg.SessionTimeout, "session-timeout", 18*time.Second, "how long the store keeps this node's session while the node is silent")
+	f.DurationVar(&cfg.FailAfter, "fail-after", 0, "how long this node may leave heartbeats unanswered before it counts as failed (default: --session-timeout if given, else 3s)")
+	f.BoolVar(&flags.detect, "detect-failures", true, "take part in heartbeats; if false, this node fails only when its session ends, and watches no other")
+	f.DurationVar(&cfg.CatchUp, "catch-up", 0, "as leader, how long to keep a live follower out of the ISR, as if it were copying data")
 	f.BoolVar(&flags.autoRebalance, "auto-rebalance", true, "as controller, give partitions back to their preferred leaders")
-	f.DurationVar(&cfg.Controller.RebalanceInterval, "rebalance-interval", 300*time.Second, "how often it looks for that")
+	f.DurationVar(&cfg.Controller.RebalanceInterval, "rebalance-interval", 300*time.Second, "as controller, how often to check for partitions that their preferred replica does not lead")
 	f.BoolVar(&flags.deleteTopic, "topic-deletion", true, "as controller, allow topics to be deleted")
 	f.StringArrayVar(&cfg.NodeIdentities, "node-identity", nil, "a certificate `NAME` that may act as a node; repeat for more")
 	f.StringArrayVar(&cfg.AdminIdentities, "admin-identity", nil, "a certificate `NAME` that may ask for changes; repeat for more")

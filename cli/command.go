@@ -65,7 +65,7 @@ func takes(least, most int) cobra.PositionalArgs {
 }
 
 func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
-	cmd.Flags().BoolVar(dryRun, "dry-run", false, "say what would be touched, and change nothing")
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "show what would be done, and change nothing")
 }
 
 func allFlag(cmd *cobra.Command, all *bool) {

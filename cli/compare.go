@@ -69,12 +69,12 @@ Workloads:` + list.String(),
 	f.IntVar(&o.Brokers, "brokers", 5, "`N` brokers")
 	f.IntVar(&o.ReplicationFactor, "replication-factor", 3, "`N` replicas of each partition")
 	f.IntVar(&o.Repetitions, "repetitions", 6, "`N` runs of each case, after one to warm up")
-	f.Uint64Var(&o.Seed, "seed", 1, "the `NUMBER` that fixes placement and victims")
+	f.Uint64Var(&o.Seed, "seed", 1, "the `NUMBER` that fixes the placement and which brokers fail")
 	f.StringVar(&s.policy, "policy", "kafka", "the placement's `NAME`: kafka, ring or random")
 	f.IntVar(&o.Batch, "batch", 0, "at most `N` partitions a transaction; 1 writes as Kafka does (default: the store's limit)")
 	f.StringVar((*string)(&o.Layout), "layout", "kafka", "how the clusters keep their topics: kafka or compact")
-	f.DurationVar(&o.Delay, "delay", 0, "added to each round trip to the store")
-	f.DurationVar(&o.SessionTimeout, "session-timeout", 2*time.Second, "for the workload expiry")
+	f.DurationVar(&o.Delay, "delay", 0, "the time to add to each round trip to the store")
+	f.DurationVar(&o.SessionTimeout, "session-timeout", 2*time.Second, "the session timeout in the workload expiry")
 	f.StringVar(&s.dir, "out", "", "write study.html, study.json and study.csv to this `FOLDER`")
 	return cmd
 }

@@ -16,7 +16,7 @@ func (a *app) configsCommand() *cobra.Command {
 		a.configsGetCommand(),
 		a.configsEditCommand(cluster.EditSet, &cobra.Command{
 			Use:   "set TYPE NAME KEY=VALUE...",
-			Short: "Set settings, all or none",
+			Short: "Set one or more settings; if one is refused, none is changed",
 			Example: `  regent configs set topics orders min.insync.replicas=2 retention.ms=86400000
   regent configs set brokers '<default>' unclean.leader.election.enable=false`,
 		}),

@@ -20,8 +20,8 @@ func (a *app) conformCommand() *cobra.Command {
 It injects no fault, so it is harmless to a store in use, and its best verdict
 is "incomplete". It exits 1 if a check fails.
 
-The full suite takes a few minutes, and keeps about 120,000 nodes for a part of
-them. On a store that is busy or short of space, use --quick.`,
+The full suite takes a few minutes, and creates about 120,000 store nodes
+along the way. On a store that is busy or short of space, use --quick.`,
 		Example: "  regent conform --store etcd://127.0.0.1:2379",
 		Args:    takes(0, 0),
 		RunE: action(func(ctx context.Context, _ []string) error {

@@ -25,9 +25,9 @@ func newMigrateCommand(a *app) *cobra.Command {
 		Short: "Move the running cluster to another store or root",
 		Long: `Move the running cluster to another store or root.
 
-Every node must have been started with that URL as its --next-store. Leaders stay,
-and changes are stopped while the cluster is copied. The result has the compact
-layout, which Kafka and earlier releases cannot read.`,
+Every node must have been started with that URL as its --next-store. Leaders go on
+serving, but nothing can change while the cluster is copied. The result has the
+compact layout, which Kafka and earlier releases cannot read.`,
 		Example: `  regent migrate --to etcd://127.0.0.1:2379/orders --dry-run
   regent migrate --to etcd://127.0.0.1:2379/orders --yes`,
 		Args: takes(0, 0),
@@ -36,9 +36,9 @@ layout, which Kafka and earlier releases cannot read.`,
 	f := cmd.Flags()
 	f.StringVar(&m.target.url, "to", "", "the `URL` of an empty root, in the form of --store")
 	m.target.addCredentials(f, "next-store", "the next store")
-	f.BoolVar(&m.yes, "yes", false, "go ahead, although the cluster gets the compact layout")
+	f.BoolVar(&m.yes, "yes", false, "confirm that the cluster may change to the compact layout")
 	f.BoolVar(&m.abort, "abort", false, "give up a migration that has not switched yet")
-	f.BoolVar(&m.sourceLost, "source-lost", false, "finish a migration whose old store is lost for good; if that came back, there could be two clusters")
+	f.BoolVar(&m.sourceLost, "source-lost", false, "finish a migration whose old store is lost for good; if the old store came back, there could be two clusters")
 	f.DurationVar(&m.migration.MaxPause, "max-pause", client.DefaultMaxPause, "how long changes may be stopped before the migration is aborted")
 	dryRunFlag(cmd, &m.migration.DryRun)
 	return cmd

@@ -23,7 +23,7 @@ type httpFlags struct {
 }
 
 func (h *httpFlags) addFlags(f *pflag.FlagSet) {
-	f.StringVar(&h.address, "http", "", "`HOST:PORT` for /metrics and the probes /alive, /registered and /in-sync")
+	f.StringVar(&h.address, "http", "", "`HOST:PORT` for /metrics and the probes /alive, /registered, /in-sync and /safe-to-stop")
 	f.BoolVar(&h.public, "allow-public-http", false, "let --http listen beyond loopback, where anyone who can connect can read it")
 }
 

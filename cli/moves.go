@@ -30,7 +30,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:     "verify FILE",
-		Short:   "Exit 0 only if every partition of a plan rests where the plan puts it",
+		Short:   "Exit 0 only if every partition of a plan has finished moving to the plan's replicas",
 		Example: "  regent reassign verify plan.json",
 		Args:    takes(1, 1),
 		RunE: a.planAction(func(ctx context.Context, c *client.Client, plan planFile) error {

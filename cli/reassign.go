@@ -81,7 +81,7 @@ broker needs. Racks are kept apart. It changes nothing.`,
 	})
 	f := cmd.Flags()
 	f.StringVar(&brokers, "brokers", "", "`IDS` of the brokers that are to hold the replicas (default: all live ones that are not cordoned)")
-	f.StringVar(&without, "without", "", "`IDS` of brokers to drain")
+	f.StringVar(&without, "without", "", "`IDS` of the brokers to move all replicas off")
 	f.StringSliceVar(&goal.Topics, "topics", nil, "`NAMES` of the topics to plan for (default: all)")
 	f.StringVar(&topicsFile, "topics-file", "", "Kafka's topics-to-move `FILE`, or -")
 	f.BoolVar(&goal.IgnoreRacks, "ignore-racks", false, "plan as if no broker had a rack")

@@ -21,7 +21,7 @@ func (a *app) recoverCommand() *cobra.Command {
 func (a *app) recoverSaveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "save HOST:PORT",
-		Short:   "Print what the running brokers know, without the store",
+		Short:   "Print the metadata that the running brokers have; it needs no store",
 		Example: "  regent recover save 127.0.0.1:9092 > saved.json",
 		Args:    takes(1, 1),
 		RunE: action(func(ctx context.Context, args []string) error {
@@ -73,7 +73,7 @@ func (a *app) recoverRunCommand() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&backupOnly, "backup-only", false, "go by the backup alone; brokers then delete the replicas that it lacks")
+	cmd.Flags().BoolVar(&backupOnly, "backup-only", false, "use only the backup, without a file from 'recover save'; brokers then delete the replicas that it lacks")
 	cmd.Flags().Int32Var(&rec.Margin, "margin", client.DefaultMargin, "the `NUMBER` to add to every epoch")
 	dryRunFlag(cmd, &rec.DryRun)
 	return cmd

@@ -23,8 +23,8 @@ func (a *app) topicsRepairCommand() *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "repair NAME",
-		Short: "Rebuild a topic's damaged nodes from what the running nodes know",
-		Long: `Rebuild a topic's damaged nodes from what the running nodes know.
+		Short: "Rebuild a topic's damaged metadata from what the running nodes know",
+		Long: `Rebuild a topic's damaged metadata from what the running nodes know.
 
 The controller quarantines a topic whose assignment is damaged, and a partition
 whose state is. This command asks every registered node what it last knew, says
@@ -150,7 +150,7 @@ func (p *printer) printRemedies(unreadable []cluster.Note, all bool) {
 		case metastore.NoRemedy:
 		}
 	}
-	p.printCommands("To correct a node by hand ('regent store get --raw PATH' shows what it holds)", commands, all)
+	p.printCommands("To correct a store node by hand ('regent store get --raw PATH' shows what it holds)", commands, all)
 }
 
 func (p *printer) printCommands(title string, commands []string, all bool) {

@@ -52,7 +52,7 @@ func (a *app) lsCommand() *cobra.Command {
 	var recursive bool
 	cmd := &cobra.Command{
 		Use:   "ls [PATH]",
-		Short: "List a node's children",
+		Short: "List the children of a store node",
 		Example: `  regent store ls /brokers/ids
   regent store ls / --recursive`,
 		Args: takes(0, 1),
@@ -95,7 +95,7 @@ func (a *app) getCommand() *cobra.Command {
 	var raw bool
 	cmd := &cobra.Command{
 		Use:   "get PATH",
-		Short: "Print a node's data, with control characters spelt out and a packed node as JSON; --json adds its version",
+		Short: "Print a store node's data, with control characters escaped and a packed node as JSON; --json adds its version",
 		Example: `  regent store get /controller
   regent store get /brokers/topics/orders --raw > orders.json`,
 		Args: takes(1, 1),
@@ -139,7 +139,7 @@ func (a *app) setCommand() *cobra.Command {
 	var ifVersion int32
 	cmd := &cobra.Command{
 		Use:   "set PATH VALUE",
-		Short: "Write a node, creating it and its parents if need be; VALUE - is standard input",
+		Short: "Write a store node, creating it and its parents if needed; a VALUE of - reads standard input",
 		Example: `  regent store set /admin/delete_topics/orders ''
   regent store set /brokers/topics/orders - --if-version 3 < orders.json`,
 		Args: takes(2, 2),
@@ -183,7 +183,7 @@ func (a *app) rmCommand() *cobra.Command {
 	var recursive, dryRun bool
 	cmd := &cobra.Command{
 		Use:   "rm PATH",
-		Short: "Delete a node",
+		Short: "Delete a store node",
 		Example: `  regent store rm /admin/reassign_partitions
   regent store rm /scratch --recursive --dry-run`,
 		Args: takes(1, 1),

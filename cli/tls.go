@@ -18,10 +18,10 @@ type tlsFlags struct {
 
 func (t *tlsFlags) addFlags(f *pflag.FlagSet, prefix, peer string) {
 	t.prefix = prefix
-	f.BoolVar(&t.on, prefix, false, "use TLS with "+peer+"; implied by the three flags that name files")
+	f.BoolVar(&t.on, prefix, false, "use TLS with "+peer+"; implied by --"+prefix+"-ca, -cert or -key")
 	f.StringVar(&t.ca, prefix+"-ca", "", "PEM `FILE` of the authorities to trust for "+peer)
 	f.StringVar(&t.cert, prefix+"-cert", "", "PEM `FILE` of the certificate to show "+peer)
-	f.StringVar(&t.key, prefix+"-key", "", "PEM `FILE` of that certificate's key")
+	f.StringVar(&t.key, prefix+"-key", "", "PEM `FILE` of the key for --"+prefix+"-cert")
 }
 
 func (t *tlsFlags) enabled() bool { return t.on || t.cert != "" || t.key != "" || t.ca != "" }

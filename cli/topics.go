@@ -105,7 +105,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 	f.StringVar(&assignment, "replica-assignment", "", "each partition's brokers, in place of the two counts, as in 1:2,2:3")
 	f.StringArrayVar(&settings, "config", nil, "a setting, as `KEY=VALUE`; repeat for more")
 	f.BoolVar(&isSingleOwner, "single-owner", false, "make shards, which have one owner and no replicas, and which any node can take")
-	f.DurationVar(&singleOwner.Lease, "lease", 0, "have an owner stop by its own clock before another can start; give a length as --lease=10s")
+	f.DurationVar(&singleOwner.Lease, "lease", 0, "have a shard's owner stop by its own clock before another can start; give a length as --lease=10s")
 	f.Lookup("lease").NoOptDefVal = "5s"
 	f.DurationVar(&singleOwner.ReleaseTimeout, "release-timeout", 0, "how long an owner has to finish when its shard moves (default 30s)")
 	parser.addFlag(f)

@@ -239,7 +239,7 @@ func (c *candidate) run(now scene) error {
 func (c *candidate) unseat(now scene) error {
 	err := c.remove(c.ctx, now)
 	if err == nil && !c.holds(now.claim) {
-		c.Logger.Warn("removed an unsound claim", "path", c.Claim, "claim", hclog.Quote(fmt.Sprintf("%.200s", now.claim.Data)))
+		c.Logger.Warn("removed an invalid claim", "path", c.Claim, "claim", hclog.Quote(fmt.Sprintf("%.200s", now.claim.Data)))
 	}
 	return err
 }

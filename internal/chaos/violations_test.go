@@ -63,7 +63,7 @@ func TestTheCheckerSeesEachViolation(t *testing.T) {
 		"two leaders":             commit(1, fence, set(1, state{Leader: 2, LeaderEpoch: 5, ISR: ids{2}})),
 		"an epoch went back":      commit(1, fence, set(1, state{Leader: 1, LeaderEpoch: 4, ISR: ids{1}})),
 		"from outside the ISR":    commit(1, fence, set(1, state{Leader: 3, LeaderEpoch: 6, ISR: ids{3}})),
-		"an unsound ISR":          commit(1, fence, set(1, state{Leader: -1, LeaderEpoch: 6})),
+		"an invalid ISR":          commit(1, fence, set(1, state{Leader: -1, LeaderEpoch: 6})),
 		"the store never held":    role(2, broker.Lead, 2, next),
 		"its write refused":       slices.Concat(refused[:1], role(2, broker.Lead, 2, next), refused[1:]),
 		"which is assigned to it": role(2, broker.Delete, 0, state{}),

@@ -165,7 +165,7 @@ func emptyBrokersDown(s *client.Status) (Problem, bool) {
 func sharedRacks(s *client.Status) (Problem, bool) {
 	return Problem{
 		Level: Healthy, Summary: partitions(s.SharingRack, "has", "have") + " two replicas in one rack.", Topics: topicsOf(s.SharingRack),
-		Advice: "The balancer parts such replicas, unless it is off.", Command: "regent balancer status",
+		Advice: "The balancer separates such replicas, unless it is off.", Command: "regent balancer status",
 	}, len(s.SharingRack) > 0
 }
 

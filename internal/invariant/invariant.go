@@ -17,7 +17,7 @@ var (
 	ErrTwoLeaders     = errors.New("two leaders in one leader epoch")
 	ErrWentBack       = errors.New("an epoch went back")
 	ErrUnclean        = errors.New("a leader from outside the ISR")
-	ErrBadISR         = errors.New("an unsound ISR")
+	ErrBadISR         = errors.New("an invalid ISR")
 	ErrNotConverged   = errors.New("the cluster has not converged")
 )
 
