@@ -4,7 +4,7 @@ TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
 PARTS := Targets Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
 
-.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady compact conformance mutants ensemble long prometheus browser adoption upgrade bench
+.PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady compact conformance mutants ensemble long prometheus browser adoption upgrade bench bench-migration
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
 test: servers
@@ -111,3 +111,7 @@ upgrade: servers
 bench: $(if $(filter-out Targets Failover Placement Kafka KRaft,$(PART)),servers,java)
 	$(if $(filter-out $(PARTS),$(PART))$(word 2,$(PART)),$(error PART must be one of $(PARTS), not '$(PART)'))
 	go test -tags interop -timeout 0 -run '^$$' -benchtime 1x -bench '^Benchmark$(if $(PART),$(PART)$$)' ./interop/bench -args $(ARGS)
+
+# How long a migration stops changes at 100,000 partitions, as the median of three; see docs/migration.md.
+bench-migration: servers
+	go test -timeout 0 -run '^$$' -benchtime 3x -bench '^BenchmarkMigration$$' . -args $(ARGS)
