@@ -4,7 +4,8 @@
 // in-sync replicas, and repairs the cluster as brokers come and go. Regent moves
 // no data: the service does, in the roles that it is given.
 //
-// Open a store with one of the backends under coord, implement [broker.Handler],
-// and call [Start] in each process. Package client creates topics and finds
-// leaders from outside, and package regenttest runs a cluster inside a test.
+// Open a store with one of the backends under coord, implement [broker.Handler], and call [Start]
+// in each process. A service that keeps no copies of its data needs only package shard. Package
+// client creates topics and finds leaders from outside, and package regenttest runs a cluster
+// inside a test.
 package regent

@@ -296,10 +296,10 @@ func (n *Node) Close() error {
 // Done is closed once the node has stopped, on request or by itself.
 func (n *Node) Done() <-chan struct{} { return n.done }
 
-// Err says why the node stopped by itself: another process took its id while its
-// session was gone, the store now holds another cluster or was closed, the
-// cluster has migrated to a store that it was not given, the listener failed, or a declared
-// topic was made otherwise. It is nil otherwise. An outage of the store never stops a node.
+// Err says why the node stopped by itself: another process took its id while its session was gone,
+// the store now holds another cluster or was closed, the cluster has migrated to a store that it
+// was not given, the listener failed, or a topic of [Config.Topics] exists in a form that conflicts
+// with it. It is nil in every other case. An outage of the store never stops a node.
 func (n *Node) Err() error {
 	select {
 	case <-n.done:

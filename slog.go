@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// LogTo returns a logger that writes to a log/slog one, for [Config.Logger] or a client's. The part
-// of the node that speaks is in the attribute "component".
+// LogTo returns a logger that writes to a log/slog one, for [Config.Logger] or a client's. The
+// attribute "component" names the part of the node that logs.
 func LogTo(to *slog.Logger) hclog.Logger {
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
 	logger.RegisterSink(slogSink{to})

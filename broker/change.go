@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// ErrReplaced means that a newer role has replaced the one that a call was made
-// in. It is no refusal: a write or an ISR change may have been kept.
+// ErrReplaced means that a newer role has replaced the one that a call was made in. It is not a
+// refusal: a write or an ISR change may have been kept.
 var ErrReplaced = errors.New("a newer role has replaced this one")
 
 // Change is a new role for the service to take. It counts as done, the replica
@@ -76,8 +76,8 @@ func (c *Change) Later() (finish func(error)) {
 	}
 }
 
-// Fail fails the replica, as [Member.ReportFailed] does, unless the role has been
-// replaced. A delete that fails before it is done is handed over again, every 2 s.
+// Fail fails the replica, as [Member.ReportFailed] does, unless the role has been replaced. A
+// delete that fails before it is done is given to the handler again, every 2 s.
 func (c *Change) Fail(cause error) {
 	defer c.lock().Unlock()
 	c.finish(orUnnamed(cause))

@@ -9,16 +9,14 @@
 //
 // # Leading
 //
-// Holding the role is no proof of leadership, since a deposed leader may not
-// have heard yet. A [Tracker] keeps the ISR from the followers' progress, and
-// says when a write is safe to acknowledge and a read safe to serve. A service
-// with rules of its own calls [Member.ChangeISR] instead, and one without data
-// uses [Dataless].
+// Holding the role is no proof of leadership, since a deposed leader may not know it yet. A
+// [Tracker] keeps the ISR from the followers' progress, and says when a write is safe to
+// acknowledge and a read safe to serve. A service with rules of its own calls [Member.ChangeISR]
+// instead, and one without data uses [Dataless].
 //
 // # Deleting
 //
-// Absence never deletes data. The service is told to delete a replica when the
-// controller asks for that, or when the controller's complete state omits it,
-// or gives its name to another topic, and a fresh read of the store agrees.
-// Whatever cannot be read is kept.
+// A gap in the metadata alone never deletes data. The service is told to delete a replica when the
+// controller asks for that, or when the controller's complete state omits it, or gives its name to
+// another topic, and a fresh read of the store agrees. Whatever cannot be read is kept.
 package broker

@@ -12,7 +12,8 @@ import (
 // Event is a change in who is in the cluster, or in who is its controller.
 type Event struct {
 	Kind EventKind
-	// Broker is the one that it is about. It has only its ID in an event about the controller.
+	// Broker is the broker that the event is about. It has only its ID in an event about the
+	// controller.
 	Broker cluster.Broker
 }
 
@@ -23,8 +24,8 @@ type EventKind uint8
 const (
 	BrokerJoined EventKind = iota + 1
 	BrokerLeft
-	// BecameController and StoppedBeingController are only about this node. They are hints, like
-	// any role without a lease: for work that must not run twice, use a topic with one shard.
+	// BecameController and StoppedBeingController are only about this node. They may be out of date,
+	// like any role without a lease. For work that must not run twice, use a topic with one shard.
 	BecameController
 	StoppedBeingController
 )

@@ -28,11 +28,10 @@ func (f HandlerFunc) Handle(ctx context.Context, u Update) { f(ctx, u) }
 
 // Update is what one call of a [Handler] is told. The handler may keep it.
 type Update struct {
-	// Member is the broker that calls.
+	// Member is the broker that is calling the handler.
 	Member *Member
-	// InDoubt is set while the broker may have lost its registration, and a call
-	// is made when it changes. It is a hint, not a lease: only the leader epoch
-	// makes writes and reads safe.
+	// InDoubt is set while the broker may have lost its registration, and a call is made when it
+	// changes. It may come too late to rely on: only the leader epoch makes writes and reads safe.
 	InDoubt bool
 	// Settings lists the entities whose settings are new. Apply it before
 	// Changes: a topic's settings come no later than its first role.
@@ -77,8 +76,8 @@ func (k Kind) String() string {
 // Replica names one partition's data on a broker.
 type Replica struct {
 	cluster.TopicPartition
-	// TopicID tells the topic from an earlier one of its name. It is zero in a
-	// delete by Kafka's controller of a replica that the broker did not know of.
+	// TopicID distinguishes the topic from an earlier one of its name. It is zero in a delete by
+	// Kafka's controller of a replica that the broker did not know of.
 	TopicID cluster.TopicID
 }
 

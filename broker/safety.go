@@ -9,8 +9,8 @@ import (
 )
 
 // SafeToStop returns nil if this broker could stop now and leave each of its partitions with a
-// leader and its min.insync.replicas. Otherwise the error names one that it would not. It goes by
-// this node's metadata, so it does not know of others that are about to be stopped.
+// leader and its min.insync.replicas. Otherwise the error names a partition that would suffer. It
+// goes by this node's metadata, so it does not know of others that are about to be stopped.
 func (m *Member) SafeToStop() error {
 	if h := m.registrar.current.load(); !h.held || h.inDoubt() {
 		return errors.New("this node is not registered, so its metadata may be out of date")

@@ -32,9 +32,10 @@ func (t *tenure) held() bool {
 // Held reports whether this node may still act as the partition's leader in this role. It takes no
 // lock for a shard, so ask it before each write.
 //
-// A shard is still held after [Change.Context] has ended for a handover, until the work has returned.
-// With a lease it is not held from the moment that the lease runs out, even if the process has just
-// woken from a pause. Without one it is a hint, and only the leader epoch makes a write safe.
+// A shard is still held after [Change.Context] has ended for a handover, until the work has
+// returned. With a lease it is not held from the moment that the lease runs out, even if the
+// process has just woken from a pause. Without a lease the answer may be out of date, and only the
+// leader epoch makes a write safe.
 func (c *Change) Held() bool {
 	if c.tenure != nil {
 		return c.Kind == Lead && c.tenure.held()

@@ -38,8 +38,9 @@ func (c *Client) BalancerStatus(ctx context.Context) (cluster.BalancerStatus, er
 	return resp.Status, err
 }
 
-// BalancerPlan returns the moves that the balancer would make from now on, with no brake on. While
-// it is off, they are those that it would make to balance. It changes nothing.
+// BalancerPlan returns the moves that the balancer would make from now on, including those that it
+// is holding back. While it is off, they are those that it would make to balance. It changes
+// nothing.
 func (c *Client) BalancerPlan(ctx context.Context) ([]cluster.BalancerMove, error) {
 	resp, err := c.askBalancer(ctx, &cluster.BalancerRequest{Plan: true})
 	return resp.Moves, err
@@ -148,7 +149,7 @@ func (c *Client) findPartitions(ctx context.Context, topic string, partitions []
 }
 
 // SetCordon cordons a broker or has it drained, whatever the balancer's mode. The zero value undoes
-// either, and calls off the copies of a drain that have not finished.
+// either, and cancels the copies of a drain that have not finished.
 func (c *Client) SetCordon(ctx context.Context, id cluster.BrokerID, cordon cluster.Cordon) error {
 	if cordon != "" && cordon != cluster.Cordoned && cordon != cluster.Draining {
 		return cluster.ErrInvalidRequest.Errorf("a broker can be cordoned or draining, not %.40q", cordon)

@@ -31,7 +31,7 @@ type StopCheck struct {
 	// UnderMinimum lists the others that would have fewer replicas in sync than their
 	// min.insync.replicas, and so would take no writes.
 	UnderMinimum []cluster.TopicPartition `json:"under_minimum"`
-	// Unreadable names the topics of which that cannot be told.
+	// Unreadable names the topics that are too damaged to be checked.
 	Unreadable []string `json:"unreadable"`
 }
 

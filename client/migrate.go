@@ -37,7 +37,8 @@ type Migrated struct {
 	Nodes []cluster.BrokerID `json:"nodes"`
 	// Pause is how long changes were stopped, until the target could elect its controller.
 	Pause time.Duration `json:"pause_ns"`
-	// Resumed says that an earlier run had made the copy, of which only the cluster's id is given.
+	// Resumed says that an earlier run had made the copy. Of the copy, only the cluster's id is then
+	// given.
 	Resumed bool `json:"resumed,omitempty"`
 }
 
@@ -77,8 +78,8 @@ func AbortMigration(ctx context.Context, c *Client) (target string, err error) {
 }
 
 // ForceMigration finishes a migration whose source was lost before anyone had read its outcome. The
-// target must hold the verified copy, and all of the cluster's nodes. The caller vouches that the
-// source will never serve that root again: if it did, there could be two clusters.
+// target must hold the verified copy, and all of the cluster's nodes. The caller must make sure
+// that the source will never serve that root again: if it did, there could be two clusters.
 func ForceMigration(ctx context.Context, m Migration, cfg Config) (Migrated, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {

@@ -39,7 +39,7 @@ func (e *PlanError) Unwrap() []error {
 	return errs
 }
 
-// Change is one partition's way from one list of replicas to another.
+// Change is a partition's list of replicas before and after a move.
 type Change struct {
 	cluster.TopicPartition
 	From []cluster.BrokerID `json:"from"`
@@ -136,10 +136,10 @@ func (c *Client) CheckPlan(ctx context.Context, plan []cluster.Move) ([]Change, 
 type Goal struct {
 	// Topics is empty for all, except those that are being deleted or have single owners.
 	Topics []string
-	// Brokers are to hold the replicas, and must be live. Empty means all live ones
+	// Brokers lists those that are to hold the replicas, which must be live. Empty means all live ones
 	// that are not cordoned.
 	Brokers []cluster.BrokerID
-	// Without are to hold none.
+	// Without lists brokers that are to hold no replicas.
 	Without []cluster.BrokerID
 	// ReplicationFactor is 0 to keep each partition's.
 	ReplicationFactor int
@@ -207,11 +207,11 @@ type MoveState string
 
 // The states of an entry.
 const (
-	// MoveDone means that the partition rests on the planned replicas.
+	// MoveDone means that the partition has the planned replicas, and is not moving.
 	MoveDone MoveState = "done"
 	// MoveRunning means that it is on its way there, or queued.
 	MoveRunning MoveState = "running"
-	// MoveElsewhere means that it rests on other replicas or moves to others.
+	// MoveElsewhere means that it has other replicas, or is moving to others.
 	MoveElsewhere MoveState = "elsewhere"
 	// MoveUnknown means that it does not exist or cannot be read.
 	MoveUnknown MoveState = "unknown"

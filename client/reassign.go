@@ -30,8 +30,8 @@ type Progress struct {
 	Pending int `json:"pending"`
 }
 
-// Reassign checks a plan as [Client.CheckPlan] does, runs it and returns its
-// changes, from which [Undo] makes the way back. If the check fails nothing moves.
+// Reassign checks a plan as [Client.CheckPlan] does, runs it and returns its changes, from which
+// [Undo] makes the plan that reverses them. If the check fails nothing moves.
 //
 // Only ctx bounds the waiting. When it ends, or someone cancels or replaces one
 // of the moves, those that were started run on and no more start; running the
@@ -139,8 +139,8 @@ func (c *Client) Moves(ctx context.Context) ([]MoveStatus, error) {
 	return moves, nil
 }
 
-// CancelMoves puts moving partitions back on their old replicas, and returns a
-// result for each. One that is at rest gets [cluster.ErrNoReassignment].
+// CancelMoves puts moving partitions back on their old replicas, and returns a result for each. One
+// that is not moving gets [cluster.ErrNoReassignment].
 func (c *Client) CancelMoves(ctx context.Context, partitions []cluster.TopicPartition) ([]cluster.PartitionResult, error) {
 	if len(partitions) == 0 {
 		return nil, nil

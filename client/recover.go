@@ -21,7 +21,8 @@ type Recovery struct {
 	// ISRs replace the backup's. Without it the backup's stand, and each broker
 	// deletes the replicas that it was given after the backup.
 	Saved *cluster.Metadata
-	// Settings has, by name, those of the saved topics. Only a topic that the backup lacks gets them.
+	// Settings has the settings of the saved topics, by name. Only a topic that the backup lacks gets
+	// them.
 	Settings map[string]cluster.Settings
 	// Margin is added to every epoch. It must exceed the number of times that any
 	// one has risen since Saved or, without that, the backup. Zero is [DefaultMargin].

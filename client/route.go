@@ -12,8 +12,8 @@ import (
 	"github.com/regent/regent/internal/errs"
 )
 
-// Route says where a partition's traffic goes. It is a hint: only the leader
-// itself can tell that it still leads.
+// Route says where a partition's traffic goes. It may be out of date: only the leader itself can
+// tell that it still leads.
 type Route struct {
 	cluster.TopicPartition
 	TopicID     cluster.TopicID

@@ -22,9 +22,10 @@ type Status struct {
 	Moving          []cluster.TopicPartition `json:"moving"`
 	// Unowned lists those of Offline that are shards of single-owner topics.
 	Unowned []cluster.TopicPartition `json:"unowned,omitempty"`
-	// UnderMinimum has fewer replicas in sync than its min.insync.replicas, and so takes no writes.
+	// UnderMinimum lists the partitions with fewer replicas in sync than their min.insync.replicas,
+	// which take no writes.
 	UnderMinimum []cluster.TopicPartition `json:"under_minimum,omitempty"`
-	// SharingRack has two replicas in one rack, while the cluster has a rack that it lacks.
+	// SharingRack lists the partitions with two replicas in one rack and none in another.
 	SharingRack []cluster.TopicPartition `json:"sharing_rack,omitempty"`
 	// Deleting names the topics whose deletion has not finished.
 	Deleting []string `json:"deleting"`

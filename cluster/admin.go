@@ -90,8 +90,7 @@ type ReassignRequest struct {
 	answeredBy[*PartitionsResponse]
 	admin
 	Moves []Move
-	// AllOrNothing starts no move if any is refused; the sound ones then get
-	// [ErrNotAttempted].
+	// AllOrNothing starts no move if any is refused; the valid ones then get [ErrNotAttempted].
 	AllOrNothing bool
 }
 

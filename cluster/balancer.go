@@ -33,8 +33,9 @@ type BalancerPolicy struct {
 	// MaxMovesPerBroker bounds those that copy to one broker, and is 4 by default.
 	MaxMoves          int `json:"max_moves"`
 	MaxMovesPerBroker int `json:"max_moves_per_broker"`
-	// Interval is the time between two looks at the loads: 30 seconds by default, and at least
-	// 100 ms. Loads are smoothed over 20 intervals, and a moved partition rests for as long.
+	// Interval is how often the controller collects the loads: 30 seconds by default, and at least 100
+	// ms. Loads are smoothed over 20 intervals, and a moved partition is not balanced again for as
+	// long.
 	Interval time.Duration `json:"interval_ns"`
 }
 
@@ -79,7 +80,7 @@ const (
 // Pin names partitions that the balancer leaves where they are.
 type Pin struct {
 	Topic string `json:"topic"`
-	// TopicID keeps the pin from holding for a later topic of that name.
+	// TopicID keeps the pin from applying to a later topic of that name.
 	TopicID TopicID `json:"topic_id"`
 	// Partitions is sorted, and empty for all.
 	Partitions []PartitionID `json:"partitions,omitempty"`
@@ -94,7 +95,7 @@ const (
 	ForRepair MoveReason = "repair"
 	// ForDrain takes a replica off a draining broker.
 	ForDrain MoveReason = "drain"
-	// ForRacks parts two replicas that share a rack.
+	// ForRacks separates two replicas that share a rack.
 	ForRacks MoveReason = "racks"
 	// ForBalance evens out load, leaders or a topic's replicas.
 	ForBalance MoveReason = "balance"
@@ -117,7 +118,7 @@ type BalancerStatus struct {
 	// Running lists its moves that are under way, and Queued counts those that wait their turn.
 	Running []BalancerMove `json:"running"`
 	Queued  int            `json:"queued"`
-	// Holds has a sentence for each brake that is on.
+	// Holds has a sentence for each reason why moves are being held back.
 	Holds []string `json:"holds"`
 	// Problems lists what needs to move and cannot.
 	Problems []Note `json:"problems"`

@@ -75,7 +75,7 @@ type Broker struct {
 	// FailAfter is how long a node with [FeatureHeartbeats] may be silent before it counts
 	// as failed. Like Features, it does not travel between nodes.
 	FailAfter time.Duration `json:"-"`
-	// Capacity is its size beside the other brokers, and zero stands for 1. LoadLimits has the
+	// Capacity is its size relative to the other brokers, and zero stands for 1. LoadLimits has the
 	// most load that the balancer may give it. Neither travels between nodes.
 	Capacity   float64 `json:"capacity,omitempty"`
 	LoadLimits Load    `json:"load_limits,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Finding is what one node made of another process when it tried to reach it.
+// Finding is what one node found out about another process when it tried to reach it.
 type Finding string
 
 // The findings. The zero value is none: the node was itself paused, or could not try.
@@ -33,7 +33,7 @@ type Failure struct {
 	// and saw the same, or [NoBroker].
 	Judge   BrokerID `json:"judge"`
 	Witness BrokerID `json:"witness"`
-	// Verdict says that the process counts as failed. Otherwise its session decides.
+	// Verdict says that the process counts as failed. Otherwise it fails only when its session ends.
 	Verdict bool      `json:"verdict"`
 	Time    time.Time `json:"time"`
 	// ControllerEpoch is that of the last controller to uphold it, or of the one that

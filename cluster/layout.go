@@ -8,10 +8,10 @@ type Layout string
 
 // The layouts.
 const (
-	// LayoutKafka has a node for each topic and each partition, as Kafka's ZooKeeper mode does.
+	// LayoutKafka has a store node for each topic and each partition, as Kafka's ZooKeeper mode does.
 	// Kafka's brokers, controller and tools can use such a cluster.
 	LayoutKafka Layout = "kafka"
-	// LayoutCompact packs many partitions into each node, which makes a large failover much
+	// LayoutCompact packs many partitions into each store node, which makes a large failover much
 	// faster. Only Regent reads it.
 	LayoutCompact Layout = "compact"
 )

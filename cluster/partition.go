@@ -103,8 +103,8 @@ type Partition struct {
 	Offline []BrokerID `json:"offline,omitempty"`
 	// SingleOwner is nil unless the topic is of that kind. It is the same for all of a topic's partitions.
 	SingleOwner *SingleOwner `json:"single_owner,omitempty"`
-	// Annotated says that the stored state holds more than travels between
-	// nodes, so that a new controller must read it.
+	// Annotated says that the stored state has fields that are not sent between nodes, so a new
+	// controller must read it from the store.
 	Annotated bool `json:"-"`
 }
 

@@ -9,10 +9,10 @@ type Report struct {
 	ControllerEpoch ControllerEpoch `json:"controller_epoch"`
 	// Waiting lists accepted work that cannot go on yet, and why.
 	Waiting []Note `json:"waiting,omitempty"`
-	// Unreadable lists the nodes that are quarantined until they are repaired.
+	// Unreadable lists the store's nodes that are quarantined until they are repaired.
 	Unreadable []Note `json:"unreadable,omitempty"`
-	// Dropped lists recent requests, made through nodes, that were not carried
-	// out. The oldest comes first.
+	// Dropped lists recent requests, made by writing to the store, that were not carried out. The
+	// oldest comes first.
 	Dropped []Note `json:"dropped,omitempty"`
 	// Decisions lists recent decisions with their reasons, oldest first.
 	Decisions []Note `json:"decisions,omitempty"`

@@ -39,7 +39,7 @@ type SettingSpec struct {
 	// Min and Max, if set, are the least and the greatest that a number may be.
 	Min *float64 `json:"min,omitempty"`
 	Max *float64 `json:"max,omitempty"`
-	// BrokerKey, on a topic's setting, declares a like setting of brokers under that
-	// key. Its value on the default broker entity replaces Default for all topics.
+	// BrokerKey, on a topic's setting, declares a matching setting of brokers under that key. Its
+	// value on the default broker entity replaces Default for all topics.
 	BrokerKey string `json:"broker_key,omitempty"`
 }

@@ -224,9 +224,9 @@ type SettingsResult struct {
 	Entity Entity
 	// Own is what is stored for the entity itself.
 	Own Settings
-	// Inherited applies where Own is silent, and comes from the default entity.
+	// Inherited applies to the keys that Own lacks, and comes from the default entity.
 	Inherited Settings
-	// BuiltIn applies where both are silent.
+	// BuiltIn applies to the keys that both lack.
 	BuiltIn Settings
 	// Declared has the declared settings of the entity's type, in the order of their keys.
 	Declared []SettingSpec

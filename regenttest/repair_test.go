@@ -196,7 +196,7 @@ func TestABrokerOnWhichACopyFailsIsPassedOver(t *testing.T) {
 		s.placedAfter(aMoment, ids{1, 3, 2}, ids{1, 4})
 		s.Node(3).ReportFailed(scenePartition, cluster.ErrStorage)
 		s.placedAfter(aMoment, ids{1, 4}, ids{1, 4})
-		require.Contains(s, s.balancer().Holds, "It moves nothing to broker 3 for a while, since a copy has failed there.")
+		require.Contains(s, s.balancer().Holds, "Nothing moves to broker 3 for a while, since a copy has failed there.")
 	})
 }
 

@@ -190,21 +190,21 @@ func (s *surveys) survey(mode cluster.BalancerMode) *Survey {
 func (s *surveys) holds() []string {
 	c, holds := s.c, slices.Clone(s.latest.Holds)
 	if damage := c.policy.stored.Damage; damage != nil {
-		holds = append(holds, "It is off, since "+damage.Location+" cannot be read.")
+		holds = append(holds, "The balancer is off, since "+damage.Location+" cannot be read.")
 	}
 	if len(c.pacer.queue) > 0 && c.now.Before(c.pacer.holdEnd()) {
-		holds = append(holds, "It starts no move just after a takeover or an outage of the store.")
+		holds = append(holds, "No move starts just after a takeover or an outage of the store.")
 	}
 	if c.pacer.repairWaits && len(c.pacer.queue) > 0 {
 		holds = append(holds, "A repair waits for running moves to end, and no other move goes ahead of it.")
 	}
 	for _, id := range sortedKeys(c.policy.shunnedUntil) {
 		if c.policy.isShunned(id) {
-			holds = append(holds, fmt.Sprintf("It moves nothing to broker %d for a while, since a copy has failed there.", id))
+			holds = append(holds, fmt.Sprintf("Nothing moves to broker %d for a while, since a copy has failed there.", id))
 		}
 	}
 	if c.policy.active() && len(c.quarantine.topics()) > 0 {
-		holds = append(holds, "It moves no partition that is quarantined; regent status says how to repair those.")
+		holds = append(holds, "Quarantined partitions are not moved; regent status says how to repair them.")
 	}
 	return holds
 }

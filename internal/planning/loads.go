@@ -110,7 +110,7 @@ func (l *loads) take(survey *core.Survey, answers []answer) {
 	switch l.partitions, l.polls = kept, l.polls+1; {
 	case doubt != "":
 	case l.polls < firstPolls:
-		doubt = "it has yet to watch the loads for long enough"
+		doubt = "the loads have not been collected for long enough"
 	case len(l.dimensions) > 0 && 2*reported < total:
 		doubt = "most partitions have no reported load"
 	}

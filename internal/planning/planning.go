@@ -39,7 +39,7 @@ func (r *Runner) Answer(ctx context.Context, survey *core.Survey) (made core.Pla
 			made.Plan, err = r.plan(v.Snapshot, options)
 		}
 		if err != nil {
-			made.Holds = append(made.Holds, fmt.Sprintf("It has no plan: %v.", err))
+			made.Holds = append(made.Holds, fmt.Sprintf("The balancer has no plan: %v.", err))
 		} else if stopped {
 			made.Moves, made.Stopped = nil, true
 		}

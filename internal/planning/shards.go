@@ -130,7 +130,7 @@ func (r *Runner) planShards(survey *core.Survey, made *core.PlanMade) {
 		}
 		plan, err := r.plan(pool.Snapshot, options)
 		if err != nil {
-			made.Holds = append(made.Holds, fmt.Sprintf("It has no plan for the shards: %v.", err))
+			made.Holds = append(made.Holds, fmt.Sprintf("The balancer has no plan for the shards: %v.", err))
 		}
 		made.ShardMoves, made.Problems = append(made.ShardMoves, plan.Moves...), append(made.Problems, plan.Problems...)
 		// Replicas say more about a broker than shards do.

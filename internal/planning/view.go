@@ -87,14 +87,14 @@ func (v *view) addBroker(b core.SurveyedBroker) {
 // for each brake. Only the first stops a repair.
 func (v view) brake(o balance.Options, doubt string, holds *[]string) (_ balance.Options, stopped bool) {
 	if stopped = 3*len(v.down) > v.live+len(v.down); stopped {
-		*holds = append(*holds, fmt.Sprintf("It starts no move while over a third of the brokers are down: %v. Remove those that are gone for good.", v.down))
+		*holds = append(*holds, fmt.Sprintf("No move starts while over a third of the brokers are down: %v. Remove those that are gone for good.", v.down))
 	}
 	if len(v.awaited) > 0 {
-		doubt = fmt.Sprintf("it waits for brokers %v to return, or for their repair to be due", v.awaited)
+		doubt = fmt.Sprintf("the balancer waits for brokers %v to return, or for their repair to be due", v.awaited)
 		o.Racks = false
 	}
 	if doubt != "" && (o.Leaders || o.Replicas || len(v.awaited) > 0) {
-		*holds = append(*holds, "It balances nothing: "+doubt+".")
+		*holds = append(*holds, "Nothing is balanced: "+doubt+".")
 		o.Leaders, o.Replicas = false, false
 	}
 	return o, stopped
