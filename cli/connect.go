@@ -35,7 +35,7 @@ func (s *storeFlags) addFlags(f *pflag.FlagSet) {
 func (s *storeFlags) addCredentials(f *pflag.FlagSet, prefix, store string) {
 	s.prefix = prefix
 	f.StringVar(&s.user, prefix+"-user", "", "the user's `NAME` at "+store)
-	f.StringVar(&s.passwordFile, prefix+"-password-file", "", "`FILE` with that user's password (or set "+s.passwordVariable()+")")
+	f.StringVar(&s.passwordFile, prefix+"-password-file", "", "`FILE` with the password for --"+prefix+"-user (or set "+s.passwordVariable()+")")
 	s.tls.addFlags(f, prefix+"-tls", store)
 }
 
