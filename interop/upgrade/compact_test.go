@@ -40,7 +40,7 @@ func TestTheReleaseRefusesACompactClusterAndWritesNothing(t *testing.T) {
 				{"status"},
 				{"topics", "list"},
 				{"topics", "describe", "t"},
-				{"configs", "set", "topics", "t", "retention.ms=1"},
+				{"recover", "run", "--backup-only"},
 			} {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				out, err := exec.CommandContext(ctx, binary, append(args, "--store", server.URLAt("/compact"))...).CombinedOutput()

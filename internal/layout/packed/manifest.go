@@ -129,7 +129,7 @@ func (t *table) decode(body []byte) error {
 func (x *index) encode(generation int64) ([]byte, stamp) {
 	out := appendBytes(appendBytes(open(x.ref(), generation, x.size+2*(2+maxNameLength)), x.first), x.next)
 	for _, t := range x.topics {
-		out = appendNumber(t.Header.appendTo(out), int32(len(t.pages)))
+		out = appendNumber(t.appendTo(out), int32(len(t.pages)))
 		last := int32(0)
 		for _, number := range t.pages {
 			out, last = appendNumber(out, number-last), number

@@ -132,8 +132,8 @@ func (h *history) note(name string, c *Content) {
 }
 
 func sameContent(a, b Content) bool {
-	return a.Attributes.equal(b.Attributes) && slices.EqualFunc(a.Partitions, b.Partitions, func(p, q cluster.Partition) bool {
-		return p.Assignment.Equal(q.Assignment) && slices.Equal(p.ISR, q.ISR) && p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && p.PartitionEpoch == q.PartitionEpoch
+	return a.equal(b.Attributes) && slices.EqualFunc(a.Partitions, b.Partitions, func(p, q cluster.Partition) bool {
+		return p.Equal(q.Assignment) && slices.Equal(p.ISR, q.ISR) && p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && p.PartitionEpoch == q.PartitionEpoch
 	})
 }
 

@@ -68,7 +68,7 @@ func (p *page) encode(generation int64) ([]byte, stamp) {
 	out := open(p.ref(), generation, p.size())
 	for _, r := range p.runs {
 		if out = appendNumber(appendNumber(out, r.first), r.count); r.first == 0 {
-			out = appendNumber(r.topic.Header.appendTo(out), r.topic.edits)
+			out = appendNumber(r.topic.appendTo(out), r.topic.edits)
 		} else {
 			out = appendLong(appendBytes(out, r.topic.Name), r.topic.serial)
 		}

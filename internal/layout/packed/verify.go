@@ -203,7 +203,7 @@ func (t *Topic) addPage(number int32) {
 func (s *state) hasUnlistedHead() bool {
 	for _, p := range s.pages {
 		for _, r := range p.runs {
-			if t := s.topics[r.topic.Name]; r.first == 0 && (t == nil || !t.Header.equal(&r.topic.Header)) {
+			if t := s.topics[r.topic.Name]; r.first == 0 && (t == nil || !t.equal(&r.topic.Header)) {
 				return true
 			}
 		}

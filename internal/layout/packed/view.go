@@ -80,7 +80,7 @@ func (l *lookup) take(names []string, found map[string]*Topic) (again []string) 
 			delete(l.view.Topics, name)
 			continue
 		}
-		if l.view.Topics[name] = t; t.Damage != nil && (before == nil || !before.Header.equal(&t.Header) || !t.Damage.same(before.Damage)) {
+		if l.view.Topics[name] = t; t.Damage != nil && (before == nil || !before.equal(&t.Header) || !t.Damage.same(before.Damage)) {
 			again = append(again, name)
 		}
 	}

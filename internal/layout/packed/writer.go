@@ -189,7 +189,7 @@ func (s *state) encodeNode(r ref) (data []byte, sealed stamp) {
 			s.indexes[i].stamp = sealed
 		}
 	case manifestKind:
-		return s.manifest.encode()
+		return s.encode()
 	}
 	return data, sealed
 }
