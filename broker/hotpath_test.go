@@ -86,7 +86,7 @@ func TestNoWriteIsAcknowledgedThatAJoiningFollowerLacks(t *testing.T) {
 	defer writer.Wait()
 	defer stop()
 	writer.Go(func() {
-		for end := int64(1); ; end++ {
+		for end := int64(1); ctx.Err() == nil; end++ { // With an ISR of one, no wait would notice the end.
 			if tracker.Appended(end); tracker.WaitAcknowledged(ctx, end) != nil {
 				return
 			}
