@@ -33,7 +33,7 @@ var (
 	outDir      = flag.String("out", "results", "the folder for tables, samples, plots and profiles")
 	profiling   = flag.Bool("profile", false, "write CPU and heap profiles of Regent's controller and brokers, for each measured run")
 	brokerLimit = flag.Int("brokers", 1000, "in Targets, how many brokers are compared with a tenth as many")
-	kraftHeaps  = flag.String("kraft-heaps", "4g,10g", "in Targets, the heaps of which KRaft gets the one that it is fastest with")
+	kraftHeaps  = flag.String("kraft-heaps", "4g,8g", "in Targets, the heaps of which KRaft gets the one that it is fastest with")
 	// The default is what Kafka's start script gives, with a larger heap.
 	kafkaJVM      = flag.String("kafka-jvm", "-Xms4g -Xmx4g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 -XX:MaxInlineLevel=15", "flags of Kafka's JVMs")
 	kafkaSettings = flag.String("kafka-settings", "", "further server.properties, such as zookeeper.max.in.flight.requests=100")

@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -86,6 +87,7 @@ func (s site) withRoot(f func(t testing.TB, store *coord.Store, first, second ca
 }
 
 func (s site) cycle(c run) {
+	defer debug.FreeOSMemory() // The next subject may need it.
 	s.withRoot(func(t testing.TB, store *coord.Store, first, second candidate) {
 		r := &rig{t: t, store: store, active: first, standby: second, handler: broker.Dataless{}}
 		r.line.AtHandler, r.stored = true, r.checkByClient
