@@ -50,6 +50,7 @@ SEEDS ?= 20000
 sim:
 	@first=$$((1000 + $$(od -An -N4 -tu4 /dev/urandom))); range=$$first-$$((first + $(SEEDS) - 1)); echo "REGENT_SEEDS=$$range"; \
 	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation(OfShards|InTheCompactLayout)?$$' ./regenttest
+	go test -count=1 -run AfterEachWrite ./regenttest -every-write
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).

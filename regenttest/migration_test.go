@@ -3,6 +3,7 @@ package regenttest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -96,12 +97,19 @@ var migrationFaults = []migrationFault{
 	}},
 }
 
+var everyWrite = flag.Bool("every-write", false, "have each fault of a migration strike after every write, and not after every fifth")
+
 func TestAMigrationSurvivesAFaultAfterEachWrite(t *testing.T) {
-	for _, fault := range migrationFaults {
+	stride := 5
+	if *everyWrite {
+		stride = 1
+	}
+	for i, fault := range migrationFaults {
 		t.Run(fault.name, func(t *testing.T) {
 			t.Parallel()
 			outcomes := map[string]int{}
-			for write, struck := 1, true; struck && !t.Failed(); write++ {
+			// The faults start at different writes, so that each write is followed by some.
+			for write, struck := 1+i%stride, true; struck && !t.Failed(); write += stride {
 				t.Run(fmt.Sprint("write ", write), func(t *testing.T) {
 					onTwoStores(t, func(_ *testing.T, w *twoStores) {
 						var outcome string
