@@ -22,6 +22,8 @@ type Image struct {
 	// suspects may differ from that although the manifest does not: they are damaged, or a
 	// transaction that wrote them was refused.
 	suspects []ref
+	// held has the stamps of the tables and indexes as they were last verified or written.
+	held map[ref]stamp
 	// state follows from the nodes, unless stale is set. A [Writer] changes it first.
 	state
 	stale bool
@@ -51,7 +53,7 @@ func (im *Image) Sync(src Source) (changed []string, err error) {
 		if err != nil || !moved && !im.stale {
 			return nil, err
 		}
-		if next, err := decodeState(im.nodes); err == nil && len(next.faults) == 0 {
+		if next, err := im.decode(); err == nil && len(next.faults) == 0 {
 			return im.adopt(next, before), nil
 		}
 	}
@@ -79,11 +81,11 @@ func (im *Image) load(src Source) (state, error) {
 	if _, err := im.catchUp(src, refs); err != nil {
 		return state{}, err
 	}
-	return decodeState(im.nodes)
+	return im.decode()
 }
 
 func (im *Image) adopt(next state, before map[string]*Topic) (changed []string) {
-	im.state, im.stale, im.suspects = next, false, nil
+	im.state, im.stale, im.suspects, im.held = next, false, nil, next.branches()
 	for _, p := range im.pages {
 		if p.damage != nil {
 			im.suspects = append(im.suspects, p.ref())
@@ -156,6 +158,11 @@ func (im *Image) outdatedBranches() []ref {
 	if err != nil {
 		return nil
 	}
+	return im.differing(m.branches(), tableKind, indexKind)
+}
+
+// branches returns the stamps of the tables and indexes.
+func (m *manifest) branches() map[ref]stamp {
 	listed := map[ref]stamp{}
 	for i, s := range m.tables {
 		listed[ref{tableKind, int32(i)}] = s
@@ -163,7 +170,7 @@ func (im *Image) outdatedBranches() []ref {
 	for _, x := range m.indexes {
 		listed[x.ref()] = x.stamp
 	}
-	return im.differing(listed, tableKind, indexKind)
+	return listed
 }
 
 func (im *Image) outdatedPages() []ref {

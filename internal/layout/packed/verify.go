@@ -39,8 +39,9 @@ func decodeState(nodes map[ref]stored) (s state, err error) {
 			return s, err
 		}
 	}
-	// Without the manifest, nothing else would show that an index is an older copy too.
-	if lost != nil && s.hasUnlistedHead() {
+	// Without the manifest, nothing else would show that an index is an older copy too. A
+	// damaged page may have held the head that shows it.
+	if lost != nil && (s.hasUnlistedHead() || s.hasDamagedPage()) {
 		return s, &Unusable{lost}
 	}
 	addUnlistedPages(s.topics, s.pages)
@@ -209,6 +210,32 @@ func (s *state) hasUnlistedHead() bool {
 		}
 	}
 	return false
+}
+
+func (s *state) hasDamagedPage() bool {
+	for _, p := range s.pages {
+		if p.damage != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// decode is decodeState for an image, which also knows what the store has held before. So it
+// notices nodes that have gone back together, and agree with each other.
+func (im *Image) decode() (state, error) {
+	s, err := decodeState(im.nodes)
+	if err != nil {
+		return s, err
+	}
+	listed := s.branches()
+	for _, r := range sortedRefs(im.held) {
+		// An index may have been merged into its neighbour, but a table is never removed.
+		if now, ok := listed[r]; (ok || r.kind == tableKind) && now.generation < im.held[r].generation {
+			return s, &Unusable{&Damage{Path: r.path(), Cause: im.nodes[r].matches(im.held[r]), want: im.held[r]}}
+		}
+	}
+	return s, nil
 }
 
 // addUnlistedPages adds, as damaged, the pages that a topic names and no table does.

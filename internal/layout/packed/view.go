@@ -29,8 +29,8 @@ func List(src Source) (*View, error) { return (&lookup{src: src, all: true}).run
 // Find returns the named topics, without their partitions.
 func Find(src Source, names []string) (*View, error) { return (&lookup{src: src}).run(names) }
 
-// Read returns the named topics. It reads only the nodes on the way to them, unless one of those
-// other than a page is damaged.
+// Read returns the named topics. It reads only the nodes on the way to them, and every table if one
+// is absent, unless one of those other than a page is damaged.
 func Read(src Source, names []string) (*View, error) {
 	return (&lookup{src: src, pages: true}).run(names)
 }
@@ -116,8 +116,14 @@ func (l *lookup) pass(names []string) (map[string]*Topic, error) {
 		return nil, err
 	}
 	topics, err := l.topics(m, names)
+	if err != nil {
+		return nil, err
+	}
+	// The manifest and an index may both be from before a topic's creation, which also wrote a table.
+	absence := l.all || slices.ContainsFunc(names, func(name string) bool { return topics[name] == nil })
+	tables, err := l.tables(m, topics, absence)
 	if err == nil && l.pages {
-		err = l.attachPages(m, topics)
+		err = l.attachPages(tables, topics)
 	}
 	if err != nil || l.newest <= m.generation {
 		return topics, err
@@ -188,35 +194,49 @@ func (l *lookup) topics(m *manifest, names []string) (map[string]*Topic, error) 
 	return topics, nil
 }
 
-func (l *lookup) attachPages(m *manifest, topics map[string]*Topic) error {
-	wanted, tables := map[ref]stamp{}, map[ref]*table{}
-	for _, t := range topics {
-		for _, number := range t.pages {
-			wanted[ref{pageKind, number}] = stamp{}
-			if at := (ref{tableKind, number / pagesPerTable}); tables[at] == nil && int(at.number) < len(m.tables) {
-				tables[at] = new(table)
+// tables reads those that list the topics' pages, or else all.
+func (l *lookup) tables(m *manifest, topics map[string]*Topic, all bool) (map[ref]*table, error) {
+	tables := map[ref]*table{}
+	if all {
+		for number := range int32(len(m.tables)) {
+			tables[ref{tableKind, number}] = new(table)
+		}
+	} else if l.pages {
+		for _, t := range topics {
+			for _, number := range t.pages {
+				if at := (ref{tableKind, number / pagesPerTable}); tables[at] == nil && int(at.number) < len(m.tables) {
+					tables[at] = new(table)
+				}
 			}
 		}
 	}
 	refs := sortedRefs(tables)
 	nodes, err := fetch(l.src, refs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i, at := range refs {
 		want := m.tables[at.number]
 		if cause := cmp.Or(l.accept(nodes[i], want), tables[at].decode(nodes[i].body)); cause != nil {
-			return &Damage{Path: at.path(), Cause: cause, want: want}
+			return nil, &Damage{Path: at.path(), Cause: cause, want: want}
 		}
 	}
-	for at := range wanted {
-		if t := tables[ref{tableKind, at.number / pagesPerTable}]; t != nil {
-			wanted[at] = t[at.number%pagesPerTable]
+	return tables, nil
+}
+
+func (l *lookup) attachPages(tables map[ref]*table, topics map[string]*Topic) error {
+	wanted := map[ref]stamp{}
+	for _, t := range topics {
+		for _, number := range t.pages {
+			if listing := tables[ref{tableKind, number / pagesPerTable}]; listing != nil {
+				wanted[ref{pageKind, number}] = listing[number%pagesPerTable]
+			}
 		}
 	}
 	maps.DeleteFunc(wanted, func(_ ref, want stamp) bool { return want.generation == 0 })
-	refs = sortedRefs(wanted)
-	if nodes, err = fetch(l.src, refs); err != nil {
+	refs := sortedRefs(wanted)
+	nodes, err := fetch(l.src, refs)
+	if err != nil {
 		return err
 	}
 	pages := make(map[int32]*page, len(refs))

@@ -122,11 +122,16 @@ func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
 	}
 	head := t.runs[0].page
 	w.need(2*len(changed)+2, size+head.size()+maxTableSize)
-	w.touch(head, 0)
-	t.edits = (t.edits + 1) % editsWrap
+	revise := func() {
+		w.touch(head, 0)
+		t.edits = (t.edits + 1) % editsWrap
+	}
+	revise()
 	for _, r := range t.runs {
 		if records, ok := changed[r]; ok {
-			w.need(2, r.page.size()+len(records)+maxTableSize)
+			if w.need(2, r.page.size()+len(records)+maxTableSize); !w.dirty[head.ref()] {
+				revise() // A new transaction has begun, and may be the last that applies.
+			}
 			w.touch(r.page, len(records))
 			r.records = records
 		}

@@ -155,6 +155,9 @@ func (w *Writer) flush() {
 		if im.nodes[r] = written[i]; !written[i].exists {
 			delete(im.nodes, r)
 		}
+		if r.kind == tableKind || r.kind == indexKind {
+			im.held[r] = written[i].stamp
+		}
 	}
 	im.suspects = slices.DeleteFunc(im.suspects, func(r ref) bool { return w.dirty[r] })
 	w.sent++
@@ -198,7 +201,7 @@ func (s *state) encodeNode(r ref) (data []byte, sealed stamp) {
 // may be split over any number of transactions, in order; the last creates the manifest.
 func Build(topics []Content) ([]coord.Op, error) {
 	first := &index{}
-	im := &Image{nodes: map[ref]stored{}, state: state{
+	im := &Image{nodes: map[ref]stored{}, held: map[ref]stamp{}, state: state{
 		manifest: &manifest{indexes: []*index{first}}, pages: map[int32]*page{}, topics: map[string]*Topic{}, untidy: []ref{first.ref()},
 	}}
 	all := []coord.Op{coord.Create(Folder, nil)}
