@@ -48,10 +48,16 @@ func (j *Job) commit(ctx context.Context, g guard, ops []coord.Op) error {
 		if readErr != nil || leftBy(ops[len(ops)-1], nodes[0]) {
 			return none, readErr
 		}
-		return none, err
+		return none, refusedRepeat{err}
 	})
 	return err
 }
+
+// refusedRepeat is the refusal of a transaction that was sent again. The first attempt may
+// have applied, and been written over since.
+type refusedRepeat struct{ error }
+
+func (r refusedRepeat) Unwrap() error { return r.error }
 
 // leftBy reports whether a node is as an operation leaves it.
 func leftBy(op coord.Op, node coord.Node) bool {

@@ -167,23 +167,30 @@ func (compactJob) CheckRewrite(w TopicRewrite) error {
 
 // Repair writes the whole topic to new places, and then switches to those in one transaction.
 func (c compactJob) Repair(ctx context.Context, w TopicRewrite) error {
-	var image packed.Image
+	var (
+		image packed.Image
+		// sent is the topic as the last attempt stored it, if that may have applied.
+		sent *packed.Topic
+	)
 	for range maxAttempts {
 		if _, err := image.Sync(c.source(ctx)); err != nil {
 			return err
 		}
 		t := image.Topic(w.Name)
-		if t == nil || t.Revision() != revisionOf(w.Read.node) {
-			return ErrTopicChanged
+		if t != nil && sent != nil && t.PlacedAs(sent) && hasEpochs(t, w.States) {
+			return nil
 		}
-		// The controller goes on with the partitions that are not quarantined, so theirs are the latest states.
-		now := c.unpack(t, false)
-		if slices.ContainsFunc(w.States, func(p cluster.Partition) bool { return changedSince(w.Read, now, p.ID) }) {
-			return ErrTopicChanged
-		}
-		draft, err := draftRewrite(t.Content(), w)
+		draft, err := c.draftRepair(t, w)
 		if err != nil {
 			return err
+		}
+		// That took time, and any write of the controller's since the last read would refuse this one.
+		revision, written := t.Revision(), t.LastWritten()
+		if _, err := image.Sync(c.source(ctx)); err != nil {
+			return err
+		}
+		if t = image.Topic(w.Name); t == nil || t.Revision() != revision || t.LastWritten() != written {
+			continue
 		}
 		writer := image.Edit(c.job.limits, func(ops []coord.Op) error { return c.job.commit(ctx, unguarded, ops) })
 		ticket := writer.Put(draft)
@@ -193,8 +200,32 @@ func (c compactJob) Repair(ctx context.Context, w TopicRewrite) error {
 		} else if !errs.IsAny(err, coord.ErrBadVersion, coord.ErrExists, coord.ErrNoNode) {
 			return err
 		}
+		if sent = nil; errors.As(err, new(refusedRepeat)) {
+			sent = image.Topic(w.Name)
+		}
 	}
 	return errors.New("the controller kept writing while the repair was being stored")
+}
+
+// draftRepair lays a rewrite over the topic as it is now, which may be nil.
+func (c compactJob) draftRepair(t *packed.Topic, w TopicRewrite) (*packed.Draft, error) {
+	if t == nil || t.Revision() != revisionOf(w.Read.node) {
+		return nil, ErrTopicChanged
+	}
+	// The controller goes on with the partitions that are not quarantined, so theirs are the latest states.
+	now := c.unpack(t, false)
+	if slices.ContainsFunc(w.States, func(p cluster.Partition) bool { return changedSince(w.Read, now, p.ID) }) {
+		return nil, ErrTopicChanged
+	}
+	return draftRewrite(t.Content(), w)
+}
+
+// hasEpochs reports whether a topic's leader epochs have reached those of some states.
+func hasEpochs(t *packed.Topic, states []cluster.Partition) bool {
+	stored := t.Content().Partitions
+	return !slices.ContainsFunc(states, func(p cluster.Partition) bool {
+		return int(p.ID) >= len(stored) || stored[p.ID].LeaderEpoch < p.LeaderEpoch
+	})
 }
 
 func changedSince(read, now *StoredTopic, p cluster.PartitionID) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/errs"
+	"github.com/regent/regent/internal/layout/packed"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -208,6 +209,7 @@ func (f *fenced) wasApplied(ops []coord.Op) (applied bool, err error) {
 	if err := f.conn.Settle(f.ctx); err != nil {
 		return false, err
 	}
+	ops = packed.Witnesses(ops)
 	nodes, err := f.conn.GetMany(f.ctx, xslices.Map(ops, func(op coord.Op) string { return op.Path }))
 	if err != nil {
 		return false, err

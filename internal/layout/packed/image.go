@@ -49,9 +49,15 @@ type state struct {
 func (im *Image) Sync(src Source) (changed []string, err error) {
 	before := im.topics
 	if im.nodes != nil {
+		intact := !im.stale
 		moved, err := im.catchUp(src, im.suspects)
 		if err != nil || !moved && !im.stale {
 			return nil, err
+		}
+		if intact {
+			if changed, ok := im.follow(); ok {
+				return changed, nil
+			}
 		}
 		if next, err := im.decode(); err == nil && len(next.faults) == 0 {
 			return im.adopt(next, before), nil

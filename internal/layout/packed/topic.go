@@ -104,6 +104,20 @@ func (t *Topic) Revision() meta.Revision {
 	return meta.Revision{Origin: t.origin, Edits: t.edits}
 }
 
+// LastWritten returns the latest generation in which a page that it can be read from was written.
+func (t *Topic) LastWritten() (generation int64) {
+	for _, r := range t.runs {
+		generation = max(generation, r.page.stamp.generation)
+	}
+	return generation
+}
+
+// PlacedAs reports whether two topics were put in the same generation, with the same id and
+// repaired epoch. Later changes of assignments and states do not alter that.
+func (t *Topic) PlacedAs(other *Topic) bool {
+	return t.serial == other.serial && t.ID == other.ID && t.RepairedEpoch == other.RepairedEpoch
+}
+
 // runOf returns the run that has a partition, or nil.
 func (t *Topic) runOf(p cluster.PartitionID) *run {
 	i := sort.Search(len(t.runs), func(i int) bool { return t.runs[i].end() > int32(p) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/internal/meta"
@@ -161,6 +162,16 @@ func (w *Writer) flush() {
 	}
 	im.suspects = slices.DeleteFunc(im.suspects, func(r ref) bool { return w.dirty[r] })
 	w.sent++
+}
+
+// Witnesses returns the operations of a transaction whose results show that it has applied. If it
+// stores a page, that leaves out the manifest and the tables, which other writes soon replace.
+func Witnesses(ops []coord.Op) []coord.Op {
+	is := func(op coord.Op, k kind) bool { return strings.HasPrefix(op.Path, Folder+"/"+kindNames[k]) }
+	if !slices.ContainsFunc(ops, func(op coord.Op) bool { return is(op, pageKind) && len(op.Data) > 0 }) {
+		return ops
+	}
+	return slices.DeleteFunc(slices.Clone(ops), func(op coord.Op) bool { return is(op, tableKind) || is(op, manifestKind) })
 }
 
 func sealed(r ref, data []byte, s stamp, version coord.Version) stored {
