@@ -10,7 +10,7 @@ import (
 )
 
 // change is what one node must hear about the topics of one name. Its lists are in the order
-// of the partitions. They may be shared with other nodes, so they are never changed in place.
+// of the partitions. They may be shared with other nodes, so only its own are changed in place.
 type change struct {
 	// stops are sent first, so that no delete can hit a later replica.
 	stops []cluster.ReplicaStop
@@ -23,6 +23,8 @@ type change struct {
 	shared *sharedMetadata
 	// listed puts the topic in the metadata even without partitions.
 	listed bool
+	// ownsMetadata and ownsRoles say that nothing else refers to those lists.
+	ownsMetadata, ownsRoles bool
 }
 
 type tombstone struct {
@@ -61,8 +63,8 @@ func (c *change) absorb(newer change) {
 	if newer.id != c.id {
 		c.id, c.metadata, c.roles = newer.id, nil, nil
 	}
-	latest := func(_, newer *meta.Partition) *meta.Partition { return newer }
-	c.metadata, c.roles = merge(c.metadata, newer.metadata, comparePartitions, latest), merge(c.roles, newer.roles, comparePartitions, latest)
+	c.metadata, c.ownsMetadata = overlay(c.metadata, newer.metadata, c.ownsMetadata)
+	c.roles, c.ownsRoles = overlay(c.roles, newer.roles, c.ownsRoles)
 	c.listed, c.shared = c.listed || newer.listed, newer.shared
 	if len(c.stops) > 0 && len(newer.roles) > 0 {
 		c.stops = slices.DeleteFunc(slices.Clone(c.stops), func(s cluster.ReplicaStop) bool {
@@ -71,6 +73,39 @@ func (c *change) absorb(newer change) {
 		})
 	}
 }
+
+// overlay lays newer partitions over a list, and reports whether the result is the caller's own.
+// A list is copied only the first time, or each change for a stalled node would cost the whole topic.
+func overlay(older, newer []*meta.Partition, own bool) ([]*meta.Partition, bool) {
+	switch {
+	case len(older) == 0:
+		return newer, false
+	case len(newer) == 0:
+		return older, own
+	case !own || len(newer) > len(older)/searchesPerPass:
+		return merge(older, newer, comparePartitions, func(_, newer *meta.Partition) *meta.Partition { return newer }), true
+	}
+	var added []*meta.Partition
+	for _, p := range newer {
+		if i, found := slices.BinarySearchFunc(older, p, comparePartitions); found {
+			older[i] = p
+		} else {
+			added = append(added, p)
+		}
+	}
+	// From the end, so that each partition moves once.
+	end := len(older)
+	older = append(older, added...)
+	for n, p := range slices.Backward(added) {
+		i, _ := slices.BinarySearchFunc(older[:end], p, comparePartitions)
+		copy(older[i+n+1:], older[i:end])
+		older[i+n], end = p, i
+	}
+	return older, true
+}
+
+// searchesPerPass is about how many partitions a merge passes in the time of one search.
+const searchesPerPass = 16
 
 func comparePartitions(a, b *meta.Partition) int { return cmp.Compare(a.ID, b.ID) }
 
@@ -235,6 +270,7 @@ func (b *backlog) take(size int) *parcel {
 	fill := func(queue *list.List) {
 		for room := size; queue.Len() > 0 && (room > 0 || p.complete); {
 			e := b.remove(queue.Front())
+			e.ownsMetadata, e.ownsRoles = false, false // A delivery refers to them.
 			p.entries, room = append(p.entries, e), room-max(1, e.size())
 		}
 	}
