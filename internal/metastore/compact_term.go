@@ -182,15 +182,20 @@ func (c *compactTerm) write(topics []meta.TopicWrite) ([]meta.TopicWritten, erro
 			if old != nil {
 				attributes.RepairedEpoch = old.RepairedEpoch
 			}
-			switch draft, invalid := packed.NewAssignments(attributes, t.Assignments); {
-			case invalid != nil: // The core has checked all but the number of partitions.
-				results[i].Err = errors.Join(meta.ErrTooLarge, invalid)
+			var invalid error
+			switch {
 			case old == nil && !t.Revision.Exists():
-				tickets[i] = w.Put(draft, firstSettings(t, leftovers[t.Name])...)
+				var draft *packed.Draft
+				if draft, invalid = packed.NewAssignments(attributes, t.Assignments); invalid == nil {
+					tickets[i] = w.Put(draft, firstSettings(t, leftovers[t.Name])...)
+				}
 			case old != nil && old.Damage == nil && old.Revision() == t.Revision && len(t.Assignments) >= int(old.Partitions):
-				tickets[i], results[i].Revision = w.Assign(old, draft)
+				tickets[i], results[i].Revision, invalid = w.Assign(old, attributes, t.Assignments)
 			default:
 				results[i].Err = meta.ErrConflict
+			}
+			if invalid != nil { // The core has checked all but the number of partitions.
+				results[i].Err = errors.Join(meta.ErrTooLarge, invalid)
 			}
 		}
 		_ = w.Close() // Each ticket has its outcome.

@@ -112,8 +112,7 @@ func (h *history) step() (name string, next *Content, err error) {
 				c.Partitions = append(c.Partitions, p)
 			}
 		}
-		d, _ := NewDraft(c)
-		w.Assign(t, d)
+		h.assign(w, c)
 	default:
 		p := cluster.PartitionID(h.r.IntN(len(c.Partitions)))
 		writes := nextStates(t, []cluster.PartitionID{p})

@@ -69,15 +69,13 @@ func TestEachTransactionOfAnAssignmentHasItsOwnRevision(t *testing.T) {
 	for i := range c.Partitions {
 		c.Partitions[i].Replicas = ids{20, 21, 22}
 	}
-	d, err := NewDraft(c)
-	require.NoError(t, err)
 	seen := map[int32]bool{}
 	for commits, done := 0, false; !done; commits++ {
 		tr := whole.clone()
 		im := tr.load()
 		tr.commitsLeft = commits
 		w := tr.edit(im)
-		_, final := w.Assign(im.Topic("big"), d)
+		final := tr.assign(w, c)
 		done = w.Close() == nil
 		stored := tr.load().Topic("big").Revision()
 		require.Equal(t, done, stored == final, "after %d transactions", commits)

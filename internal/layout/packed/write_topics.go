@@ -17,14 +17,15 @@ import (
 // Draft is a topic that has been checked and encoded.
 type Draft struct {
 	attributes Attributes
-	// Partition p has records[offsets[p]:offsets[p+1]].
+	// Partition first+i has records[offsets[i]:offsets[i+1]]. Only an expansion starts above 0.
+	first   int32
 	records []byte
 	offsets []int
 }
 
 // NewDraft refuses a topic that could not be read back.
 func NewDraft(c Content) (*Draft, error) {
-	return newDraft(c.Attributes, len(c.Partitions), func(i int, r record) record {
+	return newDraft(c.Attributes, 0, len(c.Partitions), func(i int, r record) record {
 		p := &c.Partitions[i]
 		if r.assignment = appendAssignment(r.assignment, &p.Assignment); p.HasState() {
 			r.state = appendState(r.state, &p.PartitionState, c.StateExtras[cluster.PartitionID(i)])
@@ -35,14 +36,18 @@ func NewDraft(c Content) (*Draft, error) {
 
 // NewAssignments is [NewDraft] for a topic without states.
 func NewAssignments(a Attributes, assignments []cluster.Assignment) (*Draft, error) {
-	return newDraft(a, len(assignments), func(i int, r record) record {
+	return draftAssignments(a, 0, assignments)
+}
+
+func draftAssignments(a Attributes, first int, assignments []cluster.Assignment) (*Draft, error) {
+	return newDraft(a, first, len(assignments), func(i int, r record) record {
 		r.assignment = appendAssignment(r.assignment, &assignments[i])
 		return r
 	})
 }
 
-// newDraft has encode append each partition to an empty record.
-func newDraft(a Attributes, count int, encode func(int, record) record) (*Draft, error) {
+// newDraft has encode append each partition from the first to an empty record.
+func newDraft(a Attributes, first, count int, encode func(int, record) record) (*Draft, error) {
 	switch err := cluster.ValidateTopicName(a.Name); {
 	case err != nil:
 		return nil, err
@@ -53,10 +58,10 @@ func newDraft(a Attributes, count int, encode func(int, record) record) (*Draft,
 	case count == 0 || count > cluster.MaxRequestPartitions:
 		return nil, fmt.Errorf("topic %s has %d partitions; it needs 1 to %d", a.Name, count, cluster.MaxRequestPartitions)
 	}
-	d := &Draft{attributes: a, offsets: make([]int, 1, count+1)}
+	d := &Draft{attributes: a, first: int32(first), offsets: make([]int, 1, count-first+1)}
 	var records checker
 	var r record
-	for i := range count {
+	for i := first; i < count; i++ {
 		r = encode(i, record{r.assignment[:0], r.state[:0]})
 		if err := records.check(r); err != nil {
 			return nil, fmt.Errorf("partition %s-%d: %w", a.Name, i, err)
@@ -67,10 +72,10 @@ func newDraft(a Attributes, count int, encode func(int, record) record) (*Draft,
 	return d, nil
 }
 
-func (d *Draft) count() int32 { return int32(len(d.offsets) - 1) }
+func (d *Draft) count() int32 { return d.first + int32(len(d.offsets)-1) }
 
 func (d *Draft) record(p int32) record {
-	in := input{rest: d.records[d.offsets[p]:]}
+	in := input{rest: d.records[d.offsets[p-d.first]:]}
 	return in.record()
 }
 
@@ -97,7 +102,7 @@ func (w *Writer) Put(d *Draft, with ...coord.Op) Ticket {
 		// The old count may have been lost with the head, but it has risen by 2 a generation at most.
 		t.origin, t.edits = old.origin, int32((2*t.serial+1)%editsWrap)
 	}
-	t.runs = w.place(t, d, 0, with)
+	t.runs = w.place(t, d, with)
 	w.relist(old, t)
 	w.include(with)
 	return w.release(old)
@@ -111,12 +116,24 @@ func (w *Writer) Remove(t *Topic, with ...coord.Op) Ticket {
 	return w.release(t)
 }
 
-// Assign gives a topic that is not damaged the assignments and attributes of a draft, which may
-// have more partitions. States stay. Changed assignments that fit into one transaction get one.
-func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
+// Assign gives a topic that is not damaged new attributes and assignments, which may be for more
+// partitions. States stay. Changed assignments that fit into one transaction get one. It changes
+// nothing if any could not be read back.
+func (w *Writer) Assign(t *Topic, a Attributes, assignments []cluster.Assignment) (Ticket, meta.Revision, error) {
+	if len(assignments) < int(t.Partitions) {
+		return 0, meta.Revision{}, fmt.Errorf("topic %s cannot shrink", t.Name)
+	}
+	d, err := draftAssignments(a, int(t.Partitions), assignments)
+	if err != nil {
+		return 0, meta.Revision{}, err
+	}
 	changed, size := map[*run][]byte{}, 0
 	for _, r := range t.runs {
-		if records := withAssignments(r, d); !bytes.Equal(records, r.records) {
+		if !r.isAssigned(assignments) {
+			records, err := r.withAssignments(assignments)
+			if err != nil {
+				return 0, meta.Revision{}, err
+			}
 			changed[r], size = records, size+r.page.size()+len(records)+maxTableSize
 		}
 	}
@@ -139,7 +156,7 @@ func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
 	if !d.attributes.equal(t.Attributes) || d.count() > t.Partitions {
 		// The index must not show the new pages before all of them are written.
 		grown := &Topic{Header: t.Header, pages: slices.Clone(t.pages)}
-		added := w.place(grown, d, t.Partitions, nil)
+		added := w.place(grown, d, nil)
 		x := w.im.indexes[w.im.position(t.Name)]
 		w.mark(x.ref(), x.size)
 		w.touch(head, d.attributes.size())
@@ -150,21 +167,39 @@ func (w *Writer) Assign(t *Topic, d *Draft) (Ticket, meta.Revision) {
 		}
 		w.grow(x, t.entrySize())
 	}
-	return w.ticket(), t.Revision()
+	return w.ticket(), t.Revision(), nil
 }
 
-func withAssignments(r *run, d *Draft) []byte {
+// isAssigned reports whether a run already has its part of a topic's assignments.
+func (r *run) isAssigned(assignments []cluster.Assignment) bool {
+	var scratch [128]byte
+	in := input{rest: r.records}
+	for p := r.first; p < r.end(); p++ {
+		if !bytes.Equal(in.record().assignment, appendAssignment(scratch[:0], &assignments[p])) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *run) withAssignments(assignments []cluster.Assignment) ([]byte, error) {
+	var records checker
+	var encoded []byte
 	out, in := make([]byte, 0, len(r.records)), input{rest: r.records}
 	for p := r.first; p < r.end(); p++ {
-		out = record{d.record(p).assignment, in.record().state}.appendTo(out)
+		encoded = appendAssignment(encoded[:0], &assignments[p])
+		if err := records.check(record{assignment: encoded}); err != nil {
+			return nil, fmt.Errorf("partition %s-%d: %w", r.topic.Name, p, err)
+		}
+		out = record{encoded, in.record().state}.appendTo(out)
 	}
-	return out
+	return out, nil
 }
 
-// place puts a draft's partitions from the given one onwards into pages, and returns their runs.
+// place puts a draft's partitions into pages, and returns their runs.
 // The first run is placed last, and the transaction is left with room for listing the topic.
-func (w *Writer) place(t *Topic, d *Draft, from int32, with []coord.Op) (runs []*run) {
-	left := 0
+func (w *Writer) place(t *Topic, d *Draft, with []coord.Op) (runs []*run) {
+	from, left := d.first, 0
 	for p := from; p < d.count(); p++ {
 		left += d.record(p).weight()
 	}
@@ -182,7 +217,7 @@ func (w *Writer) place(t *Topic, d *Draft, from int32, with []coord.Op) (runs []
 			}
 			r.weight += weight
 		}
-		r.count, r.records = to-r.first, d.records[d.offsets[r.first]:d.offsets[to]]
+		r.count, r.records = to-r.first, d.records[d.offsets[r.first-d.first]:d.offsets[to-d.first]]
 		w.touch(r.page, r.overhead()+len(r.records))
 		r.page.runs = append(r.page.runs, r)
 		t.addPage(r.page.number)
