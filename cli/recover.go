@@ -103,9 +103,9 @@ func (a *app) readSaved(ctx context.Context, path string, rec *client.Recovery) 
 		return fmt.Errorf(`%s is not from 'regent recover save': it lacks "cluster_id" or "topics"`, inputName(path))
 	}
 	rec.Saved = &cluster.Metadata{ClusterID: file.ClusterID, Controller: file.Controller, ControllerEpoch: file.ControllerEpoch, Brokers: file.Brokers}
-	rec.Settings = map[string]cluster.Settings{}
+	rec.Settings = &client.SavedSettings{Topics: map[string]cluster.Settings{}}
 	for _, t := range file.Topics {
-		rec.Saved.Topics, rec.Settings[t.Name] = append(rec.Saved.Topics, t.Topic), t.Settings
+		rec.Saved.Topics, rec.Settings.Topics[t.Name] = append(rec.Saved.Topics, t.Topic), t.Settings
 		if len(t.Withheld) > 0 {
 			a.progressf("warning: the file lacks the sensitive settings of topic %s: %s", t.Name, some(t.Withheld))
 		}

@@ -21,14 +21,19 @@ type Recovery struct {
 	// ISRs replace the backup's. Without it the backup's stand, and each broker
 	// deletes the replicas that it was given after the backup.
 	Saved *cluster.Metadata
-	// Settings has the settings of the saved topics, by name. Only a topic that the backup lacks gets
-	// them.
-	Settings map[string]cluster.Settings
+	// Settings, if set, has the settings of the saved topics. Only a topic that the backup lacks gets them.
+	Settings *SavedSettings
 	// Margin is added to every epoch. It must exceed the number of times that any
 	// one has risen since Saved or, without that, the backup. Zero is [DefaultMargin].
 	Margin int32
 	// DryRun only tells what would be done.
 	DryRun bool
+}
+
+// SavedSettings has the settings that were saved for a [Recovery].
+type SavedSettings struct {
+	// Topics has each topic's settings under its name.
+	Topics map[string]cluster.Settings
 }
 
 // Recovered says what a recovery changed.
@@ -81,7 +86,7 @@ func (c *Client) Recover(ctx context.Context, rec Recovery) (Recovered, error) {
 	if err != nil {
 		return Recovered{}, err
 	}
-	if err := plan.addSettings(rec.Settings); err != nil {
+	if err := plan.addSettings(cmp.Or(rec.Settings, &SavedSettings{}).Topics); err != nil {
 		return Recovered{}, err
 	}
 	return plan.result, job.Recover(ctx, plan.writes, rec.DryRun)
