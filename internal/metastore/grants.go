@@ -1,6 +1,7 @@
 package metastore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -59,12 +60,24 @@ func revokeGrants(io *fenced, brokers []cluster.BrokerID) error {
 	}))))
 }
 
+// raiseFormat keeps any transfer that the node holds, and so writes only over the version that it has read.
 func raiseFormat(io *fenced) error {
-	node, err := io.readOne(layout.Format)
-	if version, damage := layout.DecodeFormat(node.Data); err != nil || damage == nil && version >= layout.SecondFormat {
-		return err
+	for {
+		node, err := io.readOne(layout.Format)
+		if version, damage := layout.DecodeFormat(node.Data); err != nil || damage == nil && version >= layout.SecondFormat {
+			return err
+		}
+		transfer, err := layout.DecodeTransfer(node.Data)
+		if err != nil {
+			return err
+		}
+		var w writes
+		w.add(nil, upsert(layout.Format, layout.WithTransfer(layout.EncodeFormatVersion(layout.SecondFormat), transfer), node))
+		refusals, err := io.checkAndCommit(w)
+		if refusal := cmp.Or(refusals...); err != nil || !errs.IsAny(refusal, coord.ErrNoNode, coord.ErrExists, coord.ErrBadVersion) {
+			return errors.Join(err, refusal)
+		}
 	}
-	return io.put([]string{layout.Format}, [][]byte{layout.EncodeFormatVersion(layout.SecondFormat)})
 }
 
 // OwnedShard is one shard under one token.

@@ -130,7 +130,7 @@ func activate(ctx context.Context, target *Job, id string) error {
 
 // switchOver takes the migration from its first write to the switch, and returns when changes stopped.
 func (m *migrator) switchOver(ctx context.Context, before formatState, im *layout.Image, done *Migrated) (stopped time.Time, err error) {
-	base, err := m.begin(ctx, before)
+	base, err := m.begin(ctx, before, im.BrokerEpoch)
 	if err != nil {
 		return stopped, err
 	}
@@ -163,7 +163,8 @@ func (m *migrator) switchOver(ctx context.Context, before formatState, im *layou
 func (m *migrator) token() string { return layout.TransferToken(m.transfer.ID) }
 
 // begin asks the nodes to register in the target, and returns the base of their epochs there.
-func (m *migrator) begin(ctx context.Context, before formatState) (cluster.BrokerEpoch, error) {
+// highest is the highest broker epoch that the source was seen to hold.
+func (m *migrator) begin(ctx context.Context, before formatState, highest cluster.BrokerEpoch) (cluster.BrokerEpoch, error) {
 	m.transfer.Phase = layout.Joining
 	err := m.source.commit(ctx, unguarded, []coord.Op{before.with(m.transfer), coord.CreateEphemeral(m.token(), nil)})
 	if errors.Is(err, coord.ErrBadVersion) {
@@ -176,9 +177,10 @@ func (m *migrator) begin(ctx context.Context, before formatState) (cluster.Broke
 	if err != nil {
 		return 0, err
 	}
-	// The token's stamp is above that of every registration so far.
+	// The token's stamp is above that of every registration so far. The record of a broker that has been
+	// away since a restore may have a higher epoch, from an earlier store.
 	origin, err := layout.DecodeProvenance(nodes[1])
-	return origin.EpochBase + cluster.BrokerEpoch(nodes[0].Created) + epochMargin, err
+	return max(origin.EpochBase+cluster.BrokerEpoch(nodes[0].Created), highest) + epochMargin, err
 }
 
 var errAborted = errors.New("it was aborted, by an operator or by a node that took this command for dead")
@@ -211,6 +213,11 @@ func (m *migrator) advance(ctx context.Context, phase layout.Phase) error {
 
 // copy fills the target while changes are stopped, and marks it as verified.
 func (m *migrator) copy(ctx context.Context, base cluster.BrokerEpoch, done *Migrated) error {
+	// One of Kafka's brokers or a node of the first release may have registered just before the stop.
+	// It could write during the copy, and be gone by its end.
+	if _, err := m.awaitNodes(ctx, lateNodeWait); err != nil {
+		return err
+	}
 	im, err := imageReader{job: m.source}.read(ctx)
 	if err != nil {
 		return err
