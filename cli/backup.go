@@ -87,6 +87,7 @@ func (b backupCommands) showRestored(restored client.Copy, r client.Restore) {
 		verb, describeCopy(restored), restored.ClusterID, restored.Time.Format(time.RFC3339), restored.ControllerEpoch)
 	if !r.DryRun && !r.AcceptDataLoss {
 		b.out.linef("No node can use this root until 'regent recover run' has brought in what the nodes know.")
+		b.out.linef("That does not stop Kafka's brokers, so keep them away from it until then.")
 	}
 }
 

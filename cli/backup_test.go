@@ -21,7 +21,7 @@ func TestARecoveryKeepsTheFilesSettingsAndRefusesAnUnknownKey(t *testing.T) {
 	described := sh.ok("topics", "describe", "--json")
 
 	sh.stdin = backup
-	assert.Contains(t, sh.ok("backup", "restore", "-", target), "No node can use this root")
+	assert.Regexp(t, `No node can use this root.*\n.*does not stop Kafka's brokers`, sh.ok("backup", "restore", "-", target))
 	sh.stdin = "\n" + strings.Replace(described, `"leader_epoch":0`, `"leaderEpoch":250000`, 1)
 	_, stderr = sh.exits(exitFailure, "recover", "run", "-", target)
 	assert.Regexp(t, `line 2, column \d+: the key "leaderEpoch" is not known; is it a misspelling of "leader_epoch"`, stderr)

@@ -131,8 +131,8 @@ func (r Restore) raise(im *layout.Image) (err error) {
 	for _, t := range im.Topics {
 		for p := range t.States {
 			s := &t.States[p]
-			if !s.Exists {
-				continue
+			if !s.Exists { // It may have had leaders since. No replica is known to lack any of its data.
+				s.Exists, s.PartitionState = true, cluster.PartitionState{Leader: cluster.NoBroker, ISR: t.Partitions[p].Replicas}
 			}
 			s.ControllerEpoch = im.ControllerEpoch
 			s.PartitionState = Unleased(s.PartitionState, t.SingleOwner)

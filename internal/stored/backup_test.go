@@ -80,6 +80,9 @@ func withoutEpochs(topics []client.Topic, margin cluster.LeaderEpoch) []client.T
 		topics[i].Partitions = slices.Clone(topics[i].Partitions)
 		for n := range topics[i].Partitions {
 			p := &topics[i].Partitions[n]
+			if margin > 0 && !p.HasState() {
+				p.ISR = p.Replicas // A restore gives it a state without a leader.
+			}
 			p.LeaderEpoch, p.PartitionEpoch, p.ControllerEpoch = p.LeaderEpoch+margin, 0, 0
 			if margin > 0 && p.SingleOwner != nil && p.SingleOwner.Lease > 0 {
 				p.Leader = cluster.NoBroker // A restored shard waits for a whole lease.
