@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -58,10 +59,17 @@ func (p *process) onSession(ctx context.Context, step storeStep) error {
 func (p *process) attempt(ctx context.Context, step storeStep) error {
 	ctx, release := bound(ctx, p.ctx, storeTimeout)
 	defer release()
+	var paused error
 	for pause := new(backoff.Backoff); ; {
 		err := p.onSession(ctx, step)
-		if !metastore.IsOutage(err) || errors.Is(err, coord.ErrClosed) || !pause.Wait(ctx) {
+		if !metastore.IsOutage(err) || errors.Is(err, coord.ErrClosed) {
 			return err
+		}
+		if errors.Is(err, metastore.ErrPaused) {
+			paused = err
+		}
+		if !pause.Wait(ctx) {
+			return cmp.Or(paused, err) // The try that runs out of time may not say what held up the others.
 		}
 	}
 }

@@ -102,6 +102,17 @@ func (r *registrar) join(ctx context.Context, clusterID string, random io.Reader
 			return err
 		}
 	}
+	for {
+		err := r.tryJoin(ctx, clusterID, random)
+		if !errors.Is(err, metastore.ErrPaused) || ctx.Err() != nil {
+			return err
+		}
+		r.log.Info("waiting to register", "cause", err)
+	}
+}
+
+// tryJoin gives up if the store takes no write for storeTimeout, even if a migration is the cause.
+func (r *registrar) tryJoin(ctx context.Context, clusterID string, random io.Reader) error {
 	err := r.attempt(ctx, func(ctx context.Context, s *metastore.Session) error { return checkCluster(ctx, s, clusterID) })
 	if err != nil {
 		return err

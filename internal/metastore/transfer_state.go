@@ -12,6 +12,9 @@ import (
 // ErrMoved means that the cluster has migrated from this root to another.
 var ErrMoved = errors.New("the cluster has moved")
 
+// ErrPaused is the outage that a migration causes. Its length is bounded, since nodes abort one that is overdue.
+var ErrPaused = fmt.Errorf("%w: changes are stopped while the cluster migrates", coord.ErrUnavailable)
+
 // formatState is the format's node as it was read. Every transfer is decided by writes to that node.
 type formatState struct {
 	node coord.Node
@@ -43,7 +46,7 @@ func (f formatState) obstacle() error {
 	case "", layout.Joining:
 		return nil
 	case layout.Stopped:
-		return fmt.Errorf("%w: changes are stopped while the cluster migrates to %s", coord.ErrUnavailable, f.To)
+		return fmt.Errorf("%w to %s", ErrPaused, f.To)
 	case layout.Moved:
 		return denial{fmt.Errorf("%w to %s: use that store", ErrMoved, f.To)}
 	case layout.Held:
