@@ -72,6 +72,12 @@ func (m *migrateCommand) run(ctx context.Context) error {
 		return m.result(done, func() { m.show(done) })
 	}
 	if m.sourceLost {
+		if m.store.url != "" {
+			if m.migration.From, err = m.openStore(); err != nil {
+				return err
+			}
+			defer func() { _ = m.migration.From.Close() }()
+		}
 		return show(client.ForceMigration(ctx, m.migration, client.Config{Timeout: m.timeout, Logger: m.logger()}))
 	}
 	return m.withClient(ctx, func(c *client.Client) error { return show(client.Migrate(ctx, c, m.migration)) })

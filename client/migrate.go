@@ -24,6 +24,9 @@ const DefaultMaxPause = time.Minute
 type Migration struct {
 	// To is an empty root, on any store. Every registered node must have it as its next store.
 	To *coord.Store
+	// From is only for [ForceMigration], which refuses if this, the lost store, answers and has not
+	// switched. Leave it nil only if that store cannot be opened at all.
+	From *coord.Store
 	// MaxPause bounds how long changes are stopped. Past it, the migration is aborted.
 	MaxPause time.Duration
 	// DryRun only checks the cluster, its nodes and the target. It cannot tell whether the nodes reach the target.
@@ -78,7 +81,8 @@ func AbortMigration(ctx context.Context, c *Client) (target string, err error) {
 }
 
 // ForceMigration finishes a migration whose source was lost before anyone had read its outcome. The
-// target must hold the verified copy, and all of the cluster's nodes. The caller must make sure
+// target must hold the verified copy, and all of the cluster's nodes must confirm there that they
+// still wait for the switch. The caller must make sure
 // that the source will never serve that root again: if it did, there could be two clusters.
 func ForceMigration(ctx context.Context, m Migration, cfg Config) (Migrated, error) {
 	cfg, err := cfg.withDefaults()
@@ -88,5 +92,7 @@ func ForceMigration(ctx context.Context, m Migration, cfg Config) (Migrated, err
 	if m.To == nil {
 		return Migrated{}, errors.New("client: Migration.To is not set")
 	}
-	return migrated(metastore.Migration{Target: m.To, Session: cfg.session(), Job: metastore.JobConfig{StepTimeout: cfg.Timeout}, DryRun: m.DryRun}.Force(ctx))
+	return migrated(metastore.Migration{
+		Source: m.From, Target: m.To, Session: cfg.session(), Job: metastore.JobConfig{StepTimeout: cfg.Timeout}, DryRun: m.DryRun,
+	}.Force(ctx))
 }

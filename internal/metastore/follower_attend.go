@@ -164,8 +164,12 @@ func (a *attendant) followIfActive(ctx context.Context) error {
 		return err
 	}
 	state, ours, err := s.arrival(ctx, a.migration)
-	if err == nil && ours && !state.unfinished() {
+	switch {
+	case err != nil || !ours:
+	case !state.unfinished():
 		a.f.arrive()
+	case s.conn == a.joined: // An operator may be asking whether this node has seen an abort.
+		err = s.confirmWaiting(ctx, a.self.ID, a.migration)
 	}
 	return err
 }

@@ -294,34 +294,3 @@ func (m Migration) Abort(ctx context.Context) (target string, err error) {
 	}
 	return found.To, nil
 }
-
-// Force activates a verified copy on an operator's word that its source is lost for good.
-func (m Migration) Force(ctx context.Context) (Migrated, error) {
-	target, end, err := openJob(ctx, m.Target, m.Session, m.Job)
-	if err != nil {
-		return Migrated{}, err
-	}
-	defer end()
-	now, err := freshFormat(ctx, target)
-	if err != nil {
-		return Migrated{}, err
-	}
-	if now.Phase != layout.Copied {
-		return Migrated{}, fmt.Errorf("%v holds no complete copy that waits for a switch: use it as it is if it is active, and otherwise restore a backup", m.Target)
-	}
-	// A node that reads an abort leaves the target. While all are there, none has worked on since the copy.
-	there, err := registry(ctx, target)
-	if err != nil {
-		return Migrated{}, err
-	}
-	for _, id := range now.Nodes {
-		if _, registered := there[id]; !registered {
-			return Migrated{}, fmt.Errorf("node %d has left %v, so the cluster may have gone on in %s since the copy: restore a backup instead", id, m.Target, now.From)
-		}
-	}
-	done := Migrated{ImageSummary: ImageSummary{ClusterID: now.Cluster}, Nodes: now.Nodes, Resumed: true}
-	if m.DryRun {
-		return done, nil
-	}
-	return done, activate(ctx, target, now.ID)
-}
