@@ -33,12 +33,10 @@ type Copy struct {
 // has been read, and a damaged topic is refused. The backup holds every setting, secret ones too.
 func SaveBackup(ctx context.Context, c *Client, w io.Writer) (Copy, error) {
 	c.catchUp(ctx)
-	job, err := c.begin(ctx)
-	if err != nil {
-		return Copy{}, err
-	}
-	saved, err := metastore.SaveBackup(ctx, job, w)
-	return Copy(saved), err
+	return inJob(ctx, c, func(job *metastore.Job) (Copy, error) {
+		saved, err := metastore.SaveBackup(ctx, job, w)
+		return Copy(saved), err
+	})
 }
 
 // Restore says how [RestoreBackup] fills a root. The zero value works.

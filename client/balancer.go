@@ -8,14 +8,12 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/meta"
+	"github.com/regent/regent/internal/metastore"
 )
 
 func (c *Client) editBalancer(ctx context.Context, edit func(*meta.Balancer) error) error {
-	job, err := c.begin(ctx)
-	if err != nil {
-		return err
-	}
-	return job.EditBalancer(ctx, edit)
+	_, err := inJob(ctx, c, func(job *metastore.Job) (struct{}, error) { return struct{}{}, job.EditBalancer(ctx, edit) })
+	return err
 }
 
 // SetBalancer changes those fields of the cluster's policy that are not zero in change, and returns

@@ -14,6 +14,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
 	"github.com/regent/regent/internal/errs"
+	"github.com/regent/regent/internal/metastore"
 )
 
 const (
@@ -60,19 +61,17 @@ type target struct {
 }
 
 func (c *Client) findController(ctx context.Context) (target, error) {
-	job, err := c.begin(ctx)
-	if err != nil {
-		return target{}, err
-	}
-	b, err := job.FindController(ctx)
-	if err != nil {
-		return target{}, err
-	}
-	endpoint, ok := b.Endpoint(c.cfg.ListenerName)
-	if !ok {
-		return target{}, cluster.ErrNotController
-	}
-	return target{b.ID, endpoint.Address()}, nil
+	return inJob(ctx, c, func(job *metastore.Job) (target, error) {
+		b, err := job.FindController(ctx)
+		if err != nil {
+			return target{}, err
+		}
+		endpoint, ok := b.Endpoint(c.cfg.ListenerName)
+		if !ok {
+			return target{}, cluster.ErrNotController
+		}
+		return target{b.ID, endpoint.Address()}, nil
+	})
 }
 
 // ask sends req to the controller, and to its successors, until one answers.

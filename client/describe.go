@@ -166,10 +166,10 @@ func (c *Client) Describe(ctx context.Context, topics ...string) (*Description, 
 			return nil, err
 		}
 	}
-	job, err := c.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
+	return inJob(ctx, c, func(job *metastore.Job) (*Description, error) { return describeCluster(ctx, job, topics) })
+}
+
+func describeCluster(ctx context.Context, job *metastore.Job, topics []string) (_ *Description, err error) {
 	d := &Description{ClusterID: job.ClusterID, Controller: job.Controller.Active, ControllerEpoch: job.Controller.Epoch, Brokers: []Broker{}}
 	if d.brokers, err = readBrokers(ctx, job); err != nil {
 		return nil, err

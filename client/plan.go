@@ -8,6 +8,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/metastore"
 )
 
 // BadMove is an entry of a plan that was refused.
@@ -93,16 +94,14 @@ func (c *Client) viewPlan(ctx context.Context, plan []cluster.Move) (planView, e
 			named = append(named, m.TopicPartition)
 		}
 	}
-	job, err := c.begin(ctx)
-	if err != nil {
-		return planView{}, err
-	}
-	stored, err := job.Partitions(ctx, named)
-	if err != nil {
-		return planView{}, err
-	}
-	brokers, err := readBrokers(ctx, job)
-	return planView{topicsOf(stored), brokers}, err
+	return inJob(ctx, c, func(job *metastore.Job) (planView, error) {
+		stored, err := job.Partitions(ctx, named)
+		if err != nil {
+			return planView{}, err
+		}
+		brokers, err := readBrokers(ctx, job)
+		return planView{topicsOf(stored), brokers}, err
+	})
 }
 
 // CheckPlan checks a whole plan and changes nothing. It returns the changes that

@@ -17,19 +17,17 @@ func (c *Client) Settings(ctx context.Context, e cluster.Entity) (cluster.Settin
 	if err := e.Validate(); err != nil {
 		return nil, err
 	}
-	job, err := c.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := job.Settings(ctx, []cluster.Entity{e})
-	if err != nil {
-		return nil, err
-	}
-	read := []EntitySettings{{Entity: e, Settings: stored[0].Settings, Err: stored[0].Err}}
-	if err := refuseMissingTopics(ctx, job, e.Type, read); err != nil {
-		return nil, err
-	}
-	return read[0].Settings, read[0].Err
+	return inJob(ctx, c, func(job *metastore.Job) (cluster.Settings, error) {
+		stored, err := job.Settings(ctx, []cluster.Entity{e})
+		if err != nil {
+			return nil, err
+		}
+		read := []EntitySettings{{Entity: e, Settings: stored[0].Settings, Err: stored[0].Err}}
+		if err := refuseMissingTopics(ctx, job, e.Type, read); err != nil {
+			return nil, err
+		}
+		return read[0].Settings, read[0].Err
+	})
 }
 
 // DescribeSettings returns all that applies to the entity, with the declarations of the

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/regent/regent/cluster"
@@ -31,13 +32,26 @@ func (c *Client) begin(ctx context.Context) (*metastore.Job, error) {
 	return c.store.Begin(ctx, *c.job)
 }
 
+// inJob runs work as one job, and once more from its start if the cluster has migrated meanwhile. A
+// client has only one next store, so that cannot happen twice.
+func inJob[T any](ctx context.Context, c *Client, work func(*metastore.Job) (T, error)) (result T, err error) {
+	for range 2 {
+		var job *metastore.Job
+		if job, err = c.begin(ctx); err == nil {
+			result, err = work(job)
+		}
+		if !errors.Is(err, metastore.ErrJobMoved) {
+			break
+		}
+	}
+	return result, err
+}
+
 // liveNodes returns the registered brokers and controller-only nodes.
 func (c *Client) liveNodes(ctx context.Context) ([]metastore.StoredBroker, error) {
-	job, err := c.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return job.LiveNodes(ctx)
+	return inJob(ctx, c, func(job *metastore.Job) ([]metastore.StoredBroker, error) {
+		return job.LiveNodes(ctx)
+	})
 }
 
 func (c *Client) nodeAddresses(ctx context.Context) ([]string, error) {

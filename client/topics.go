@@ -21,20 +21,18 @@ func (c *Client) topic(ctx context.Context, name string) (Topic, error) {
 	if err := cluster.ValidateTopicName(name); err != nil {
 		return Topic{}, err
 	}
-	job, err := c.begin(ctx)
-	if err != nil {
-		return Topic{}, err
-	}
-	stored, err := job.Assignments(ctx, []string{name})
-	if err != nil {
-		return Topic{}, err
-	}
-	if len(stored) == 0 {
-		return Topic{}, unknownTopic(name)
-	}
-	topics := topicsOf(stored)
-	err = readTopicSettings(ctx, job, topics)
-	return topics[0], err
+	return inJob(ctx, c, func(job *metastore.Job) (Topic, error) {
+		stored, err := job.Assignments(ctx, []string{name})
+		if err != nil {
+			return Topic{}, err
+		}
+		if len(stored) == 0 {
+			return Topic{}, unknownTopic(name)
+		}
+		topics := topicsOf(stored)
+		err = readTopicSettings(ctx, job, topics)
+		return topics[0], err
+	})
 }
 
 // askAboutTopic sends a request about one topic, and returns that topic's id, if

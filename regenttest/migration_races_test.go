@@ -1,6 +1,7 @@
 package regenttest
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 	"time"
@@ -76,5 +77,86 @@ func TestTheFirstSingleOwnerTopicDoesNotEndAMigration(t *testing.T) {
 			w.create(cluster.NewTopic{Name: "shards", Partitions: 3, SingleOwner: &cluster.SingleOwner{}})
 		})))
 		assert.Len(t, topicNamed(w.describe(), "shards").Partitions, 3)
+	})
+}
+
+func TestWorkThatSpansTheSwitchStartsAgainInTheTarget(t *testing.T) {
+	onTwoStores(t, func(t *testing.T, w *twoStores) {
+		var file bytes.Buffer
+		saved, err := client.SaveBackup(t.Context(), w.admin.WithProgress(atStep(t, "reading nodes", func() {
+			require.NoError(t, w.migrateWith())
+			w.describe() // Any other use of the client takes it to the target.
+		})), &file)
+		require.NoError(t, err)
+		assert.Equal(t, 1, saved.Topics)
+		assert.Contains(t, file.String(), `"layout":"compact"`)
+	})
+}
+
+func TestANodeThatStartsWhileChangesAreStoppedWaits(t *testing.T) {
+	onTwoStores(t, func(t *testing.T, w *twoStores) {
+		started := make(chan error, 1)
+		require.NoError(t, w.migrateWith(atStep(t, "writing nodes", func() {
+			w.ending.Go(func() { _, err := w.tryStart(4, nil); started <- err })
+			time.Sleep(45 * time.Second)
+		})))
+		require.NoError(t, <-started)
+		w.await(migrationPatience, w.converged)
+	})
+}
+
+// abandonCopy has the command die once its copy is complete.
+func (w *twoStores) abandonCopy(then func()) {
+	command := w.process()
+	w.atPhase(target, layout.Copied, func() { command.dead.Store(true); then() })
+	_, err := w.migrate(command)
+	require.Error(w.t, err)
+	w.onWrite(nil)
+}
+
+// forceIsRefused asks the source too if withSource is set.
+func (w *twoStores) forceIsRefused(want string, withSource bool) {
+	command := w.process()
+	m := client.Migration{To: command.stores[target]}
+	if withSource {
+		m.From = command.stores[source]
+	}
+	_, err := client.ForceMigration(w.t.Context(), m, client.Config{})
+	require.ErrorContains(w.t, err, want)
+	assert.Equal(w.t, layout.Copied, w.phases()[target])
+}
+
+func TestACopyWithoutNodesCannotBeForced(t *testing.T) {
+	onTwoStores(t, func(_ *testing.T, w *twoStores) {
+		w.closeNodes()
+		w.abandonCopy(func() {})
+		w.forceIsRefused("no node was running", false)
+	})
+}
+
+func TestACopyWhoseStoreMissedTheAbortCannotBeForced(t *testing.T) {
+	onTwoStores(t, func(_ *testing.T, w *twoStores) {
+		w.abandonCopy(w.servers[target].Stop)
+		w.create(cluster.NewTopic{Name: "later", Assignment: [][]cluster.BrokerID{{3}}})
+		time.Sleep(time.Minute)
+		w.servers[target].Start() // It gives the nodes' old sessions their whole timeout again.
+		w.forceIsRefused("have not confirmed", false)
+	})
+}
+
+func TestACopyCannotBeForcedWhileItsSourceAnswers(t *testing.T) {
+	onTwoStores(t, func(_ *testing.T, w *twoStores) {
+		w.abandonCopy(func() {})
+		w.forceIsRefused("still answers", true)
+	})
+}
+
+func TestACopyCanBeForcedWhenItsSourceIsSilent(t *testing.T) {
+	onTwoStores(t, func(t *testing.T, w *twoStores) {
+		w.abandonCopy(w.servers[source].Stop)
+		command := w.process()
+		_, err := client.ForceMigration(t.Context(), client.Migration{From: command.stores[source], To: command.stores[target]}, client.Config{})
+		require.NoError(t, err)
+		assert.Empty(t, w.phases()[target])
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/regent/regent/cluster"
@@ -17,6 +18,10 @@ import (
 
 // ErrNoCluster means that no node has ever started on the store's root.
 var ErrNoCluster = errors.New("no cluster")
+
+// ErrJobMoved ends a job whose cluster has migrated since it began. What the job has read, such as
+// the layout and the versions of nodes, does not hold in the new store.
+var ErrJobMoved = errors.New("the cluster has moved to another store meanwhile: try again")
 
 // A bulk read starts with steps that a slow store can answer in time, and they grow
 // to a size that keeps a fast one busy.
@@ -54,19 +59,28 @@ type Job struct {
 	cfg        JobConfig
 	limits     coord.Limits
 	unreadable []cluster.Note
+	// origin tells the root that the job began on from any copy of it, and onRoot is the latest
+	// session that was found to be on that root. A job that fills a root has neither.
+	origin string
+	onRoot atomic.Pointer[coord.Session]
 }
 
 // Begin starts a job. It fails with [ErrNoCluster] or [ErrNewerFormat] if the
 // store holds no cluster that this release can read.
 func (st *Store) Begin(ctx context.Context, cfg JobConfig) (*Job, error) {
 	j := &Job{store: st, cfg: cfg}
+	var first *coord.Session
 	nodes, err := step(ctx, j, func(ctx context.Context, s *Session) ([]coord.Node, error) {
-		j.limits = s.conn.Limits()
-		return s.conn.GetMany(ctx, []string{layout.Format, layout.ClusterID, layout.BrokerIDs, layout.Controller, layout.ControllerEpoch, layout.Topics, packed.Folder})
+		first, j.limits = s.conn, s.conn.Limits()
+		return s.conn.GetMany(ctx, []string{
+			layout.Format, layout.ClusterID, layout.BrokerIDs, layout.Controller, layout.ControllerEpoch, layout.Topics, packed.Folder, layout.Origin,
+		})
 	})
 	if err != nil {
 		return nil, err
 	}
+	j.origin = string(nodes[7].Data)
+	j.onRoot.Store(first)
 	format, id, registry, claim, counter := nodes[0], nodes[1], nodes[2], nodes[3], nodes[4]
 	if !id.Exists && !registry.Exists {
 		return nil, fmt.Errorf("%w at %s: check the root, or start a broker there", ErrNoCluster, cfg.StoreName)
@@ -79,6 +93,23 @@ func (st *Store) Begin(ctx context.Context, cfg JobConfig) (*Job, error) {
 	topics := layoutOf(nodes[5], nodes[6])
 	j.Controller, j.Layout, j.jobTopics = j.decodeController(claim, counter), topics.name(), topics.forJob(j)
 	return j, nil
+}
+
+// session returns the current session, provided that it is on the root that the job began on.
+func (j *Job) session(ctx context.Context) (*Session, error) {
+	s, err := j.store.Session(ctx)
+	if known := j.onRoot.Load(); err != nil || known == nil || known == s.conn {
+		return s, err
+	}
+	nodes, err := s.conn.GetMany(ctx, []string{layout.Origin})
+	if err != nil {
+		return nil, err
+	}
+	if string(nodes[0].Data) != j.origin {
+		return nil, ErrJobMoved
+	}
+	j.onRoot.Store(s.conn)
+	return s, nil
 }
 
 // Unanswered reports whether a job failed because the store did not answer in
@@ -94,7 +125,7 @@ func step[T any](ctx context.Context, j *Job, work func(context.Context, *Sessio
 	defer cancel()
 	for pause := (backoff.Backoff{Max: 500 * time.Millisecond}); ; {
 		var s *Session
-		if s, err = j.store.Session(ctx); err == nil {
+		if s, err = j.session(ctx); err == nil {
 			result, err = work(ctx, s)
 		}
 		if !Unanswered(err) {
