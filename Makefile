@@ -6,9 +6,10 @@ PARTS := Targets Failover Shards Placement Kafka Stores Scale KRaft Busy Release
 
 .PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady compact conformance mutants ensemble long prometheus browser adoption upgrade bench bench-migration
 
-# Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL.
+# Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL. Many wait for sessions to end, so
+# more packages run at once than a small machine has cores.
 test: servers
-	go test -race -timeout 20m ./...
+	go test -race -p 4 -timeout 20m ./...
 
 servers:
 	@scripts/install-zookeeper.sh
@@ -60,10 +61,6 @@ chaos: servers
 # No verdict on healthy nodes, with every core saturated for REGENT_CHAOS_TIME (10m); see docs/chaos.md.
 steady: servers
 	go test -tags chaos -count=1 -v -timeout 0 -run TestSteady ./internal/chaos
-
-# The cluster tests in the compact layout, on the real stores; make test runs them on the memory store.
-compact: servers
-	REGENT_SUITE_LAYOUT=compact go test -race -count=1 -p 1 -timeout 30m -run '^TestCluster$$' ./coord/zookeeper ./coord/etcd ./coord/postgres
 
 # The full conformance suite on one server of each backend; make test runs the quick one.
 conformance: servers

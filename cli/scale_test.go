@@ -85,10 +85,17 @@ func TestLongJobsWorkInBulkAndOutlastTheTimeout(t *testing.T) {
 		sh.ok("store", "set", "/cluster/id", `{"id":"c"}`)
 		sh.ok("store", "set", "/brokers/topics", "")
 		sh.ok("store", "set", "/regent/epoch", "")
-		for i := range topics {
-			sh.ok("store", "set", fmt.Sprint("/config/topics/t", i), `{"config":{"k":"v"}}`)
-		}
+		sh.ok("store", "set", "/config/topics", "")
 		near, store := sh.config.Stores["mem"], distant{latency: latency, calls: new(atomic.Int64)}
+		direct, err := near(StoreConfig{Root: "/root"})
+		require.NoError(t, err)
+		session, err := direct.Connect(t.Context(), coord.SessionConfig{})
+		require.NoError(t, err)
+		for i := range topics {
+			_, err := session.Commit(t.Context(), coord.Create(fmt.Sprint("/config/topics/t", i), []byte(`{"config":{"k":"v"}}`)))
+			require.NoError(t, err)
+		}
+		require.NoError(t, session.Close(t.Context()))
 		sh.config.Stores["mem"] = func(c StoreConfig) (*coord.Store, error) {
 			opened, err := near(c)
 			require.NoError(t, err)
