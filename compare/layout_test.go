@@ -16,7 +16,7 @@ func TestTheLayoutSetsWhatAFailoverWrites(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, report.Results[0].Samples, 1, "%+v", report.Results[0])
 		assert.Equal(t, layout, report.Settings.Layout)
-		ops[layout] = int64(report.Results[0].Samples[0].Ops)
+		ops[layout] = report.Results[0].Samples[0].Ops
 	}
 	assert.Less(t, 5*ops[cluster.LayoutCompact], ops[cluster.LayoutKafka])
 }

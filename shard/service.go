@@ -105,11 +105,11 @@ func (c Config) validate(run Func) error {
 	case run == nil:
 		return errors.New("no function is given")
 	case c.Count < 1 || c.Count > cluster.MaxRequestPartitions:
-		return fmt.Errorf("Count is %d, and must be from 1 to %d", c.Count, cluster.MaxRequestPartitions)
+		return fmt.Errorf("the count is %d, and must be from 1 to %d", c.Count, cluster.MaxRequestPartitions)
 	case c.Node.Handler != nil || len(c.Node.Serves) > 0:
 		return errors.New("Node.Handler and Node.Serves must be unset")
 	case c.Key != nil && c.HTTP == "":
-		return errors.New("Key is set, but HTTP is not")
+		return errors.New("a Key is given, but no HTTP address")
 	}
 	return cluster.ValidateTopicName(c.Name)
 }
@@ -157,7 +157,7 @@ func (s *Service) own(ctx context.Context, c *broker.Change) {
 		if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			return
 		}
-		s.cfg.Node.Logger.Error("a shard's function has failed", "shard", c.TopicPartition.String(), "error", err)
+		s.cfg.Node.Logger.Error("a shard's function has failed", "shard", c.String(), "error", err)
 		if !pause.Wait(ctx) {
 			return
 		}

@@ -59,7 +59,7 @@ func TestOfProcessesThatStartTogetherOnlyThoseWithOneCountRun(t *testing.T) {
 
 func TestABadConfigIsRefusedByName(t *testing.T) {
 	for want, cfg := range map[string]shard.Config{
-		"Count is 0":              {Name: "work"},
+		"the count is 0":          {Name: "work"},
 		"the topic name is empty": {Count: 1},
 		"the lease is -1s":        {Name: "work", Count: 1, Lease: -time.Second},
 		"missing port":            {Name: "work", Count: 1, HTTP: "127.0.0.1"},
