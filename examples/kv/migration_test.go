@@ -160,6 +160,12 @@ func (w *world) migrate(next *coord.Store) {
 func (w *world) leaveWorkUndone() (deaf *node, d *client.Description) {
 	replicas := partitionsOf(w.await("full ISRs", atRest), kv.Topic)[0].Replicas
 	deaf = w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return !slices.Contains(replicas, n.id) })]
+	// A controller that hears nothing could not be asked for either job.
+	for id := w.await("a controller", atRest).Controller; id == deaf.id; {
+		var err error
+		id, _, err = w.admin.ElectController(w.ctx)
+		require.NoError(w.t, err)
+	}
 	_, err := w.admin.ElectLeaders(w.ctx, cluster.PreferredElection)
 	require.NoError(w.t, err)
 	w.create(cluster.NewTopic{Name: doomedTopic, Assignment: [][]cluster.BrokerID{{deaf.id}}})
