@@ -122,7 +122,7 @@ func (p *pool) addWeights(weights map[cluster.TopicPartition]float64) {
 func (r *Runner) planShards(survey *core.Survey, made *core.PlanMade) {
 	made.ShardWeights = map[cluster.TopicPartition]float64{}
 	for _, pool := range poolsOf(survey, &r.loads) {
-		// A count has no noise, so any gain is worth a move.
+		// A count has no noise, so it needs no least gain.
 		options := balance.Options{Replicas: !pool.unowned}
 		if pool.measured {
 			options.MinGain = survey.Options.MinGain

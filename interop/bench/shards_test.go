@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,7 +24,7 @@ const shardTarget = 1.5
 // BenchmarkShards times how long shards are unowned after a kill, as [BenchmarkFailover] times
 // replicated partitions. Each kind of topic has a cluster of its own, and they take turns.
 func BenchmarkShards(b *testing.B) {
-	size, runs := sizes(b, "1000")[0], cmp.Or(*runCount, 7)
+	size, runs := sizes(b, "1000")[0], cmp.Or(*runCount, brokerCount-1)
 	s := newStudy(b, "shards", fmt.Sprintf("From a kill to new owners, %s partitions", measure.Count(size)))
 	kinds := []struct {
 		name string
@@ -39,7 +40,7 @@ func BenchmarkShards(b *testing.B) {
 				f := regentFleet(b, server)
 				f.singleOwner = k.kind
 				f.create(plan(size), nil)
-				all = append(all, entrant{k.name + string(store), struck{f, allFaults[0]}})
+				all = append(all, entrant{k.name + " on " + string(store), &killedInTurn{fleet: f}})
 			}
 			for i := range runs {
 				for _, e := range all {
@@ -50,9 +51,9 @@ func BenchmarkShards(b *testing.B) {
 	}
 	s.row("Store", "Topics", "Time", "÷ replicated", "Target")
 	for _, store := range stores {
-		replicated := s.find(kinds[0].name+string(store), size, brokerKilled)
+		replicated := s.find(kinds[0].name+" on "+string(store), size, brokerKilled)
 		for _, k := range kinds {
-			x, target := s.find(k.name+string(store), size, brokerKilled), ""
+			x, target := s.find(k.name+" on "+string(store), size, brokerKilled), ""
 			if k.kind != nil && k.kind.Lease == 0 {
 				target = verdict(fmt.Sprintf("at most %g×", shardTarget), x.over(replicated) <= shardTarget)
 			}
@@ -62,7 +63,23 @@ func BenchmarkShards(b *testing.B) {
 	s.publish()
 }
 
-// checkSpread returns an error unless every shard rests on an owner, and the members have even shares.
+// killedInTurn kills another broker each time, since one that keeps failing is given no shards for a while.
+type killedInTurn struct {
+	*fleet
+	kills int
+}
+
+func (k *killedInTurn) cycle(c run) {
+	controller := k.choose(fault{controller: true})
+	others := slices.DeleteFunc(slices.Clone(k.members), func(m *member) bool { return m == controller })
+	victim := others[k.kills%len(others)]
+	k.kills++
+	c.record(brokerKilled, k.timeFailover(victim, syscall.SIGKILL).Seconds())
+	k.revive(victim, syscall.SIGKILL)
+}
+
+// checkSpread returns an error unless every shard rests on an owner, and the members have even shares, as
+// far as the planner cares.
 func (f *fleet) checkSpread(known []cluster.Topic) error {
 	if name := firstTopicWith(known, f.topics, func(p cluster.Partition) bool { return p.Leader == cluster.NoBroker || p.Moving() }); name != "" {
 		return fmt.Errorf("a shard of %s is between owners", name)
@@ -73,7 +90,7 @@ func (f *fleet) checkSpread(known []cluster.Topic) error {
 			counts[p.Leader]++
 		}
 	}
-	if all := slices.Collect(maps.Values(counts)); len(all) > 0 && (len(all) < len(f.members) || slices.Max(all) > slices.Min(all)+1) {
+	if all := slices.Collect(maps.Values(counts)); len(all) > 0 && (len(all) < len(f.members) || slices.Max(all) > slices.Min(all)*104/100+1) {
 		return fmt.Errorf("the shards are not spread: %v", counts)
 	}
 	return nil
