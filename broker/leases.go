@@ -47,7 +47,8 @@ func (k *leaseKeeper) run(ctx context.Context) {
 			continue
 		}
 		err := s.onSession(ctx, k.renew)
-		if due = time.After(shortest / renewalsPerLease); err == nil {
+		if err == nil {
+			due = time.After(shortest / renewalsPerLease)
 			pause.Reset()
 			continue
 		}

@@ -161,9 +161,9 @@ type backlog struct {
 	tombstones     int
 	// overtaken says that the last parcel took urgent entries alone, while others waited.
 	overtaken bool
-	// pressing says that something waits which should not be held back to be merged. That
+	// sendNow says that something waits which should not be held back to be merged. That
 	// includes whatever the last parcel has left.
-	pressing bool
+	sendNow bool
 	// updates counts those that have been offered.
 	updates int
 }
@@ -190,7 +190,7 @@ func (b *backlog) add(name string, c change, urgent bool) {
 	if c.size() == 0 && !c.listed {
 		return
 	}
-	b.pressing = b.pressing || len(c.roles)+len(c.stops) > 0
+	b.sendNow = b.sendNow || len(c.roles)+len(c.stops) > 0
 	var e *entry
 	if waiting := b.byName[name]; waiting == nil {
 		e = &entry{name: name, since: b.updates}
@@ -281,7 +281,7 @@ func (b *backlog) take(size int) *parcel {
 		fill(&b.normal)
 	}
 	b.newBrokers, b.complete, b.cached, b.overtaken = false, false, nil, alone && b.normal.Len() > 0
-	if b.pressing = !b.empty(); b.urgent.Len() > 0 {
+	if b.sendNow = !b.empty(); b.urgent.Len() > 0 {
 		p.upTo = 0 // An entry can turn urgent late, so that queue does not show its oldest.
 	} else if oldest := b.normal.Front(); oldest != nil {
 		p.upTo = oldest.Value.(*entry).since - 1

@@ -71,7 +71,7 @@ func (ch *channel) offer(pause time.Duration, change func(*backlog)) {
 func (ch *channel) hurry() int {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	ch.backlog.pressing = !ch.backlog.empty()
+	ch.backlog.sendNow = !ch.backlog.empty()
 	ch.signal()
 	return ch.backlog.updates
 }
@@ -87,7 +87,7 @@ func (ch *channel) signal() {
 }
 
 func (ch *channel) ready() bool {
-	return !ch.backlog.empty() && (!ch.pausing || ch.backlog.pressing || ch.backlog.complete)
+	return !ch.backlog.empty() && (!ch.pausing || ch.backlog.sendNow || ch.backlog.complete)
 }
 
 // beginPause returns what ends the pause, or nil if there is to be none.

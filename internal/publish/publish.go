@@ -76,7 +76,7 @@ func (p *Publisher) Publish(u *core.Update) {
 	for id, ch := range p.channels {
 		_, getsComplete := slices.BinarySearch(u.CompleteFor, id)
 		ch.offer(pause, func(b *backlog) {
-			b.epoch, b.pressing = u.ControllerEpoch, b.pressing || newLeaders
+			b.epoch, b.sendNow = u.ControllerEpoch, b.sendNow || newLeaders
 			b.setBrokers(p.brokers)
 			if b.started {
 				b.expect(len(topics))
