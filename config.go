@@ -22,6 +22,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/controller"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/amount"
 	"github.com/regent/regent/internal/detect"
 	"github.com/regent/regent/internal/kafkawire"
 	"github.com/regent/regent/internal/schema"
@@ -235,8 +236,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("FailAfter is %v, and must be from %v to %v", c.FailAfter, minFailAfter, maxFailAfter)
 	case c.Layout.Validate() != nil:
 		return c.Layout.Validate()
-	case cluster.ValidateCapacity(c.Capacity) != nil:
-		return cluster.ValidateCapacity(c.Capacity)
+	case amount.ValidateCapacity(c.Capacity) != nil:
+		return amount.ValidateCapacity(c.Capacity)
 	case c.LoadLimits.Validate() != nil:
 		return fmt.Errorf("LoadLimits: %w", c.LoadLimits.Validate())
 	case c.FailAfter != 0 && c.DisableFailureDetection:

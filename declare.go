@@ -12,6 +12,7 @@ import (
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/backoff"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/errs"
 )
 
@@ -87,12 +88,7 @@ func (d *declarer) close() { _ = d.admin.Close() }
 
 func validateDeclared(topics []cluster.NewTopic) error {
 	for i, t := range topics {
-		for _, count := range []*int32{&t.Partitions, &t.ReplicationFactor} {
-			if *count == 0 {
-				*count = cluster.UseDefault
-			}
-		}
-		if err := t.Validate(); err != nil {
+		if err := defaults.NewTopic(t).Validate(); err != nil {
 			return fmt.Errorf("topic %d of Topics: %w", i+1, err)
 		}
 		if slices.ContainsFunc(topics[:i], func(other cluster.NewTopic) bool { return other.Name == t.Name }) {

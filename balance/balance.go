@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/amount"
 )
 
 // Planner plans moves. It must not change the snapshot, and one node never calls it twice at once.
@@ -99,7 +100,7 @@ func (s Snapshot) Validate() error {
 	}
 	known := make(map[cluster.BrokerID]bool, len(s.Brokers))
 	for _, b := range s.Brokers {
-		if err := cmp.Or(cluster.ValidateCapacity(b.Capacity), b.Limits.Validate()); err != nil {
+		if err := cmp.Or(amount.ValidateCapacity(b.Capacity), b.Limits.Validate()); err != nil {
 			return fmt.Errorf("broker %d: %w", b.ID, err)
 		}
 		if known[b.ID] {
@@ -127,8 +128,8 @@ func (s Snapshot) checkLoad(amounts []float64) error {
 	if len(amounts) != 0 && len(amounts) != len(s.Dimensions) {
 		return fmt.Errorf("a load has %d entries for %d dimensions", len(amounts), len(s.Dimensions))
 	}
-	for d, amount := range amounts {
-		if err := cluster.ValidateAmount(s.Dimensions[d], amount); err != nil {
+	for d, load := range amounts {
+		if err := amount.ValidateLoad(s.Dimensions[d], load); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (s *replicaSet) loads(topics []string) *cluster.LoadResponse {
 		resp.Age = time.Since(s.loadReported)
 		for id, r := range s.held[topic].replicas {
 			if r.load != nil && r.failure == nil {
-				resp.Replicas = append(resp.Replicas, cluster.ReplicaLoad{TopicID: r.id, Partition: id, Load: r.load.replica, Leads: r.kind == Lead, Leader: r.load.leader})
+				resp.Replicas = append(resp.Replicas, cluster.ReplicaLoad{TopicID: r.id, Partition: id, Load: r.load.replica, Leads: r.kind == Lead, LeaderLoad: r.load.leader})
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/regent/regent"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/amount"
 	"github.com/regent/regent/internal/schema"
 	"github.com/regent/regent/observe"
 )
@@ -55,7 +56,7 @@ Every flag has a variable too, such as REGENT_ID for --id and REGENT_FAIL_AFTER 
 		if flags.sessionGiven = cmd.Flags().Changed("session-timeout"); cmd.Flags().Changed("fail-after") && (cfg.FailAfter < 100*time.Millisecond || !flags.detect) {
 			return usagef("--fail-after must be at least 100ms, and cannot go with --detect-failures=false")
 		}
-		if cfg.Capacity == 0 || cluster.ValidateCapacity(cfg.Capacity) != nil {
+		if cfg.Capacity == 0 || amount.ValidateCapacity(cfg.Capacity) != nil {
 			return usagef("--capacity must be a number above 0, such as 2 for a broker of twice the size")
 		}
 		if err := a.completeConfig(&cfg, flags); err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/defaults"
 )
 
 func (a *app) topicsCommand() *cobra.Command {
@@ -79,7 +79,7 @@ func (a *app) topicsCreateCommand() *cobra.Command {
 		case isSingleOwner:
 			t.SingleOwner = &singleOwner
 		}
-		t.Partitions, t.ReplicationFactor = cmp.Or(t.Partitions, cluster.UseDefault), cmp.Or(t.ReplicationFactor, cluster.UseDefault)
+		t = defaults.NewTopic(t)
 		if t.Assignment, err = parseAssignment(assignment); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/metastore"
 )
@@ -23,7 +24,7 @@ func (c *Client) SetBalancer(ctx context.Context, change cluster.BalancerPolicy)
 		return now, cluster.ErrInvalidRequest.Errorf("%v", err)
 	}
 	err = c.editBalancer(ctx, func(b *meta.Balancer) error {
-		now = change.Or(b.Policy)
+		now = defaults.BalancerPolicy(change, b.Policy)
 		b.Policy = now
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/health"
+	"github.com/regent/regent/internal/meta"
 )
 
 func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Description, *Broker, error) {
@@ -68,7 +69,7 @@ func (c *Client) SafeToStopAll(ctx context.Context, ids ...cluster.BrokerID) (St
 	takenOver := map[string]bool{} // Any node that serves a single-owner topic can take its shards.
 	for _, t := range d.Topics {
 		takenOver[t.Name] = t.SingleOwner() != nil && slices.ContainsFunc(d.Brokers, func(b Broker) bool {
-			return !stops(b.ID) && d.brokers.available(b.ID) && b.MayOwn(t.Name)
+			return !stops(b.ID) && d.brokers.available(b.ID) && meta.MayOwn(b.Broker, t.Name)
 		})
 		if t.Unreadable && !t.Deleting && slices.ContainsFunc(ids, stops) {
 			check.Unreadable = append(check.Unreadable, t.Name)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/errs"
 	"github.com/regent/regent/internal/metastore"
 	"github.com/regent/regent/internal/schema"
@@ -53,11 +54,7 @@ func (c *Client) askAboutTopic(ctx context.Context, req cluster.RequestFor[*clus
 // A count left at zero is the controller's default. If someone deletes the topic
 // before that, the error matches [cluster.ErrUnknownTopicOrPartition].
 func (c *Client) CreateTopic(ctx context.Context, t cluster.NewTopic) (Topic, error) {
-	for _, count := range []*int32{&t.Partitions, &t.ReplicationFactor} {
-		if *count == 0 {
-			*count = cluster.UseDefault
-		}
-	}
+	t = defaults.NewTopic(t)
 	if err := t.Validate(); err != nil {
 		return Topic{}, err
 	}

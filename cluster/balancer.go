@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -39,28 +38,17 @@ type BalancerPolicy struct {
 	Interval time.Duration `json:"interval_ns"`
 }
 
-// Or returns p with its zero fields taken from other, or else set to their defaults.
-func (p BalancerPolicy) Or(other BalancerPolicy) BalancerPolicy {
-	return BalancerPolicy{
-		Mode:              cmp.Or(p.Mode, other.Mode, BalancerOff),
-		RepairAfter:       cmp.Or(p.RepairAfter, other.RepairAfter, 15*time.Minute),
-		MaxMoves:          cmp.Or(p.MaxMoves, other.MaxMoves, 20),
-		MaxMovesPerBroker: cmp.Or(p.MaxMovesPerBroker, other.MaxMovesPerBroker, 4),
-		Interval:          cmp.Or(p.Interval, other.Interval, 30*time.Second),
-	}
-}
-
 // Validate names the first field that is out of range.
 func (p BalancerPolicy) Validate() error {
 	const year = 365 * 24 * time.Hour
-	switch p = p.Or(p); {
-	case p.Mode != BalancerOff && p.Mode != BalancerRepair && p.Mode != BalancerBalance:
+	switch {
+	case p.Mode != "" && p.Mode != BalancerOff && p.Mode != BalancerRepair && p.Mode != BalancerBalance:
 		return fmt.Errorf("the balancer's mode must be off, repair or balance, not %.40q", p.Mode)
-	case p.RepairAfter < time.Millisecond || p.RepairAfter > year:
+	case p.RepairAfter != 0 && (p.RepairAfter < time.Millisecond || p.RepairAfter > year):
 		return errors.New("the time before a repair must be from 1ms to a year")
-	case min(p.MaxMoves, p.MaxMovesPerBroker) < 1 || max(p.MaxMoves, p.MaxMovesPerBroker) > maxBalancerMoves:
+	case min(p.MaxMoves, p.MaxMovesPerBroker) < 0 || max(p.MaxMoves, p.MaxMovesPerBroker) > maxBalancerMoves:
 		return fmt.Errorf("a limit on the balancer's moves must be from 1 to %d", maxBalancerMoves)
-	case p.Interval < 100*time.Millisecond || p.Interval > 24*time.Hour:
+	case p.Interval != 0 && (p.Interval < 100*time.Millisecond || p.Interval > 24*time.Hour):
 		return errors.New("the balancer's interval must be from 100ms to 24h")
 	}
 	return nil

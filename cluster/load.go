@@ -5,16 +5,14 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/regent/regent/internal/amount"
 )
 
 // MaxDimensions bounds the dimensions of a cluster's loads.
 const MaxDimensions = 8
 
-const (
-	maxDimensionName = 64
-	// maxAmount leaves room to add up the loads of any cluster.
-	maxAmount = 1e100
-)
+const maxDimensionName = 64
 
 // Load has an amount in each of some dimensions that a service names, such as "bytes" and
 // "requests". The units do not matter, as long as all nodes use the same.
@@ -30,26 +28,9 @@ func (l Load) Validate() error {
 		if name == "" || len(name) > maxDimensionName {
 			return fmt.Errorf("the name of a dimension must have 1 to %d bytes, unlike %.80q", maxDimensionName, name)
 		}
-		if err := ValidateAmount(name, l[name]); err != nil {
+		if err := amount.ValidateLoad(name, l[name]); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// ValidateAmount is [Load.Validate] for the amount in one dimension.
-func ValidateAmount(dimension string, amount float64) error {
-	if amount >= 0 && amount <= maxAmount {
-		return nil
-	}
-	return fmt.Errorf("the load %q is %v, and must be a number from 0 to %g", dimension, amount, maxAmount)
-}
-
-// ValidateCapacity refuses a [Broker.Capacity] that is out of range. Zero stands for 1.
-func ValidateCapacity(capacity float64) error {
-	const least, most = 1e-6, 1e18
-	if capacity != 0 && !(capacity >= least && capacity <= most) {
-		return fmt.Errorf("the capacity is %v, and must be a number from %g to %g", capacity, least, most)
 	}
 	return nil
 }
@@ -59,9 +40,9 @@ type ReplicaLoad struct {
 	TopicID   TopicID     `json:"topic_id"`
 	Partition PartitionID `json:"partition"`
 	Load      Load        `json:"load,omitempty"`
-	// Leads says that the replica leads, and Leader is then its extra load for that.
-	Leads  bool `json:"leads,omitempty"`
-	Leader Load `json:"leader,omitempty"`
+	// Leads says that the replica leads, and LeaderLoad is then its extra load for that.
+	Leads      bool `json:"leads,omitempty"`
+	LeaderLoad Load `json:"leader,omitempty"`
 }
 
 // LoadRequest asks a broker for the loads of its replicas of some topics. It needs

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"slices"
 	"time"
 )
 
@@ -47,9 +46,4 @@ func (t Topic) SingleOwner() *SingleOwner {
 		return nil
 	}
 	return t.Partitions[0].SingleOwner
-}
-
-// MayOwn reports whether the node can be given the shards of a single-owner topic.
-func (b Broker) MayOwn(topic string) bool {
-	return b.Has(FeatureSingleOwner) && !b.ControllerOnly && (len(b.Serves) == 0 || slices.Contains(b.Serves, topic))
 }

@@ -122,6 +122,6 @@ func (m *meter) snapshot() Stats {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	stats := m.stats
-	stats.Events = maps.Clone(stats.Events)
+	stats.Events, stats.DownSince = maps.Clone(stats.Events), maps.Clone(stats.DownSince)
 	return stats
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/regent/regent/broker"
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/meta"
 )
 
 // nodeSet holds the nodes that run and are not paused.
@@ -86,7 +87,7 @@ func (c *Cluster) settled(ctx context.Context) error {
 		return err
 	}
 	for _, t := range d.Topics {
-		served := slices.ContainsFunc(d.Brokers, func(b client.Broker) bool { return b.Live && b.MayOwn(t.Name) })
+		served := slices.ContainsFunc(d.Brokers, func(b client.Broker) bool { return b.Live && meta.MayOwn(b.Broker, t.Name) })
 		if err := c.topicSettled(nodes, t, served); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/ownership"
 )
 
@@ -42,7 +43,7 @@ func (d *dealer) poolOf(topic string) *pool {
 	if d.byTopic[topic] == nil {
 		found, ids := &pool{carried: map[cluster.BrokerID]float64{}}, []cluster.BrokerID{}
 		for _, id := range sortedKeys(c.members.byID) {
-			if m := c.members.byID[id]; c.members.isLive(id) && m.MayOwn(topic) {
+			if m := c.members.byID[id]; c.members.isLive(id) && meta.MayOwn(m.Broker, topic) {
 				found.nodes, ids = append(found.nodes, m), append(ids, id)
 			}
 		}

@@ -63,7 +63,7 @@ func (p *partition) isShard() bool { return p.topic.owners != nil }
 func (o *owners) situation(p *partition) ownership.Situation {
 	c := o.c
 	mayTake := func(id cluster.BrokerID) bool {
-		return c.members.isLive(id) && c.members.byID[id].MayOwn(p.topic.Name) && !slices.Contains(p.Failed, id)
+		return c.members.isLive(id) && meta.MayOwn(c.members.byID[id].Broker, p.topic.Name) && !slices.Contains(p.Failed, id)
 	}
 	return ownership.Situation{
 		Standing: func(id cluster.BrokerID) fsm.Standing { return c.members.standing(p, id) },

@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/balance"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/meta"
 )
 
@@ -33,7 +34,7 @@ func (p *policy) read(now meta.Balancer) {
 		p.c.log(Error, "the balancer is off, since its node cannot be read", "node", now.Damage.Location, "error", now.Damage.Cause)
 		now.Cordons, now.Pins = p.stored.Cordons, p.stored.Pins
 	}
-	p.stored, p.BalancerPolicy, p.draining = now, now.Policy.Or(now.Policy), nil
+	p.stored, p.BalancerPolicy, p.draining = now, defaults.BalancerPolicy(now.Policy), nil
 	for _, id := range sortedKeys(now.Cordons) {
 		if now.Cordons[id] == cluster.Draining && now.Damage == nil {
 			p.draining = append(p.draining, id)

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/fsm"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/xslices"
 )
@@ -141,7 +141,7 @@ func (r *report) waiting() []cluster.Note {
 	for _, id := range sortedKeys(c.announcer.trouble) {
 		if _, named := c.failures.standing[id]; !named {
 			l.total++
-			l.add("", brokerName(id), whyStalled(c.announcer.trouble[id]))
+			l.add("", brokerName(id), health.WhyStalled(c.announcer.trouble[id]))
 		}
 	}
 	for _, id := range sortedKeys(c.members.byID) {
@@ -180,13 +180,6 @@ func (r *report) waiting() []cluster.Note {
 		l.add(p.topic.Name, p.name().String(), r.whyMoving(p))
 	}
 	return l.list()
-}
-
-func whyStalled(trouble error) string {
-	if errors.Is(trouble, cluster.ErrStaleControllerEpoch) {
-		return "refuses this controller, having seen a higher epoch: was the store restored from an older backup?"
-	}
-	return "does not get the controller's updates, so its roles and metadata are out of date: " + trouble.Error()
 }
 
 func (r *report) deletionWaitsFor(t *topic) string {

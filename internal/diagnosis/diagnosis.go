@@ -11,6 +11,7 @@ import (
 
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/health"
 	"github.com/regent/regent/internal/metastore"
 )
 
@@ -131,8 +132,7 @@ func brokersCutOff(s *client.Status) (Problem, bool) {
 func brokersStalled(s *client.Status) (Problem, bool) {
 	waitedFor := map[string]bool{}
 	for _, n := range s.Report.Waiting {
-		// Only the words tell these notes from the balancer's, such as that a broker is over a limit.
-		if strings.HasPrefix(n.Text, "does not get the controller's updates") || strings.HasPrefix(n.Text, "refuses this controller") {
+		if health.SaysStalled(n) {
 			waitedFor[n.Subject] = true
 		}
 	}

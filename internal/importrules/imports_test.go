@@ -54,7 +54,7 @@ var allowed = map[string][]string{
 	".":                      {"cluster", "coord", "fsm", "controller", "broker", "client", "internal/metastore", "internal/kafkawire", "internal/detect", "internal/schema"},
 	"shard":                  {".", "cluster", "coord", "broker"},
 	"client":                 {"cluster", "coord", "fsm", "internal/meta", "internal/metastore", "internal/kafkawire", "internal/health", "internal/schema"},
-	"internal/diagnosis":     {"cluster", "client", "internal/metastore"},
+	"internal/diagnosis":     {"cluster", "client", "internal/health", "internal/metastore"},
 	"statuspage":             {"cluster", "client", "internal/diagnosis"},
 	"observe":                node,
 	"regenttest":             slices.Concat(node, []string{"client", "coord/memory", "internal/delta", "internal/layout", "internal/layout/packed"}),

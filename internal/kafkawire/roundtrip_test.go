@@ -123,7 +123,7 @@ func samples() []sample {
 		{&cluster.MetadataRequest{}, metadata},
 		{&cluster.MetadataRequest{Await: &cluster.LeaderChange{TopicPartition: users0, TopicID: usersID, After: 3, Timeout: time.Second}}, metadata},
 		{&cluster.LoadRequest{Topics: []string{"orders"}}, &cluster.LoadResponse{Age: time.Second, Replicas: []cluster.ReplicaLoad{
-			{TopicID: usersID, Partition: 1, Load: cluster.Load{"bytes": 1.5}, Leads: true, Leader: cluster.Load{"requests": 2}},
+			{TopicID: usersID, Partition: 1, Load: cluster.Load{"bytes": 1.5}, Leads: true, LeaderLoad: cluster.Load{"requests": 2}},
 		}}},
 		{&cluster.BalancerRequest{Plan: true}, &cluster.BalancerResponse{
 			Status: cluster.BalancerStatus{Queued: 2, Holds: []string{"It waits."}, Utilisation: map[cluster.BrokerID]float64{1: 0.5}},

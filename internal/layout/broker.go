@@ -12,6 +12,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/amount"
 	"github.com/regent/regent/internal/jsondoc"
 )
 
@@ -153,5 +154,5 @@ func DecodeBroker(id cluster.BrokerID, n coord.Node) (cluster.Broker, error) {
 		ServiceAddress: node.ServiceAddress, ControllerOnly: bool(node.ControllerOnly), Features: append([]cluster.Feature(nil), node.Features...),
 		FailAfter: time.Duration(node.FailAfter) * time.Millisecond, Capacity: node.Capacity, LoadLimits: node.LoadLimits,
 		Serves: append([]string(nil), node.Serves...),
-	}, cmp.Or(err, cluster.ValidateCapacity(node.Capacity), node.LoadLimits.Validate()))
+	}, cmp.Or(err, amount.ValidateCapacity(node.Capacity), node.LoadLimits.Validate()))
 }

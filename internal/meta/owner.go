@@ -1,6 +1,15 @@
 package meta
 
-import "github.com/regent/regent/cluster"
+import (
+	"slices"
+
+	"github.com/regent/regent/cluster"
+)
+
+// MayOwn reports whether a node can be given the shards of a single-owner topic.
+func MayOwn(b cluster.Broker, topic string) bool {
+	return b.Has(cluster.FeatureSingleOwner) && !b.ControllerOnly && (len(b.Serves) == 0 || slices.Contains(b.Serves, topic))
+}
 
 // ShardAssignment returns the assignment of a single-owner topic's partition. The stored one only
 // says who is to own it first. After that it follows from the state, so that a change of owner is

@@ -85,7 +85,7 @@ func (l *loads) take(survey *core.Survey, answers []answer) {
 				}
 			}
 			if kept[key].replica.note(l.dimensions, r.Load); r.Leads {
-				kept[key].leader.note(l.dimensions, r.Leader)
+				kept[key].leader.note(l.dimensions, r.LeaderLoad)
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func discardBad(answers []answer) (doubt string) {
 	for i, a := range slices.Backward(answers) {
 		err := a.err
 		for _, r := range a.Replicas {
-			err = cmp.Or(err, r.Load.Validate(), r.Leader.Validate())
+			err = cmp.Or(err, r.Load.Validate(), r.LeaderLoad.Validate())
 		}
 		if err == nil && a.Age > staleAfter {
 			err = fmt.Errorf("its service has reported none for over %v", staleAfter)
@@ -138,7 +138,7 @@ func dimensionsOf(answers []answer) []string {
 	names := map[string]bool{}
 	for _, a := range answers {
 		for _, r := range a.Replicas {
-			for _, load := range []cluster.Load{r.Load, r.Leader} {
+			for _, load := range []cluster.Load{r.Load, r.LeaderLoad} {
 				for name := range load {
 					names[name] = true
 				}

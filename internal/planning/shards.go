@@ -7,6 +7,7 @@ import (
 	"github.com/regent/regent/balance"
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/internal/core"
+	"github.com/regent/regent/internal/meta"
 	"github.com/regent/regent/internal/ownership"
 )
 
@@ -54,7 +55,7 @@ func poolsOf(survey *core.Survey, l *loads) (pools []*pool) {
 func servers(survey *core.Survey, topic string) (nodes []balance.Broker, serves map[cluster.BrokerID]bool) {
 	serves = map[cluster.BrokerID]bool{}
 	for _, b := range survey.Brokers {
-		if b.Live && b.MayOwn(topic) {
+		if b.Live && meta.MayOwn(b.Broker, topic) {
 			node := balance.Broker{ID: b.ID, State: b.State, Capacity: b.Capacity, Limits: b.LoadLimits}
 			if node.State == balance.Open && b.NoShards {
 				node.State = balance.Closed

@@ -18,6 +18,7 @@ import (
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
 	"github.com/regent/regent/coord/etcd"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/embedetcd"
 	"github.com/regent/regent/internal/layout"
 	"github.com/regent/regent/internal/meta"
@@ -218,7 +219,7 @@ func passingStates(t *testing.T, s *coord.Session) []coord.Op {
 	}
 	return []coord.Op{
 		coord.Create(layout.Balancer, layout.EncodeBalancer(meta.Balancer{
-			Policy:  cluster.BalancerPolicy{}.Or(cluster.BalancerPolicy{}),
+			Policy:  defaults.BalancerPolicy(),
 			Cordons: map[cluster.BrokerID]cluster.Cordon{6: cluster.Cordoned},
 			Pins:    []cluster.Pin{{Topic: "steady", TopicID: cluster.TopicID{1}, Partitions: []cluster.PartitionID{0}}},
 		})),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/regent/regent/cluster"
 	"github.com/regent/regent/coord"
+	"github.com/regent/regent/internal/defaults"
 	"github.com/regent/regent/internal/layout"
 )
 
@@ -18,7 +19,7 @@ type balancer struct {
 func (l *Ledger) policyWritten(op coord.Op) {
 	b, err := layout.DecodeBalancer(op.Data)
 	l.check(err)
-	l.balancer.policy = b.Policy.Or(b.Policy)
+	l.balancer.policy = defaults.BalancerPolicy(b.Policy)
 }
 
 // ownMovesWritten checks the pace. The balancer stores each move here before it begins.
