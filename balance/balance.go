@@ -20,6 +20,8 @@ import (
 
 // Planner plans moves. It must not change the snapshot, and one node never calls it twice at once.
 // It should take seconds at most, since a node that stops waits for it.
+//
+// Planner gains no methods. Later releases add fields to its arguments and its result instead.
 type Planner interface {
 	Plan(Snapshot, Options) (Plan, error)
 }
@@ -52,7 +54,7 @@ type Broker struct {
 	// Rack is empty for a broker that shares its rack with no other.
 	Rack  string
 	State State
-	// Capacity is its size beside the others. Zero stands for 1.
+	// Capacity is its size relative to the others. Zero stands for 1.
 	Capacity float64
 	// Limits has the most load that it may be given, in the dimensions that have a limit.
 	Limits cluster.Load
@@ -75,7 +77,7 @@ type Partition struct {
 
 // Options says what a plan may do besides repairing and draining.
 type Options struct {
-	// Racks lets it part replicas that share a rack.
+	// Racks lets it separate replicas that share a rack.
 	Racks bool
 	// Leaders lets it balance by reordering replicas, and Replicas by moving them.
 	Leaders, Replicas bool
@@ -136,8 +138,8 @@ func (s Snapshot) checkLoad(amounts []float64) error {
 	return nil
 }
 
-// Utilisation returns that of each broker, in the dimension where it is highest. The shares are
-// of the open brokers' capacity, and of the load that those have or must take.
+// Utilisation returns each broker's utilisation, in the dimension where it is highest. The shares
+// are of the open brokers' capacity, and of the load that those have or must take.
 func (s Snapshot) Utilisation() (map[cluster.BrokerID]float64, error) {
 	if err := s.Validate(); err != nil {
 		return nil, err

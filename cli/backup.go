@@ -78,7 +78,7 @@ has written what the nodes knew, unless you give --accept-data-loss.`,
 	return cmd
 }
 
-func (b backupCommands) showRestored(restored client.Copy, r client.Restore) {
+func (b backupCommands) showRestored(restored client.CopySummary, r client.Restore) {
 	verb := "Restored"
 	if r.DryRun {
 		verb = "Would restore"
@@ -91,12 +91,12 @@ func (b backupCommands) showRestored(restored client.Copy, r client.Restore) {
 	}
 }
 
-func (b backupCommands) warnOfForeign(c client.Copy) {
+func (b backupCommands) warnOfForeign(c client.CopySummary) {
 	if len(c.Foreign) > 0 {
 		b.progressf("warning: left out, because they do not belong to a cluster: %s", some(c.Foreign))
 	}
 }
 
-func describeCopy(c client.Copy) string {
+func describeCopy(c client.CopySummary) string {
 	return count(c.Topics, "topic") + " with " + count(c.Partitions, "partition")
 }

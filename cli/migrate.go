@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/regent/regent/client"
+	"github.com/regent/regent/coord"
 )
 
 // migrateCommand is one run of "migrate".
@@ -68,17 +69,18 @@ func (m *migrateCommand) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		backupCommands{m.app}.warnOfForeign(done.Copy)
+		backupCommands{m.app}.warnOfForeign(done.CopySummary)
 		return m.result(done, func() { m.show(done) })
 	}
 	if m.sourceLost {
+		var lost *coord.Store
 		if m.store.url != "" {
-			if m.migration.From, err = m.openStore(); err != nil {
+			if lost, err = m.openStore(); err != nil {
 				return err
 			}
-			defer func() { _ = m.migration.From.Close() }()
+			defer func() { _ = lost.Close() }()
 		}
-		return show(client.ForceMigration(ctx, m.migration, client.Config{Timeout: m.timeout, Logger: m.logger()}))
+		return show(client.ForceMigration(ctx, lost, m.migration, client.Config{Timeout: m.timeout, Logger: m.logger()}))
 	}
 	return m.withClient(ctx, func(c *client.Client) error { return show(client.Migrate(ctx, c, m.migration)) })
 }
@@ -89,12 +91,12 @@ func (m *migrateCommand) show(done client.Migrated) {
 		m.out.linef("Would finish the migration of cluster %s to %v.", done.ClusterID, to)
 		return
 	case m.migration.DryRun:
-		m.out.linef("Would move %s, and %s, to %v, in the compact layout.", describeCopy(done.Copy), count(len(done.Nodes), "node"), to)
+		m.out.linef("Would move %s, and %s, to %v, in the compact layout.", describeCopy(done.CopySummary), count(len(done.Nodes), "node"), to)
 		return
 	case done.Resumed:
 		m.out.linef("The migration of cluster %s to %v is finished.", done.ClusterID, to)
 	default:
-		m.out.linef("Moved %s, and %s, to %v, in the compact layout.", describeCopy(done.Copy), count(len(done.Nodes), "node"), to)
+		m.out.linef("Moved %s, and %s, to %v, in the compact layout.", describeCopy(done.CopySummary), count(len(done.Nodes), "node"), to)
 		m.out.linef("Changes were stopped for %v.", done.Pause.Round(time.Millisecond))
 	}
 	m.out.linef("Give the new store as --store from now on, and to each node before the old one is retired.")

@@ -18,11 +18,11 @@ type stepPrinter struct {
 	last time.Time
 }
 
-func (p *stepPrinter) report(s client.Step) {
+func (p *stepPrinter) report(s client.Stage) {
 	if s.Done == 0 {
 		p.last = time.Now()
 	} else if time.Since(p.last) >= progressInterval {
 		p.last = time.Now()
-		p.app.progressf("%s: %d of %d", s.Doing, s.Done, s.Total)
+		p.app.progressf("%s: %d of %d", s.Name, s.Done, s.Total)
 	}
 }

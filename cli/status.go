@@ -29,7 +29,8 @@ exits 0 whenever it could read the cluster, healthy or not.
 
 With --check it exits 1 if there is no controller, a partition is offline or
 under-replicated, the store holds damage, a broker with replicas is down, or a
-broker does not answer the controller. Moves and deletions do not count.`,
+broker does not answer the controller. Moves and deletions do not count. If every
+node dies at once, the store shows that only when their sessions end.`,
 		Example: `  regent status
   regent status --watch
   regent status --check

@@ -44,7 +44,7 @@ func (a *app) descendants(ctx context.Context, s *coord.Session, top string) ([]
 	progress := stepPrinter{app: a}
 	found := []string{top}
 	for listed := 0; listed < len(found); {
-		progress.report(client.Step{Doing: "listing nodes", Done: listed, Total: len(found)})
+		progress.report(client.Stage{Name: "listing nodes", Done: listed, Total: len(found)})
 		parents := found[listed:min(len(found), listed+listsPerStep)]
 		below := make([][]string, len(parents))
 		lists, ctx := errgroup.WithContext(ctx)
@@ -95,7 +95,7 @@ func (a *app) deleteTree(ctx context.Context, s *coord.Session, top string, belo
 func (a *app) commitInSteps(ctx context.Context, s *coord.Session, doing string, ops []coord.Op) error {
 	progress := stepPrinter{app: a}
 	for done := 0; done < len(ops); {
-		progress.report(client.Step{Doing: doing, Done: done, Total: len(ops)})
+		progress.report(client.Stage{Name: doing, Done: done, Total: len(ops)})
 		batch := ops[done : done+max(1, s.Limits().Fit(ops[done:]))]
 		err := a.inStep(ctx, func(ctx context.Context) error {
 			_, err := s.Commit(ctx, batch...)

@@ -54,7 +54,7 @@ as often as it would for one, and it reads nothing while nobody looks.`,
 
 func (u *uiCommand) serve(ctx context.Context, c *client.Client) error {
 	log := u.app.logger()
-	page, err := statuspage.New(c.WithProgress(func(client.Step) {}), statuspage.Config{Interval: u.interval, Logger: log})
+	page, err := statuspage.New(c.WithProgress(func(client.Stage) {}), statuspage.Config{Interval: u.interval, Logger: log})
 	if err != nil {
 		return err
 	}

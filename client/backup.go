@@ -14,8 +14,8 @@ import (
 // ErrNotEmpty means that the root which a restore or a migration was to fill holds something.
 var ErrNotEmpty = metastore.ErrNotEmpty
 
-// Copy describes a copy of a cluster: a backup, a restore or a migration.
-type Copy struct {
+// CopySummary describes a copy of a cluster: a backup, a restore or a migration.
+type CopySummary struct {
 	ClusterID string `json:"cluster_id"`
 	// Time is when the cluster was read.
 	Time time.Time `json:"time"`
@@ -31,11 +31,11 @@ type Copy struct {
 // SaveBackup writes all that the client's cluster keeps to w, in the form that docs/backup.md
 // describes. The cluster may be busy, and need have no controller. Nothing is written to w until all
 // has been read, and a damaged topic is refused. The backup holds every setting, secret ones too.
-func SaveBackup(ctx context.Context, c *Client, w io.Writer) (Copy, error) {
+func SaveBackup(ctx context.Context, c *Client, w io.Writer) (CopySummary, error) {
 	c.catchUp(ctx)
-	return inJob(ctx, c, func(job *metastore.Job) (Copy, error) {
+	return inJob(ctx, c, func(job *metastore.Job) (CopySummary, error) {
 		saved, err := metastore.SaveBackup(ctx, job, w)
-		return Copy(saved), err
+		return CopySummary(saved), err
 	})
 }
 
@@ -56,24 +56,24 @@ type Restore struct {
 // RestoreBackup fills the client's root, which must be empty, with what [SaveBackup] wrote, and
 // raises every epoch and counter. It checks the backup and the root before it writes, and reads all
 // back afterwards. If it fails part of the way, no node can use the root; run it again.
-func RestoreBackup(ctx context.Context, c *Client, backup io.Reader, r Restore) (Copy, error) {
+func RestoreBackup(ctx context.Context, c *Client, backup io.Reader, r Restore) (CopySummary, error) {
 	if r.Margin < 0 {
-		return Copy{}, fmt.Errorf("the margin is %d, and must be above 0", r.Margin)
+		return CopySummary{}, fmt.Errorf("the margin is %d, and must be above 0", r.Margin)
 	}
 	if err := r.Layout.Validate(); err != nil {
-		return Copy{}, err
+		return CopySummary{}, err
 	}
 	data, err := io.ReadAll(backup)
 	if err != nil {
-		return Copy{}, fmt.Errorf("read the backup: %w", err)
+		return CopySummary{}, fmt.Errorf("read the backup: %w", err)
 	}
 	restored, err := metastore.Restore{
 		Store: c.follower.Current(), Session: c.cfg.session(), Job: *c.job,
 		Layout: r.Layout, Margin: cmp.Or(r.Margin, DefaultMargin), Hold: !r.AcceptDataLoss, DryRun: r.DryRun,
 	}.Run(ctx, data)
 	if err != nil {
-		return Copy{}, err
+		return CopySummary{}, err
 	}
 	c.catchUp(ctx)
-	return Copy(restored), nil
+	return CopySummary(restored), nil
 }

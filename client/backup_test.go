@@ -35,7 +35,7 @@ func emptyRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) restore(file string, how client.Restore) (client.Copy, error) {
+func (r *rig) restore(file string, how client.Restore) (client.CopySummary, error) {
 	return client.RestoreBackup(r.t.Context(), r.Client, strings.NewReader(file), how)
 }
 

@@ -22,7 +22,7 @@ func (c *Client) describeBroker(ctx context.Context, id cluster.BrokerID) (*Desc
 
 // StopCheck says what stopping some brokers together would cost.
 type StopCheck struct {
-	// Broker is the first of Brokers.
+	// Brokers lists those that were asked about, and Broker is the first of them.
 	Broker  cluster.BrokerID   `json:"broker"`
 	Brokers []cluster.BrokerID `json:"brokers"`
 	// Safe is true if the three lists below are empty.

@@ -21,8 +21,9 @@ type Broker struct {
 	Live    bool             `json:"live"`
 	Failure *cluster.Failure `json:"failure,omitempty"`
 	// DownSince is when a controller found it gone, if it is not live.
-	DownSince time.Time      `json:"down_since,omitzero"`
-	Cordon    cluster.Cordon `json:"cordon,omitempty"`
+	DownSince time.Time `json:"down_since,omitzero"`
+	// Cordon is what [Client.SetCordon] last set.
+	Cordon cluster.Cordon `json:"cordon,omitempty"`
 	// Retired marks a broker that was removed for good.
 	Retired bool `json:"retired,omitempty"`
 	// Replicas and Leaders count its partitions, in the topics that were read.

@@ -24,9 +24,6 @@ const DefaultMaxPause = time.Minute
 type Migration struct {
 	// To is an empty root, on any store. Every registered node must have it as its next store.
 	To *coord.Store
-	// From is only for [ForceMigration], which refuses if this, the lost store, answers and has not
-	// switched. Leave it nil only if that store cannot be opened at all.
-	From *coord.Store
 	// MaxPause bounds how long changes are stopped. Past it, the migration is aborted.
 	MaxPause time.Duration
 	// DryRun only checks the cluster, its nodes and the target. It cannot tell whether the nodes reach the target.
@@ -35,7 +32,7 @@ type Migration struct {
 
 // Migrated says what a migration has done.
 type Migrated struct {
-	Copy
+	CopySummary
 	// Nodes lists those that switched with the cluster.
 	Nodes []cluster.BrokerID `json:"nodes"`
 	// Pause is how long changes were stopped, until the target could elect its controller.
@@ -49,7 +46,7 @@ func migrated(m metastore.Migrated, err error) (Migrated, error) {
 	if err != nil {
 		return Migrated{}, err
 	}
-	return Migrated{Copy: Copy(m.ImageSummary), Nodes: append([]cluster.BrokerID{}, m.Nodes...), Pause: m.Pause, Resumed: m.Resumed}, nil
+	return Migrated{CopySummary: CopySummary(m.ImageSummary), Nodes: append([]cluster.BrokerID{}, m.Nodes...), Pause: m.Pause, Resumed: m.Resumed}, nil
 }
 
 // Migrate moves the client's running cluster to another root, where it has the compact layout. The
@@ -82,9 +79,12 @@ func AbortMigration(ctx context.Context, c *Client) (target string, err error) {
 
 // ForceMigration finishes a migration whose source was lost before anyone had read its outcome. The
 // target must hold the verified copy, and all of the cluster's nodes must confirm there that they
-// still wait for the switch. The caller must make sure
-// that the source will never serve that root again: if it did, there could be two clusters.
-func ForceMigration(ctx context.Context, m Migration, cfg Config) (Migrated, error) {
+// still wait for the switch. The caller must make sure that the source will never serve that root
+// again: if it did, there could be two clusters.
+//
+// The call is refused if lost, which is the source, answers and has not switched. Pass nil only if
+// that store cannot be opened at all. Of m, only To and DryRun apply.
+func ForceMigration(ctx context.Context, lost *coord.Store, m Migration, cfg Config) (Migrated, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return Migrated{}, err
@@ -93,6 +93,6 @@ func ForceMigration(ctx context.Context, m Migration, cfg Config) (Migrated, err
 		return Migrated{}, errors.New("client: Migration.To is not set")
 	}
 	return migrated(metastore.Migration{
-		Source: m.From, Target: m.To, Session: cfg.session(), Job: metastore.JobConfig{StepTimeout: cfg.Timeout}, DryRun: m.DryRun,
+		Source: lost, Target: m.To, Session: cfg.session(), Job: metastore.JobConfig{StepTimeout: cfg.Timeout}, DryRun: m.DryRun,
 	}.Force(ctx))
 }

@@ -30,7 +30,8 @@ type Recovery struct {
 	DryRun bool
 }
 
-// SavedSettings has the settings that were saved for a [Recovery].
+// SavedSettings has the settings that were saved for a [Recovery]. It is a type of its own so that a
+// Recovery can still be compared with ==.
 type SavedSettings struct {
 	// Topics has each topic's settings under its name.
 	Topics map[string]cluster.Settings

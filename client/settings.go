@@ -71,7 +71,8 @@ type EntitySettings struct {
 	// Settings lacks the entity's sensitive settings, whose keys are in Withheld.
 	Settings cluster.Settings
 	Withheld []string
-	Err      error
+	// Err says why this entity's settings could not be read, as when its topic does not exist.
+	Err error
 }
 
 // AllSettings reads, in bulk, the settings of the named entities, or of all that

@@ -10,19 +10,19 @@ import (
 	"github.com/regent/regent/internal/metastore"
 )
 
-// Step says how far one stage of a long call has come.
-type Step struct {
-	// Doing names the stage for people, as in "reading partitions".
-	Doing       string
+// Stage is one part of a long call, and how far it has come; see [Client.WithProgress].
+type Stage struct {
+	// Name is for people, as in "reading partitions". Its words may change between releases.
+	Name        string
 	Done, Total int
 }
 
 // WithProgress returns a view of the client whose calls tell report how far their
 // bulk reads and writes of the store have come. Each stage is reported first with
 // Done at 0. The view shares the client's session, so closing either closes both.
-func (c *Client) WithProgress(report func(Step)) *Client {
+func (c *Client) WithProgress(report func(Stage)) *Client {
 	view, job := *c, *c.job
-	job.Progress = func(doing string, done, total int) { report(Step{doing, done, total}) }
+	job.Progress = func(doing string, done, total int) { report(Stage{doing, done, total}) }
 	view.job = &job
 	return &view
 }

@@ -66,8 +66,8 @@ func TestAWaitForADeletionEndsWhenItIsWithdrawn(t *testing.T) {
 	ctx, marker := t.Context(), layout.DeleteTopicPath("t")
 	_, err := s.Commit(ctx, coord.Create(marker, nil))
 	require.NoError(t, err)
-	withdrawing := r.WithProgress(func(step client.Step) {
-		if step.Doing == "reading topics" { // The marker has been read by now.
+	withdrawing := r.WithProgress(func(step client.Stage) {
+		if step.Name == "reading topics" { // The marker has been read by now.
 			require.NoError(t, s.DeleteTree(ctx, marker))
 		}
 	})

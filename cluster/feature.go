@@ -39,6 +39,7 @@ func (b Broker) Has(f Feature) bool { return slices.Contains(b.Features, f) }
 // FeatureTransport is a [Transport] that carries the requests and fields of some
 // features too. A node on any other transport neither lists nor uses those
 // features, so a transport that was written before them works as it did.
+// The interface gains no methods: a later feature is a new constant.
 type FeatureTransport interface {
 	Transport
 	// Carries reports whether the transport delivers all that the feature sends.

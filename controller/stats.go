@@ -28,7 +28,7 @@ type Stats struct {
 	// LeaderChanges counts stored changes of a partition's leader, and
 	// UncleanElections those that may have lost data.
 	LeaderChanges, UncleanElections int64
-	// Verdicts counts those that it has given, or taken over from the last controller.
+	// Verdicts counts the verdicts that it has given, or taken over from the last controller.
 	Verdicts int64
 	// DownSince has each broker that is down and not retired, and since when. It is empty unless
 	// the node is the active controller.

@@ -33,11 +33,11 @@ groups:
         expr: |
           count by (job) (
             increase(regent_controller_unclean_elections_total[10m]) > 0
-            or time() - (max_over_time(regent_controller_unclean_election_seen_seconds[10m]) > 0) < 600
+            or time() - (max_over_time(regent_controller_unclean_election_timestamp_seconds[10m]) > 0) < 600
             or (
               max_over_time(regent_controller_unclean_elections_total[10m]) > 0
               unless regent_controller_unclean_elections_total offset 10m
-              unless max_over_time(regent_controller_unclean_election_seen_seconds[10m])
+              unless max_over_time(regent_controller_unclean_election_timestamp_seconds[10m])
             )
           )
         labels: {severity: critical}
@@ -61,7 +61,7 @@ groups:
 
       # The controller knows of a broker whose own target service discovery has dropped.
       - alert: RegentBrokerDown
-        expr: count by (job, broker) (regent_controller_broker_down_since_seconds)
+        expr: count by (job, broker) (regent_controller_broker_down_timestamp_seconds)
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -119,9 +119,9 @@ var (
 	sessionState = describe("store_session_state", "1 for the state that the node's session is in.", "state")
 )
 
-var uncleanSeen = describe("controller_unclean_election_seen_seconds", "When a scrape first showed this node's latest unclean election, as a Unix time, or 0.")
+var uncleanSeen = describe("controller_unclean_election_timestamp_seconds", "When a scrape first showed this node's latest unclean election, as a Unix time, or 0.")
 
-var downSince = describe("controller_broker_down_since_seconds", "When a broker that is down and not retired was found gone, as a Unix time.", "broker")
+var downSince = describe("controller_broker_down_timestamp_seconds", "When a broker that is down and not retired was found gone, as a Unix time.", "broker")
 
 // Describe implements [prometheus.Collector]. To register several nodes with one
 // registry, give each a label through [prometheus.WrapRegistererWith].

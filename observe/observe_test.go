@@ -125,16 +125,16 @@ func TestMetricsFollowTheCluster(t *testing.T) {
 		shows(values{"controller_brokers": 2, "controller_under_replicated_partitions": 3, "controller_imbalanced_partitions": 2})
 		require.NoError(t, c.Start(ctx, 1))
 		require.NoError(t, c.Kill(ctx, 3))
-		shows(values{"controller_offline_partitions": 1, "controller_unclean_elections_total": 0, "controller_unclean_election_seen_seconds": 0})
+		shows(values{"controller_offline_partitions": 1, "controller_unclean_elections_total": 0, "controller_unclean_election_timestamp_seconds": 0})
 		status, err := c.Client().Status(ctx)
 		require.NoError(t, err)
 		_, err = c.Client().ElectLeaders(ctx, cluster.UncleanElection, status.Offline...)
 		require.NoError(t, err)
 		seen := float64(time.Now().Add(time.Second).Unix())
-		shows(values{"controller_offline_partitions": 0, "controller_unclean_elections_total": 1, "controller_unclean_election_seen_seconds": seen})
+		shows(values{"controller_offline_partitions": 0, "controller_unclean_elections_total": 1, "controller_unclean_election_timestamp_seconds": seen})
 		_, err = c.Client().DeleteTopic(ctx, "t")
 		require.NoError(t, err)
-		shows(values{"controller_topics_to_delete": 1, "controller_unclean_election_seen_seconds": seen})
+		shows(values{"controller_topics_to_delete": 1, "controller_unclean_election_timestamp_seconds": seen})
 
 		// The page and the rules name only what exists, and the page names all of it.
 		_, exposed := get(m, "/metrics")
@@ -175,7 +175,7 @@ func TestAMissingBrokerShowsInTheProbeAndTheMetrics(t *testing.T) {
 		code, reason = probe()
 		assert.Equal(t, http.StatusServiceUnavailable, code)
 		assert.Contains(t, reason, "t-1")
-		assert.InDelta(t, killed.Unix(), scrape(t, onController)[`controller_broker_down_since_seconds{broker="4"}`], 1)
+		assert.InDelta(t, killed.Unix(), scrape(t, onController)[`controller_broker_down_timestamp_seconds{broker="4"}`], 1)
 
 		require.NoError(t, c.Kill(ctx, 3))
 		time.Sleep(time.Second)
@@ -185,7 +185,7 @@ func TestAMissingBrokerShowsInTheProbeAndTheMetrics(t *testing.T) {
 		require.NoError(t, c.AwaitSettled(ctx))
 		code, reason = probe()
 		assert.Equal(t, http.StatusOK, code, reason)
-		assert.NotContains(t, scrape(t, onController), `controller_broker_down_since_seconds{broker="4"}`)
+		assert.NotContains(t, scrape(t, onController), `controller_broker_down_timestamp_seconds{broker="4"}`)
 	})
 }
 

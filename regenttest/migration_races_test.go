@@ -17,11 +17,11 @@ import (
 )
 
 // atStep returns a report of progress that calls strike once, when the named stage is first complete.
-func atStep(t *testing.T, doing string, strike func()) func(client.Step) {
+func atStep(t *testing.T, doing string, strike func()) func(client.Stage) {
 	struck := false
 	t.Cleanup(func() { assert.True(t, struck, "the stage %q was never complete", doing) })
-	return func(s client.Step) {
-		if !struck && strings.HasPrefix(s.Doing, doing) && s.Done == s.Total {
+	return func(s client.Stage) {
+		if !struck && strings.HasPrefix(s.Name, doing) && s.Done == s.Total {
 			struck = true
 			strike()
 		}
@@ -29,9 +29,9 @@ func atStep(t *testing.T, doing string, strike func()) func(client.Step) {
 }
 
 // migrateWith runs the command, and tells each report of its progress.
-func (w *twoStores) migrateWith(reports ...func(client.Step)) error {
+func (w *twoStores) migrateWith(reports ...func(client.Stage)) error {
 	command := w.process()
-	c := w.connect(command, nil).WithProgress(func(s client.Step) {
+	c := w.connect(command, nil).WithProgress(func(s client.Stage) {
 		for _, report := range reports {
 			report(s)
 		}
@@ -48,8 +48,8 @@ func TestANodeThatRegistersJustBeforeTheStopIsRefusedBeforeTheCopy(t *testing.T)
 			registration := layout.EncodeBroker(cluster.Broker{Endpoints: []cluster.Endpoint{{Host: "kafka", Port: 9092}}}, time.Now())
 			_, err := kafka.Commit(t.Context(), coord.CreateEphemeral(layout.BrokerPath(5), registration))
 			require.NoError(t, err)
-		}), func(s client.Step) {
-			if s.Doing == "writing nodes" && s.Done == 0 {
+		}), func(s client.Stage) {
+			if s.Name == "writing nodes" && s.Done == 0 {
 				assert.NoError(t, kafka.Close(t.Context()))
 			}
 		})
@@ -117,11 +117,11 @@ func (w *twoStores) abandonCopy(then func()) {
 // forceIsRefused asks the source too if withSource is set.
 func (w *twoStores) forceIsRefused(want string, withSource bool) {
 	command := w.process()
-	m := client.Migration{To: command.stores[target]}
+	var lost *coord.Store
 	if withSource {
-		m.From = command.stores[source]
+		lost = command.stores[source]
 	}
-	_, err := client.ForceMigration(w.t.Context(), m, client.Config{})
+	_, err := client.ForceMigration(w.t.Context(), lost, client.Migration{To: command.stores[target]}, client.Config{})
 	require.ErrorContains(w.t, err, want)
 	assert.Equal(w.t, layout.Copied, w.phases()[target])
 }
@@ -155,7 +155,7 @@ func TestACopyCanBeForcedWhenItsSourceIsSilent(t *testing.T) {
 	onTwoStores(t, func(t *testing.T, w *twoStores) {
 		w.abandonCopy(w.servers[source].Stop)
 		command := w.process()
-		_, err := client.ForceMigration(t.Context(), client.Migration{From: command.stores[source], To: command.stores[target]}, client.Config{})
+		_, err := client.ForceMigration(t.Context(), command.stores[source], client.Migration{To: command.stores[target]}, client.Config{})
 		require.NoError(t, err)
 		assert.Empty(t, w.phases()[target])
 	})

@@ -304,7 +304,7 @@ func TestAnOperatorDecidesWhenTheSourceIsLost(t *testing.T) {
 			require.Equal(t, before, w.nodes[2].Roles())
 
 			w.onWrite(nil)
-			_, err = client.ForceMigration(t.Context(), client.Migration{To: command.stores[target]}, client.Config{})
+			_, err = client.ForceMigration(t.Context(), nil, client.Migration{To: command.stores[target]}, client.Config{})
 			if phase == layout.Filling {
 				require.ErrorContains(t, err, "no complete copy")
 				return
@@ -324,7 +324,7 @@ func TestACopyFromBeforeAnAbortCannotBeForced(t *testing.T) {
 		w.atPhase(target, layout.Copied, func() { command.dead.Store(true) })
 		_, _ = w.migrate(command)
 		require.Equal(t, [2]layout.Phase{"", layout.Copied}, w.phases())
-		_, err := client.ForceMigration(t.Context(), client.Migration{To: w.process().stores[target]}, client.Config{})
+		_, err := client.ForceMigration(t.Context(), nil, client.Migration{To: w.process().stores[target]}, client.Config{})
 		require.ErrorContains(t, err, "may have gone on")
 	})
 }

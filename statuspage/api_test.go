@@ -169,8 +169,8 @@ func TestWaitsAreBoundedAndCloseEndsThem(t *testing.T) {
 func TestManyViewersCostOneReadAndRoutersNone(t *testing.T) {
 	c := startCluster(t, regenttest.Config{Brokers: 1})
 	var reads atomic.Int32
-	s := serve(t, c, c.Client().WithProgress(func(step client.Step) {
-		if step.Doing == "reading settings" && step.Total == 2 && step.Done == 0 {
+	s := serve(t, c, c.Client().WithProgress(func(step client.Stage) {
+		if step.Name == "reading settings" && step.Total == 2 && step.Done == 0 {
 			reads.Add(1)
 		}
 	}), time.Hour)

@@ -39,7 +39,8 @@ const (
 // Case describes a cluster. Its partitions have three replicas and come in topics of 100, which
 // are placed as Kafka places them, without regard to load or capacity.
 type Case struct {
-	// Brokers counts those before the event. It must be 4 or more.
+	// Brokers counts the brokers before the event, and must be 4 or more. Replicas counts the
+	// replicas of all partitions together.
 	Brokers, Replicas int
 	Loads             Loads
 	// Event is empty for none.
@@ -51,11 +52,12 @@ type Case struct {
 	Seed       uint64
 }
 
+// String names the case, for a subtest or a row of a table.
 func (c Case) String() string {
 	return fmt.Sprintf("%d brokers, %d replicas, %s loads, %s", c.Brokers, c.Replicas, c.Loads, cmp.Or(c.Event, "steady"))
 }
 
-// Cases returns those of the benchmark.
+// Cases returns the cases of the benchmark.
 func Cases() (cases []Case) {
 	for _, size := range []Case{{Brokers: 10, Replicas: 3000}, {Brokers: 100, Replicas: 50_000}, {Brokers: 1000, Replicas: 21_000}} {
 		for _, size.Loads = range []Loads{Even, Skewed, TwoDimensional} {

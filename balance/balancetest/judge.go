@@ -29,6 +29,7 @@ type Result struct {
 	// Bound is a peak that no placement can beat: the greatest of the mean, the largest replica on
 	// the largest broker, and what the racks force.
 	Bound float64
+	// Moves counts the moves that were carried out.
 	Moves int
 	// Time is what the planner took for all its plans.
 	Time time.Duration
@@ -66,7 +67,7 @@ func Run(planner balance.Planner, s balance.Snapshot) (Result, error) {
 	return j.finish(fmt.Errorf("the planner still moves replicas after %d plans", maxPlans))
 }
 
-// Apply judges moves that were planned elsewhere.
+// Apply is [Run] for a finished list of moves, such as those of a planner in another language.
 func Apply(moves []cluster.BalancerMove, s balance.Snapshot) (Result, error) {
 	j, err := newJudge(s)
 	if err != nil {

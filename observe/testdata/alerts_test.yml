@@ -12,7 +12,7 @@ tests:
       - {series: 'regent_controller_active{job="well",instance="b"}', values: 0 0 0 1x20}
       - {series: 'regent_controller_unclean_elections_total{job="ill",instance="a"}', values: 0 0 1x20}
       - {series: 'regent_controller_unclean_elections_total{job="well",instance="a"}', values: 4 4 0x20}
-      - {series: 'regent_controller_unclean_election_seen_seconds{job="well",instance="a"}', values: -900 -900 0x20}
+      - {series: 'regent_controller_unclean_election_timestamp_seconds{job="well",instance="a"}', values: -900 -900 0x20}
       - {series: 'regent_node_problem{job="ill",instance="a"}', values: 0 1x20}
       - {series: 'regent_node_problem{job="well",instance="a"}', values: 0x20}
       - {series: 'regent_node_registered{job="ill",instance="a"}', values: 1 0x20}
@@ -90,9 +90,9 @@ tests:
       - {series: 'regent_node_alive{job="dropped",instance="a"}', values: 1 1 stale}
       - {series: 'regent_node_alive{job="well",instance="a"}', values: 1 1 stale}
       - {series: 'regent_node_alive{job="well",instance="b"}', values: 1x20}
-      - {series: 'regent_controller_broker_down_since_seconds{job="ill",instance="a",broker="2"}', values: 1x5 stale}
-      - {series: 'regent_controller_broker_down_since_seconds{job="ill",instance="b",broker="2"}', values: _x5 1x15}
-      - {series: 'regent_controller_broker_down_since_seconds{job="well",instance="b",broker="1"}', values: 1x3 stale}
+      - {series: 'regent_controller_broker_down_timestamp_seconds{job="ill",instance="a",broker="2"}', values: 1x5 stale}
+      - {series: 'regent_controller_broker_down_timestamp_seconds{job="ill",instance="b",broker="2"}', values: _x5 1x15}
+      - {series: 'regent_controller_broker_down_timestamp_seconds{job="well",instance="b",broker="1"}', values: 1x3 stale}
     alert_rule_test:
       - {alertname: RegentNoMetrics, eval_time: 1m}
       - alertname: RegentNoMetrics
@@ -118,14 +118,14 @@ tests:
     interval: 1m
     input_series:
       - {series: 'regent_controller_unclean_elections_total{job="new",instance="a"}', values: _x20 1x20}
-      - {series: 'regent_controller_unclean_election_seen_seconds{job="new",instance="a"}', values: _x20 1200x20}
+      - {series: 'regent_controller_unclean_election_timestamp_seconds{job="new",instance="a"}', values: _x20 1200x20}
       - {series: 'regent_controller_unclean_elections_total{job="released",instance="a"}', values: _x20 1x20}
       # The node restarts, and has counted as many again by its next scrape.
       - {series: 'regent_controller_unclean_elections_total{job="restarted",instance="a"}', values: 1x40}
-      - {series: 'regent_controller_unclean_election_seen_seconds{job="restarted",instance="a"}', values: 1x19 1200x20}
+      - {series: 'regent_controller_unclean_election_timestamp_seconds{job="restarted",instance="a"}', values: 1x19 1200x20}
       # Prometheus was away, and the election is an old one.
       - {series: 'regent_controller_unclean_elections_total{job="well",instance="a"}', values: _x20 1x20}
-      - {series: 'regent_controller_unclean_election_seen_seconds{job="well",instance="a"}', values: _x20 1x20}
+      - {series: 'regent_controller_unclean_election_timestamp_seconds{job="well",instance="a"}', values: _x20 1x20}
     alert_rule_test:
       - {alertname: RegentUncleanElection, eval_time: 19m}
       - alertname: RegentUncleanElection
