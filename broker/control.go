@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 )
 
 // How long the answer to a StopReplica request waits for its deletions.
@@ -39,16 +40,16 @@ func newControlServer(registrar *registrar, locator *locator, replicas *replicaS
 	return c
 }
 
-func (c *controlServer) pack(control cluster.Control, complete bool, topics []cluster.Topic) controlRequest {
+func (c *controlServer) pack(control cluster.Control, complete bool, kind delta.Kind, topics []cluster.Topic) controlRequest {
 	return controlRequest{
-		Control: control, complete: complete, topics: c.packer.packTopics(topics),
+		Control: control, complete: complete, topics: c.packer.packTopics(kind, topics),
 		keepsQuarantined: c.fence.self.Has(cluster.FeatureChunks),
 	}
 }
 
 func (c *controlServer) updateMetadata(ctx context.Context, from cluster.Peer, req *cluster.UpdateMetadataRequest) (cluster.Response, error) {
 	err := c.fence.pass(ctx, from, req.Control, func() error {
-		whole, last, err := c.metadataChunks.add(from, c.pack(req.Control, req.Complete, req.Topics), req.More)
+		whole, last, err := c.metadataChunks.add(from, c.pack(req.Control, req.Complete, delta.Merge, req.Topics), req.More)
 		if last {
 			c.replicas.applyMetadata(c.replicas.metadata.load().update(whole, req.Brokers))
 			c.fence.locator.reroute()
@@ -64,7 +65,7 @@ func (c *controlServer) updateMetadata(ctx context.Context, from cluster.Peer, r
 func (c *controlServer) leaderAndISR(ctx context.Context, from cluster.Peer, req *cluster.LeaderAndISRRequest) (cluster.Response, error) {
 	resp := &cluster.LeaderAndISRResponse{}
 	err := c.fence.pass(ctx, from, req.Control, func() error {
-		whole, last, err := c.roleChunks.add(from, c.pack(req.Control, req.Complete, req.Topics), req.More)
+		whole, last, err := c.roleChunks.add(from, c.pack(req.Control, req.Complete, delta.Roles, req.Topics), req.More)
 		if last {
 			resp.Refused = c.replicas.applyRoles(whole)
 		}

@@ -73,45 +73,23 @@ func (d *deltaServer) take(from cluster.Peer, req *cluster.DeltaRequest) (*clust
 
 // apply changes nothing if it returns a mismatch.
 func (d *deltaServer) apply(whole controlRequest, end *delta.Reader) (refused []cluster.PartitionResult, mismatch delta.Mismatch) {
-	metadata := controlRequest{Control: whole.Control, complete: end.Mode == delta.Complete, keepsQuarantined: end.Mode != delta.Checked}
-	roles := metadata
-	metadata.topics, roles.topics = rolesLast(whole.topics)
-	u := d.replicas.metadata.load().updateTopics(metadata)
+	whole.complete, whole.keepsQuarantined = end.Mode == delta.Complete, end.Mode != delta.Checked
+	u := d.replicas.metadata.load().updateTopics(whole)
 	if mismatch.Brokers = !u.changeBrokers(&end.Brokers); end.Mode == delta.Checked {
 		mismatch.Held, mismatch.Topics = u.next.compare(end.Topics)
 	}
 	if mismatch.Brokers || mismatch.Topics {
 		return nil, mismatch
 	}
-	self := d.replicas.self
-	if end.Mode == delta.Checked {
-		u.next.complete, roles.topics = true, append(u.next.hostedBy(self.ID, roles.topics), roles.topics...)
+	self, roles := d.replicas.self, whole
+	if u.next.complete = u.next.complete || end.Mode == delta.Checked; end.Mode == delta.Checked && !self.ControllerOnly {
+		roles.topics = append(u.next.hostedBy(self.ID, whole.topics), whole.topics...)
 	}
 	d.replicas.applyMetadata(u)
-	if roles.complete = end.Mode != delta.Changes; len(roles.topics) > 0 || roles.complete && !self.ControllerOnly {
+	if roles.complete = end.Mode != delta.Changes; slices.ContainsFunc(roles.topics, packedTopic.givesRoles) || roles.complete && !self.ControllerOnly {
 		refused = d.replicas.applyRoles(roles)
 	}
 	return refused, mismatch
-}
-
-// rolesLast moves the records of roles behind the others, and returns both kinds in their order.
-func rolesLast(records []packedTopic) (metadata, roles []packedTopic) {
-	n := 0
-	for i := range records {
-		if records[i].kind == delta.Roles {
-			n++
-		}
-	}
-	metadata, roles = records[:0], make([]packedTopic, 0, n)
-	for _, t := range records {
-		if t.kind == delta.Roles {
-			roles = append(roles, t)
-		} else {
-			metadata = append(metadata, t)
-		}
-	}
-	copy(records[len(metadata):], roles)
-	return metadata, roles
 }
 
 // packRecords packs the rest of a message, as packTopics does a request.
@@ -119,13 +97,13 @@ func (pk *packer) packRecords(in *delta.Reader) (all []packedTopic) {
 	var scratch [pageSize]packed
 	size := in.Left()
 	for rec, ok := in.Next(); ok; rec, ok = in.Next() {
-		t, next := packedTopic{name: rec.Name, id: rec.ID, kind: rec.Kind}, page(scratch[:0])
+		t, next := packedTopic{name: rec.Name, id: rec.ID, kind: rec.Kind, roles: slices.Clone(rec.Roles)}, page(scratch[:0])
 		for range rec.Partitions {
-			p := in.Partition()
-			if len(next) > 0 && !samePage(next[len(next)-1].id, p.ID) {
+			p := pk.packNext(in)
+			if len(next) > 0 && !samePage(next[len(next)-1].id, p.id) {
 				t.pages, next = append(t.pages, slices.Clone(next)), next[:0]
 			}
-			next = append(next, pk.pack(p))
+			next = append(next, p)
 		}
 		if len(next) > 0 {
 			t.pages = append(t.pages, slices.Clone(next))
@@ -203,33 +181,29 @@ func (s *snapshot) compare(want delta.Digest) (held []delta.TopicDigest, differs
 	return held, true
 }
 
-// hostedBy returns the partitions that have a replica on a broker, apart from those of some topics.
-func (s *snapshot) hostedBy(id cluster.BrokerID, except []packedTopic) (hosted []packedTopic) {
-	excepted := make(map[string]bool, len(except))
-	for _, t := range except {
-		excepted[t.name] = true
+// hostedBy marks the partitions that have a replica on a broker, except in the topics for which
+// records give its roles.
+func (s *snapshot) hostedBy(id cluster.BrokerID, records []packedTopic) (hosted []packedTopic) {
+	given := map[string]bool{}
+	for _, t := range records {
+		if t.givesRoles() {
+			given[t.name] = true
+		}
 	}
-	var scratch [pageSize]packed
 	for _, t := range s.topics.Scan {
-		if excepted[t.name] {
+		if given[t.name] {
 			continue
 		}
-		var some pages
-		for _, pg := range t.pages {
-			found := page(scratch[:0])
-			for i := range pg {
-				if slices.Contains(pg[i].list(replicaList), id) {
-					found = append(found, pg[i])
-				}
+		var roles delta.Marks
+		place := 0
+		for p := range t.pages.all() {
+			if slices.Contains(p.list(replicaList), id) {
+				roles = roles.With(place)
 			}
-			if len(found) == len(pg) {
-				some = append(some, pg)
-			} else if len(found) > 0 {
-				some = append(some, slices.Clone(found))
-			}
+			place++
 		}
-		if len(some) > 0 {
-			hosted = append(hosted, packedTopic{name: t.name, id: t.id, pages: some})
+		if roles != nil {
+			hosted = append(hosted, packedTopic{name: t.name, id: t.id, pages: t.pages, roles: roles})
 		}
 	}
 	return hosted

@@ -72,6 +72,17 @@ func TestACompleteStateIsAppliedOnlyOnceItsDigestAgrees(t *testing.T) {
 	})
 }
 
+func TestMarksGiveRolesInTheMetadataThatFollowsThem(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start(withChunks)
+		w.completeMetadata()
+		changed := topic(idA, part(0, 1, 0, 1), part(70, 1, 0, 1), part(71, 2, 0, 2))
+		require.Zero(t, w.delta(t, delta.Header{}, delta.AppendMarks(nil, delta.Marks{}.With(0).With(2)), record(delta.Merge, changed)))
+		require.Equal(t, []cluster.Topic{changed}, w.Metadata().Topics)
+		require.Equal(t, []string{"lead t-0/a@0", "follow t-71/a@0"}, w.service.told())
+	})
+}
+
 func TestChangesWaitForTheListOfBrokersThatTheyGoWith(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(withChunks)

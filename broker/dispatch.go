@@ -77,10 +77,22 @@ func (d *dispatcher) takeChanges() (changes []*Change) {
 		role := Role{Kind: Delete, TopicPartition: del.TopicPartition, TopicID: del.TopicID, Leader: cluster.NoBroker}
 		changes = append(changes, &Change{Role: role, dispatcher: d, deletion: del})
 	}
-	for _, r := range roles {
-		if r.queued = false; s.deliverable(r) {
-			r.pending, r.delivered = false, true
-			changes = append(changes, &Change{Role: s.roleOf(r), dispatcher: d, replica: r, tenure: r.tenure, generation: r.generation})
+	// A few changes share their allocations. With more, one that the service keeps would hold much memory.
+	const together = 10
+	for some := range slices.Chunk(roles, together) {
+		size := 0
+		for _, r := range some {
+			size += r.roleIDs()
+		}
+		made, ids := make([]Change, len(some)), make([]cluster.BrokerID, size)
+		for i, r := range some {
+			if r.queued = false; s.deliverable(r) {
+				c := &made[i]
+				r.pending, r.delivered = false, true
+				c.dispatcher, c.replica, c.tenure, c.generation = d, r, r.tenure, r.generation
+				r.describe(&c.Role, s.failure(r), ids[:r.roleIDs()])
+				changes, ids = append(changes, c), ids[r.roleIDs():]
+			}
 		}
 	}
 	return changes

@@ -184,8 +184,8 @@ func (q *proposalQueue) adopt(r *replica, s cluster.PartitionState) bool {
 	if len(s.ISR) == 0 && s.Leader != cluster.NoBroker {
 		return false // a leader that took this would wait for no follower
 	}
-	now.setLists(now.list(replicaList), s.ISR)
-	now.partitionEpoch, now.recovering = s.PartitionEpoch, s.Recovering
+	now.setLists(now.list(replicaList), s.ISR, s.Recovering)
+	now.partitionEpoch = s.PartitionEpoch
 	if p := r.proposal; p != nil {
 		// No attempt at the old partition epoch can land any more.
 		q.resolve(r, p.outcome(now))
@@ -193,6 +193,11 @@ func (q *proposalQueue) adopt(r *replica, s cluster.PartitionState) bool {
 		r.notify()
 	}
 	return true
+}
+
+// adoptPacked is adopt, which it spares the many states of a failover that have a new leader epoch.
+func (q *proposalQueue) adoptPacked(r *replica, p *packed) bool {
+	return p.leaderEpoch == r.state.leaderEpoch && q.adopt(r, p.state())
 }
 
 // answered takes the controller's answer to an attempt. It leaves the proposal

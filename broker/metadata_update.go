@@ -69,7 +69,7 @@ func (s *snapshot) updateTopics(req controlRequest) *metadataUpdate {
 	}
 	u.next.source, u.next.complete = req.Control, req.complete || s.complete && s.source == req.Control
 	for i := range req.topics {
-		if t := &req.topics[i]; cluster.ValidateTopicName(t.name) == nil {
+		if t := &req.topics[i]; t.kind != delta.Roles && cluster.ValidateTopicName(t.name) == nil {
 			u.mergeTopic(t)
 		}
 	}
@@ -163,7 +163,7 @@ func keepQuarantined(updates, known pages) pages {
 			updates = append(updates, slices.Clone(pg))
 		}
 		for p := range updates.all() {
-			p.quarantined = true
+			p.markQuarantined()
 		}
 		return updates
 	}
@@ -176,7 +176,7 @@ func keepQuarantined(updates, known pages) pages {
 		} else {
 			*p = packed{id: p.id, shape: p.shape, leader: cluster.NoBroker}
 		}
-		p.quarantined = true
+		p.markQuarantined()
 	}
 	return updates
 }

@@ -17,24 +17,13 @@ const (
 	lists
 )
 
-// shape is what many partitions have in common: all their lists in one slice, and their kind
-// of topic. It is never changed, so that they can share it.
+// shape is what many partitions have in common: all but their ids, leaders and two epochs. It
+// is never changed, so that they can share it.
 type shape struct {
-	ids         []cluster.BrokerID
-	singleOwner *cluster.SingleOwner
-	starts      [lists - 1]uint32 // of each list but the first
-}
-
-// noShape is that of a partition of which nothing is known yet.
-var noShape = &shape{}
-
-// packed is a partition in a seventh of the space of a [cluster.Partition].
-type packed struct {
-	*shape
-	id              cluster.PartitionID
-	leader          cluster.BrokerID
-	leaderEpoch     cluster.LeaderEpoch
-	partitionEpoch  cluster.PartitionEpoch
+	// ids holds all the lists, and starts has the start of each but the first.
+	ids             []cluster.BrokerID
+	singleOwner     *cluster.SingleOwner
+	starts          [lists - 1]uint32
 	controllerEpoch cluster.ControllerEpoch
 	recovering      bool
 	annotated       bool
@@ -43,50 +32,85 @@ type packed struct {
 	quarantined bool
 }
 
-// packer packs partitions. A cluster has far fewer sets of replicas than it has
-// partitions, so it lets those with equal lists share them. That spares both memory
-// and the collector's time.
-type packer struct {
-	scratch     []cluster.BrokerID
-	singleOwner *cluster.SingleOwner
-	// recent holds the latest shape for each value of a small hash.
-	recent [1 << 10]*shape
+// noShape is that of a partition of which nothing is known yet.
+var noShape = &shape{}
+
+// packed is a partition in a tenth of the space of a [cluster.Partition].
+type packed struct {
+	*shape
+	id             cluster.PartitionID
+	leader         cluster.BrokerID
+	leaderEpoch    cluster.LeaderEpoch
+	partitionEpoch cluster.PartitionEpoch
 }
 
-func (pk *packer) pack(p *cluster.Partition) packed {
-	k := packed{
-		id: p.ID, leader: p.Leader, leaderEpoch: p.LeaderEpoch, partitionEpoch: p.PartitionEpoch,
-		controllerEpoch: p.ControllerEpoch, recovering: p.Recovering,
-		annotated: p.Annotated || p.LostStorage != "" || len(p.Queued) > 0,
+func packedOf(h delta.Head, s *shape) packed {
+	return packed{s, h.ID, h.Leader, h.LeaderEpoch, h.PartitionEpoch}
+}
+
+// packer packs partitions. A cluster has far fewer sets of replicas than it has
+// partitions, so it lets those with equal shapes share one. That spares memory, the
+// collector's time, and decoding.
+type packer struct {
+	recent      delta.Shapes[shape]
+	singleOwner *cluster.SingleOwner
+	// These are only kept for their memory.
+	encoded []byte
+	decoded cluster.Partition
+}
+
+func (pk *packer) pack(p cluster.Partition) packed {
+	p.Annotated = p.Annotated || p.LostStorage != "" || len(p.Queued) > 0
+	pk.encoded = delta.AppendShape(pk.encoded[:0], &p)
+	s := pk.recent.Find(pk.encoded)
+	if s == nil {
+		s = pk.newShape(pk.encoded, &p)
 	}
-	next := shape{ids: pk.scratch[:0]}
+	return packedOf(delta.HeadOf(&p), s)
+}
+
+// packNext packs the next partition of a message.
+func (pk *packer) packNext(in *delta.Reader) packed {
+	head, encoded := in.Partition()
+	if s := pk.recent.Find(encoded); s != nil {
+		return packedOf(head, s)
+	}
+	if !in.Shape(encoded, &pk.decoded) {
+		return packedOf(head, noShape)
+	}
+	return packedOf(head, pk.newShape(encoded, &pk.decoded))
+}
+
+func (pk *packer) newShape(encoded []byte, p *cluster.Partition) *shape {
+	all := [lists][]cluster.BrokerID{p.Replicas, p.ISR, p.Adding, p.Removing, p.Offline}
+	s := &shape{ids: slices.Concat(all[:]...), controllerEpoch: p.ControllerEpoch, recovering: p.Recovering, annotated: p.Annotated}
+	start := 0
+	for i := range s.starts {
+		start += len(all[i])
+		s.starts[i] = uint32(start)
+	}
 	if p.SingleOwner != nil {
 		if pk.singleOwner == nil || *pk.singleOwner != *p.SingleOwner {
 			pk.singleOwner = new(*p.SingleOwner)
 		}
-		next.singleOwner = pk.singleOwner
+		s.singleOwner = pk.singleOwner
 	}
-	var hash uint32
-	for i, list := range [lists]*[]cluster.BrokerID{&p.Replicas, &p.ISR, &p.Adding, &p.Removing, &p.Offline} {
-		for _, id := range *list {
-			next.ids, hash = append(next.ids, id), (hash+uint32(id)+1)*0x9e3779b1
-		}
-		if i < len(next.starts) {
-			next.starts[i] = uint32(len(next.ids))
-		}
-	}
-	shared := &pk.recent[hash>>22]
-	if k.shape = *shared; k.shape == nil || k.starts != next.starts || k.singleOwner != next.singleOwner || !slices.Equal(k.ids, next.ids) {
-		k.shape = &shape{slices.Clone(next.ids), next.singleOwner, next.starts}
-		*shared, pk.scratch = k.shape, next.ids
-	}
-	return k
+	pk.recent.Keep(encoded, s)
+	return s
 }
 
 // setLists replaces the replicas and the ISR, and empties the other lists, which a role does not need.
-func (k *packed) setLists(replicas, isr []cluster.BrokerID) {
-	end := uint32(len(replicas) + len(isr))
-	k.shape = &shape{slices.Concat(replicas, isr), k.singleOwner, [lists - 1]uint32{uint32(len(replicas)), end, end, end}}
+func (k *packed) setLists(replicas, isr []cluster.BrokerID, recovering bool) {
+	s, end := *k.shape, uint32(len(replicas)+len(isr))
+	s.ids, s.starts, s.recovering = slices.Concat(replicas, isr), [lists - 1]uint32{uint32(len(replicas)), end, end, end}, recovering
+	k.shape = &s
+}
+
+// markQuarantined gives the partition a shape of its own that says so.
+func (k *packed) markQuarantined() {
+	s := *k.shape
+	s.quarantined = true
+	k.shape = &s
 }
 
 // clone returns a shape that shares nothing.
@@ -98,8 +122,11 @@ func (k shape) clone() shape {
 }
 
 // list returns one list, which must not be changed. An empty one is nil.
-func (k *shape) list(which int) []cluster.BrokerID {
-	start, end := 0, len(k.ids)
+func (k *shape) list(which int) []cluster.BrokerID { return k.listIn(k.ids, which) }
+
+// listIn returns one list from a copy of the shape's ids.
+func (k *shape) listIn(ids []cluster.BrokerID, which int) []cluster.BrokerID {
+	start, end := 0, len(ids)
 	if which > 0 {
 		start = int(k.starts[which-1])
 	}
@@ -109,7 +136,7 @@ func (k *shape) list(which int) []cluster.BrokerID {
 	if start == end {
 		return nil
 	}
-	return k.ids[start:end:end]
+	return ids[start:end:end]
 }
 
 // hasState is [cluster.Partition.HasState].
@@ -135,16 +162,12 @@ func (k packed) unpack() (p cluster.Partition) {
 	return p
 }
 
-// view sets p to the partition, whose lists must not be changed.
+// view sets all that a node knows of p, whose lists must not be changed.
 func (k *packed) view(p *cluster.Partition) {
-	*p = cluster.Partition{
-		ID:             k.id,
-		Assignment:     cluster.Assignment{Replicas: k.list(replicaList), Adding: k.list(addingList), Removing: k.list(removingList)},
-		PartitionState: k.state(),
-		Offline:        k.list(offlineList),
-		SingleOwner:    k.singleOwner,
-		Annotated:      k.annotated,
-	}
+	p.ID, p.Leader, p.LeaderEpoch, p.PartitionEpoch = k.id, k.leader, k.leaderEpoch, k.partitionEpoch
+	p.Replicas, p.ISR, p.Offline = k.list(replicaList), k.list(isrList), k.list(offlineList)
+	p.Adding, p.Removing = k.list(addingList), k.list(removingList)
+	p.ControllerEpoch, p.Recovering, p.Annotated, p.SingleOwner = k.controllerEpoch, k.recovering, k.annotated, k.singleOwner
 }
 
 // packedTopic is a topic's partitions, all of them or those that a request lists.
@@ -154,16 +177,20 @@ type packedTopic struct {
 	id   cluster.TopicID
 	// In a request, pages are in the sender's order, and several may have one number.
 	pages pages
-	// kind is that of the record which it came in, if any.
+	// kind says whether a request lists them as metadata or as roles.
 	kind delta.Kind
+	// roles marks the partitions of metadata that are roles of this broker too.
+	roles delta.Marks
 }
+
+func (t packedTopic) givesRoles() bool { return t.kind == delta.Roles || len(t.roles) > 0 }
 
 // packTopics packs the topics of a request. It cuts their partitions into pages, so
 // that the metadata can take those of a new topic without copying them.
-func (pk *packer) packTopics(topics []cluster.Topic) []packedTopic {
+func (pk *packer) packTopics(kind delta.Kind, topics []cluster.Topic) []packedTopic {
 	all := make([]packedTopic, len(topics))
 	for i, t := range topics {
-		all[i] = packedTopic{name: t.Name, id: t.ID, pages: make(pages, 0, (len(t.Partitions)+pageSize-1)/pageSize)}
+		all[i] = packedTopic{name: t.Name, id: t.ID, kind: kind, pages: make(pages, 0, (len(t.Partitions)+pageSize-1)/pageSize)}
 		for rest := t.Partitions; len(rest) > 0; {
 			n := 1
 			for n < len(rest) && samePage(rest[n-1].ID, rest[n].ID) {
@@ -171,7 +198,7 @@ func (pk *packer) packTopics(topics []cluster.Topic) []packedTopic {
 			}
 			next := make(page, n)
 			for j := range next {
-				next[j] = pk.pack(&rest[j])
+				next[j] = pk.pack(rest[j])
 			}
 			all[i].pages, rest = append(all[i].pages, next), rest[n:]
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // pageSize is how many partitions are copied to change one. With the allocator's
-// header, a full page takes just under 2 KiB.
+// header, a full page takes just under 1.5 KiB.
 const pageSize = 63
 
 func pageNumber(id cluster.PartitionID) int { return int(id / pageSize) }

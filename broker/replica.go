@@ -86,20 +86,20 @@ func (r *replica) retire(cause error) {
 	r.role, r.policy, r.pending, r.ready, r.restUntil = nil, nil, false, false, time.Time{}
 }
 
-// describe returns the replica's role, in a copy that shares nothing.
-func (r *replica) describe(failure error) Role {
-	s, lists := &r.state, r.state.clone()
-	role := Role{
-		Kind: r.kind, TopicPartition: r.name(), TopicID: r.id,
-		Leader: s.leader, LeaderEpoch: s.leaderEpoch, PartitionEpoch: s.partitionEpoch,
-		Replicas: lists.list(replicaList), ISR: lists.list(isrList), Recovering: s.recovering,
-		Failure: failure,
-	}
+// roleIDs is the length of the replicas and the ISR together.
+func (r *replica) roleIDs() int { return int(r.state.starts[isrList]) }
+
+// describe fills in an empty role, which then shares nothing. ids is the memory for its lists.
+func (r *replica) describe(role *Role, failure error, ids []cluster.BrokerID) {
+	s := &r.state
+	copy(ids, s.ids)
+	role.Kind, role.Topic, role.Partition, role.TopicID = r.kind, r.topic.name, s.id, r.id
+	role.Leader, role.LeaderEpoch, role.PartitionEpoch = s.leader, s.leaderEpoch, s.partitionEpoch
+	role.Replicas, role.ISR, role.Recovering, role.Failure = s.listIn(ids, replicaList), s.listIn(ids, isrList), s.recovering, failure
 	if r.tenure != nil && r.kind == Stop {
 		role.Leader = cluster.NoBroker
 	}
 	if r.proposal != nil {
 		role.Proposed = r.proposal.ids()
 	}
-	return role
 }

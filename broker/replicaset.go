@@ -31,8 +31,10 @@ type replicaSet struct {
 
 	mu sync.Mutex
 	// changed is broadcast after a control request, a call of the handler and a deletion.
-	changed   condition
-	held      map[string]*heldTopic
+	changed condition
+	held    map[string]*heldTopic
+	// recent is the held topic that was last looked up, or nil.
+	recent    *heldTopic
 	deletions deletionTable
 	outbox    outbox
 	proposals proposalQueue
@@ -59,9 +61,18 @@ func newReplicaSet(p *process, epochs *epochGuard, metadata *metadataCache, sett
 
 func (s *replicaSet) stepper() stepper { return stepper{mu: &s.mu} }
 
+// topic returns nil if the broker holds none of it. Requests list a topic's partitions together,
+// so most lookups need no map.
+func (s *replicaSet) topic(name string) *heldTopic {
+	if s.recent == nil || s.recent.name != name {
+		s.recent = s.held[name]
+	}
+	return s.recent
+}
+
 // replica returns nil if the broker does not hold the partition.
 func (s *replicaSet) replica(tp cluster.TopicPartition) *replica {
-	return s.held[tp.Topic].replica(tp.Partition)
+	return s.topic(tp.Topic).replica(tp.Partition)
 }
 
 // all yields every replica, in steps. One that is added meanwhile may be left out.
@@ -104,7 +115,7 @@ func (s *replicaSet) await(ctx context.Context, limit time.Duration, holds func(
 
 // hold adds a replica without a role.
 func (s *replicaSet) hold(name Replica) *replica {
-	t := s.held[name.Topic]
+	t := s.topic(name.Topic)
 	if t == nil {
 		t = &heldTopic{name: name.Topic, replicas: map[cluster.PartitionID]*replica{}}
 		s.held[t.name] = t
@@ -124,6 +135,7 @@ func (s *replicaSet) release(r *replica) {
 	delete(r.topic.replicas, r.state.id)
 	if len(r.topic.replicas) == 0 {
 		delete(s.held, r.topic.name)
+		s.recent = nil
 		s.forgetSettings(r.topic.name)
 	}
 }
@@ -155,4 +167,7 @@ func (s *replicaSet) offer(r *replica) {
 	}
 }
 
-func (s *replicaSet) roleOf(r *replica) Role { return r.describe(s.failure(r)) }
+func (s *replicaSet) roleOf(r *replica) (role Role) {
+	r.describe(&role, s.failure(r), make([]cluster.BrokerID, r.roleIDs()))
+	return role
+}

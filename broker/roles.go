@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/delta"
 )
 
 // This file applies the controller's requests to the replica set.
@@ -17,32 +18,47 @@ func validatePartition(tp cluster.TopicPartition) error {
 	return cluster.ValidateTopicName(tp.Topic)
 }
 
-// applyRoles takes the lock, applies a LeaderAndISR request, and returns its refusals.
+// applyRoles takes the lock, applies the roles that a request gives, and returns its refusals.
 func (s *replicaSet) applyRoles(req controlRequest) (refused []cluster.PartitionResult) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changed.broadcast()
 	step := s.stepper()
-	note := func(tp cluster.TopicPartition, err error) {
+	note := func(name Replica, err error) {
 		if err != nil {
-			refused = append(refused, cluster.PartitionResult{TopicPartition: tp, Err: err})
+			refused = append(refused, cluster.PartitionResult{TopicPartition: name.TopicPartition, Err: err})
 		}
 	}
-	for _, t := range req.topics {
-		if held := s.held[t.name]; held != nil && req.keepsQuarantined && len(t.pages) == 0 {
-			for _, id := range slices.Sorted(maps.Keys(held.replicas)) {
+	for i := range req.topics {
+		t := &req.topics[i]
+		if !t.givesRoles() {
+			continue
+		}
+		name := Replica{cluster.TopicPartition{Topic: t.name}, t.id}
+		if held := s.topic(t.name); held != nil && req.keepsQuarantined && len(t.pages) == 0 {
+			for _, name.Partition = range slices.Sorted(maps.Keys(held.replicas)) {
 				step.next()
-				name := Replica{cluster.TopicPartition{Topic: t.name, Partition: id}, t.id}
-				note(name.TopicPartition, s.keepQuarantined(name, req.complete))
+				note(name, s.keepQuarantined(name, req.complete))
 			}
 		}
-		described := s.metadata.load().topic(t.name)
+		// Marked roles are the metadata itself, so it cannot be ahead of them.
+		var described *packedTopic
+		if t.kind == delta.Roles {
+			described = s.metadata.load().topic(t.name)
+		}
+		validName, place := cluster.ValidateTopicName(t.name) == nil, -1
 		for p := range t.pages.all() {
+			if place++; t.kind != delta.Roles && !t.roles.Has(place) {
+				continue
+			}
 			step.next()
-			if name := (Replica{cluster.TopicPartition{Topic: t.name, Partition: p.id}, t.id}); req.keepsQuarantined && !p.hasState() {
-				note(name.TopicPartition, s.keepQuarantined(name, req.complete))
-			} else {
-				note(name.TopicPartition, s.assign(name, p, described, req.complete))
+			switch name.Partition = p.id; {
+			case req.keepsQuarantined && !p.hasState():
+				note(name, s.keepQuarantined(name, req.complete))
+			case !validName || p.id < 0:
+				note(name, validatePartition(name.TopicPartition))
+			default:
+				note(name, s.assign(name, p, described, req.complete))
 			}
 		}
 	}
@@ -63,12 +79,9 @@ func (s *replicaSet) keepQuarantined(name Replica, complete bool) error {
 	return s.storageError(r)
 }
 
-// assign takes the controller's word for one partition. described is its topic in
-// the metadata, or nil.
+// assign takes the controller's word for one partition, whose name is valid. described is its
+// topic in the metadata, or nil.
 func (s *replicaSet) assign(name Replica, p *packed, described *packedTopic, complete bool) error {
-	if err := validatePartition(name.TopicPartition); err != nil {
-		return err
-	}
 	replicas := p.list(replicaList)
 	if s.self.ControllerOnly || !slices.Contains(replicas, s.self.ID) {
 		return cluster.ErrUnknownTopicOrPartition.Errorf("broker %d is no replica of %v", s.self.ID, name.TopicPartition)
@@ -89,9 +102,9 @@ func (s *replicaSet) assign(name Replica, p *packed, described *packedTopic, com
 	case sameEpoch && r.active() && p.leader != r.state.leader:
 		return cluster.ErrFencedLeaderEpoch.Errorf("leader epoch %d of %v belongs to leader %d", p.leaderEpoch, r.name(), r.state.leader)
 	case sameEpoch && r.active():
-		s.proposals.adopt(r, p.state())
+		s.proposals.adoptPacked(r, p)
 		if !slices.Equal(replicas, r.state.list(replicaList)) {
-			r.state.setLists(replicas, r.state.list(isrList))
+			r.state.setLists(replicas, r.state.list(isrList), r.state.recovering)
 			s.supersede(r)
 		}
 	default:
@@ -103,8 +116,10 @@ func (s *replicaSet) assign(name Replica, p *packed, described *packedTopic, com
 		s.supersede(r)
 	}
 	// The metadata may have overtaken the role, and nobody will send that state again.
-	if newer := described.ifSame(r.id).pages.find(p.id); newer != nil && newer.partitionEpoch > r.state.partitionEpoch {
-		s.proposals.adopt(r, newer.state())
+	if described != nil && sameTopic(described.id, r.id) {
+		if newer := described.pages.find(p.id); newer != nil {
+			s.proposals.adoptPacked(r, newer)
+		}
 	}
 	return s.storageError(r)
 }
@@ -167,15 +182,16 @@ func (s *replicaSet) applyMetadata(u *metadataUpdate) {
 	defer s.changed.broadcast()
 	s.metadata.store(u.next)
 	step := s.stepper()
-	for _, t := range u.request.topics {
+	for i := range u.request.topics {
 		step.next()
+		t := &u.request.topics[i]
 		held := s.held[t.name]
-		if held == nil {
+		if held == nil || t.kind == delta.Roles {
 			continue
 		}
 		for p := range t.pages.all() {
 			step.next()
-			if r := held.replica(p.id); r != nil && sameTopic(r.id, t.id) && !s.proposals.adopt(r, p.state()) {
+			if r := held.replica(p.id); r != nil && sameTopic(r.id, t.id) && !s.proposals.adoptPacked(r, p) {
 				r.notify() // an offline replica may be back
 			}
 		}

@@ -69,8 +69,37 @@ func TestEveryFieldTravels(t *testing.T) {
 
 	r := delta.NewReader(data)
 	r.Next()
-	r.Partition()
-	require.Equal(t, delta.AppendPartition(nil, &want.Metadata[0].Partitions[1]), delta.AppendPartition(nil, r.Partition()), "nothing stays of the partition before")
+	var reused cluster.Partition
+	for _, p := range want.Metadata[0].Partitions {
+		head, shape := r.Partition()
+		head.CopyTo(&reused)
+		require.True(t, r.Shape(shape, &reused))
+		require.Equal(t, delta.AppendPartition(nil, &p), delta.AppendPartition(nil, &reused), "nothing stays of the partition before")
+	}
+}
+
+func TestAShapeOfAnyLengthTravels(t *testing.T) {
+	for _, replicas := range []int{123, 124, 125, 126, 20_000} {
+		p := cluster.Partition{Assignment: cluster.Assignment{Replicas: make([]cluster.BrokerID, replicas)}}
+		p.ISR = p.Replicas
+		want := []cluster.Topic{{Name: "t", Partitions: []cluster.Partition{p, p}}}
+		got, err := delta.Decode(message(delta.Header{}, delta.BrokerChange{}, delta.Merge, want...))
+		require.NoError(t, err)
+		require.Equal(t, want, got.Metadata)
+	}
+}
+
+func TestMarksGiveRolesInTheNextRecordAlone(t *testing.T) {
+	topic := cluster.Topic{Name: "t", Partitions: make([]cluster.Partition, 20)}
+	for i := range topic.Partitions {
+		topic.Partitions[i].ID = cluster.PartitionID(2 * i)
+	}
+	header := delta.Header{More: true}.Append(nil, nil)
+	records := message(delta.Header{More: true}, delta.BrokerChange{}, delta.Merge, topic, topic)[len(header):]
+	got, err := delta.Decode(append(delta.AppendMarks(header, delta.Marks{}.With(1).With(8)), records...))
+	require.NoError(t, err)
+	require.Equal(t, []cluster.Topic{topic, topic}, got.Metadata)
+	require.Equal(t, []cluster.Topic{{Name: "t", Partitions: []cluster.Partition{{ID: 2}, {ID: 16}}}}, got.Roles)
 }
 
 // Nodes of other releases read these bytes.
@@ -83,8 +112,9 @@ func TestTheEncodingStaysAsItIs(t *testing.T) {
 	zeros := string(make([]byte, 16))
 	require.Equal(t,
 		"\x00\x00\x00"+"\x00"+zeros+"\x00\x01"+"\x03\x09\x02\x01r\x00\x00\x00\x01\x01L\x01P\x01h\x09"+
-			"\x02\x01t"+zeros+"\x01"+"\x03\xca\x01\x03\x05\x06\x07\x02\x03\x04\x01\x03\x01\x04",
+			"\x02\x01t"+zeros+"\x01"+"\xca\x01\x03\x05\x06"+"\x09\x03\x07\x02\x03\x04\x01\x03\x01\x04",
 		string(message(delta.Header{}, delta.BrokerChange{Set: []cluster.Broker{b}}, delta.Roles, cluster.Topic{Name: "t", Partitions: []cluster.Partition{p}})))
+	require.Equal(t, "\x03\x02\x02\x01", string(delta.AppendMarks(nil, delta.Marks{}.With(1).With(8))))
 }
 
 func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
@@ -98,6 +128,8 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 		"cut short":                  nil,
 		"ends too early":             delta.AppendTopic(append(slices.Clip(header), 0), "t", cluster.TopicID{}, 1<<30),
 		"not known":                  append(slices.Clip(header), 9),
+		"a kind is not known":        append(delta.AppendMarks(slices.Clip(header), nil), byte(delta.Roles)),
+		"left over":                  append(delta.AppendTopic(append(slices.Clip(header), 0), "t", cluster.TopicID{}, 1), 0, 0, 0, 0, 4, 0, 0, 0, 0),
 		"out of range":               {0xff, 0xff, 0xff, 0xff, 0x7f},
 		"more than 50000 partitions": of(delta.MaxSize + 1),
 	} {

@@ -3,6 +3,7 @@
 // An update is one or more messages on one connection, which the node applies together. A
 // message is a [Header] and then records, each of which is about one topic. A record does not
 // depend on its receiver or on its place, so the controller encodes it once for all nodes.
+// [Marks] before it say which of its partitions give the receiver a role.
 //
 // Nothing is sent on trust that a node has what came before. The last message has a [Digest] of
 // the list of brokers that must result and, for a complete state, one of all topics. A node

@@ -57,8 +57,31 @@ const (
 	Replace
 	// Roles lists roles of the receiver.
 	Roles
+	// marked is no record, but precedes one; see [AppendMarks].
+	marked
 	kindsEnd
 )
+
+// Marks is a set of places in a record's list of partitions, with a bit for each.
+type Marks []byte
+
+// Has reports whether the partition at that place is marked.
+func (m Marks) Has(place int) bool { return place/8 < len(m) && m[place/8]&(1<<(place%8)) != 0 }
+
+// With marks a place, and returns the set as append would.
+func (m Marks) With(place int) Marks {
+	for len(m) <= place/8 {
+		m = append(m, 0)
+	}
+	m[place/8] |= 1 << (place % 8)
+	return m
+}
+
+// AppendMarks says that the receiver has a role in these partitions of the next record, which
+// must be metadata. That spares listing them again, and the record can still be shared.
+func AppendMarks(out []byte, roles Marks) []byte {
+	return append(appendCount(append(out, byte(marked)), len(roles)), roles...)
+}
 
 // Record is what precedes the partitions of a record.
 type Record struct {
@@ -66,6 +89,8 @@ type Record struct {
 	Name       string
 	ID         cluster.TopicID
 	Partitions int
+	// Roles marks those in which the receiver has a role. It refers to the message's data.
+	Roles Marks
 }
 
 // Reader reads one message. What it returns is valid only if Err is nil at the end.
@@ -73,12 +98,11 @@ type Reader struct {
 	Header
 	Brokers BrokerChange
 
-	in        scanner
-	partition cluster.Partition
-	size      int
+	in   scanner
+	size int
 }
 
-// NewReader reads the header. Nothing that the reader returns refers to data.
+// NewReader reads the header.
 func NewReader(data []byte) *Reader {
 	r := &Reader{in: scanner{data: data}}
 	if r.Part, r.More = r.in.uint32(), r.in.flags(2) != 0; r.More {
@@ -97,18 +121,26 @@ func (r *Reader) Next() (Record, bool) {
 	if r.in.left() == 0 {
 		return Record{}, false
 	}
-	rec := Record{Kind: Kind(r.in.flags(uint32(kindsEnd))), Name: r.in.text(), ID: cluster.TopicID(r.in.digest()), Partitions: r.in.count(partitionBytes)}
+	rec := Record{Kind: Kind(r.in.flags(uint32(kindsEnd)))}
+	if rec.Kind == marked {
+		rec.Roles = r.in.bytes(r.in.count(1))
+		rec.Kind = Kind(r.in.flags(uint32(Roles)))
+	}
+	rec.Name, rec.ID, rec.Partitions = r.in.text(), cluster.TopicID(r.in.digest()), r.in.count(partitionBytes)
 	if r.size += max(1, rec.Partitions); r.size > MaxSize {
 		r.in.fail(fmt.Errorf("it lists more than %d partitions", MaxSize))
 	}
 	return rec, r.in.err == nil
 }
 
-// Partition reads the next one. The next call overwrites it and its lists, but not what
-// SingleOwner points to.
-func (r *Reader) Partition() *cluster.Partition {
-	r.in.partition(&r.partition)
-	return &r.partition
+// Partition reads the next one. Its shape refers to the message's data, and has not been checked.
+func (r *Reader) Partition() (head Head, shape []byte) { return r.in.partition() }
+
+// Shape decodes one into p, and uses the memory of p's lists again. It reports false if the
+// message cannot be read.
+func (r *Reader) Shape(encoded []byte, p *cluster.Partition) bool {
+	r.in.shape(encoded, p)
+	return r.in.err == nil
 }
 
 // Left returns how many bytes have yet to be read.
@@ -136,8 +168,16 @@ func Decode(data []byte) (Message, error) {
 	m := Message{Header: r.Header, Brokers: r.Brokers}
 	for rec, ok := r.Next(); ok; rec, ok = r.Next() {
 		t := cluster.Topic{Name: rec.Name, ID: rec.ID, Partitions: make([]cluster.Partition, rec.Partitions)}
+		roles := cluster.Topic{Name: rec.Name, ID: rec.ID}
 		for i := range t.Partitions {
-			r.in.partition(&t.Partitions[i])
+			head, shape := r.Partition()
+			head.CopyTo(&t.Partitions[i])
+			if r.Shape(shape, &t.Partitions[i]); rec.Roles.Has(i) {
+				roles.Partitions = append(roles.Partitions, t.Partitions[i])
+			}
+		}
+		if len(roles.Partitions) > 0 {
+			m.Roles = append(m.Roles, roles)
 		}
 		if rec.Kind == Roles {
 			m.Roles = append(m.Roles, t)

@@ -21,6 +21,7 @@ func (d *Digest) Toggle(item Digest) { subtle.XORBytes(d[:], d[:], item[:]) }
 
 var (
 	errShort  = errors.New("the data ends too early")
+	errLong   = errors.New("a partition has bytes left over")
 	errNumber = errors.New("a number is cut short or out of range")
 	errFlags  = errors.New("a flag or a kind is not known")
 )

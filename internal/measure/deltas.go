@@ -29,23 +29,34 @@ func (h *heldParts) add(req *cluster.DeltaRequest, resp *cluster.DeltaResponse) 
 	return applied, header.Mode
 }
 
+var shapePool = sync.Pool{New: func() any { return new(delta.Shapes[cluster.Partition]) }}
+
 // hearUpdate takes in the messages of an update that a broker has applied.
 func (r *Race) hearUpdate(id cluster.BrokerID, parts [][]byte, mode delta.Mode, refusals []cluster.PartitionResult) {
 	metadata, roles := r.open(hearer{id, inMetadata}, nil), r.open(hearer{id, inRoles}, refusals)
 	defer metadata.close()
 	defer roles.close()
+	shapes := shapePool.Get().(*delta.Shapes[cluster.Partition])
+	defer shapePool.Put(shapes)
 	for _, data := range parts {
 		in := delta.NewReader(data)
 		for rec, ok := in.Next(); ok; rec, ok = in.Next() {
 			metadata.turnTo(rec.Name)
 			roles.turnTo(rec.Name)
-			for range rec.Partitions {
-				p := in.Partition()
+			for i := range rec.Partitions {
+				head, shape := in.Partition()
+				p := shapes.Find(shape)
+				if p == nil {
+					p = new(cluster.Partition)
+					in.Shape(shape, p) // The broker has read the same bytes.
+					shapes.Keep(shape, p)
+				}
+				head.CopyTo(p)
 				if rec.Kind != delta.Roles {
 					metadata.hear(p)
 				}
 				// In a checked state, the roles follow from the metadata.
-				if rec.Kind == delta.Roles || mode == delta.Checked {
+				if rec.Kind == delta.Roles || rec.Roles.Has(i) || mode == delta.Checked {
 					roles.hear(p)
 				}
 			}

@@ -99,11 +99,18 @@ func (p *Partition) State() cluster.PartitionState {
 }
 
 // Unpack returns the partition without Offline. The result shares p's lists.
-func (p *Partition) Unpack() cluster.Partition {
-	return cluster.Partition{
-		ID: p.ID, Assignment: p.Assignment(), PartitionState: p.State(), SingleOwner: p.SingleOwner,
-		Annotated: p.Extra != "" || len(p.Queued) > 0 || p.LostStorage != "",
-	}
+func (p *Partition) Unpack() (whole cluster.Partition) {
+	p.UnpackInto(&whole)
+	return whole
+}
+
+// UnpackInto is Unpack for loops over many partitions, which it spares a copy of each.
+func (p *Partition) UnpackInto(whole *cluster.Partition) {
+	whole.ID, whole.Leader, whole.LeaderEpoch, whole.PartitionEpoch = p.ID, p.Leader, p.LeaderEpoch, p.PartitionEpoch
+	whole.Replicas, whole.ISR, whole.ControllerEpoch, whole.Recovering = p.Replicas, p.ISR, p.ControllerEpoch, p.Recovering
+	whole.Adding, whole.Removing, whole.Before, whole.Queued = p.Adding, p.Removing, p.Before, p.Queued
+	whole.LostStorage, whole.SingleOwner = p.LostStorage, p.SingleOwner
+	whole.Annotated = p.Extra != "" || len(p.Queued) > 0 || p.LostStorage != ""
 }
 
 // HasState is [cluster.Partition.HasState].

@@ -100,6 +100,7 @@ type update struct {
 type buffers struct {
 	// records are those of the next message.
 	records []byte
+	marks   delta.Marks
 	scratch partitionView
 }
 
@@ -107,14 +108,35 @@ var bufferPool = sync.Pool{New: func() any { return new(buffers) }}
 
 func (u *update) sendEntries(mode delta.Mode, entries []*entry) ([]cluster.PartitionResult, error) {
 	for _, e := range entries {
+		roles := e.roles
 		if e.listed {
-			u.addShared(delta.Merge, e.metadataFor(u.brokers))
+			var marks delta.Marks
+			if len(e.metadata) <= u.chunkSize {
+				marks, roles = u.mark(e.metadata, roles)
+			}
+			u.addShared(delta.Merge, e.metadataFor(u.brokers), marks)
 		}
-		if len(e.roles) > 0 {
-			u.add(delta.Roles, e.name, e.id, e.roles, u.brokers.view)
+		if len(roles) > 0 {
+			u.add(delta.Roles, e.name, e.id, roles, u.brokers.view)
 		}
 	}
 	return u.finish(delta.Header{Mode: mode}, nil)
+}
+
+// mark returns the places of the roles in the metadata, if that has every one of them as it is.
+// Otherwise it returns the roles, to be listed.
+func (b *buffers) mark(metadata, roles []*meta.Partition) (delta.Marks, []*meta.Partition) {
+	b.marks = b.marks[:0]
+	left := roles
+	for place, p := range metadata {
+		if len(left) > 0 && left[0] == p {
+			b.marks, left = b.marks.With(place), left[1:]
+		}
+	}
+	if len(left) > 0 {
+		return nil, roles
+	}
+	return b.marks, nil
 }
 
 // makeRoom ends the message unless a record of so many partitions fits in it.
@@ -137,13 +159,15 @@ func (u *update) add(kind delta.Kind, name string, id cluster.TopicID, partition
 	}
 }
 
-// addShared adds a record that is encoded once for all nodes.
-func (u *update) addShared(kind delta.Kind, m *sharedMetadata) {
+// addShared adds a record that is encoded once for all nodes. Only one that fits in a message can have roles.
+func (u *update) addShared(kind delta.Kind, m *sharedMetadata, roles delta.Marks) {
 	if len(m.partitions) > u.chunkSize {
 		u.add(kind, m.name, m.id, m.partitions, u.brokers.view)
 		return
 	}
-	u.makeRoom(len(m.partitions))
+	if u.makeRoom(len(m.partitions)); len(roles) > 0 {
+		u.records = delta.AppendMarks(u.records, roles)
+	}
 	u.records = append(append(u.records, byte(kind)), m.encoded(&u.scratch)...)
 }
 

@@ -44,10 +44,10 @@ func (u *update) sendDifferences(entries []*entry, cached cache) ([]cluster.Part
 		t := offered{sharedMetadata: m, digest: m.digest(&u.scratch)}
 		header.Topics.Toggle(t.digest)
 		if changed := m.changed(cached); changed == m {
-			u.addShared(delta.Replace, m)
+			u.addShared(delta.Replace, m, nil)
 			t.sent = whole
 		} else if changed != nil {
-			u.addShared(delta.Merge, changed)
+			u.addShared(delta.Merge, changed, nil)
 		}
 		if topics = append(topics, t); !m.implies(u.to.ID, e.roles) {
 			u.add(delta.Roles, e.name, e.id, e.roles, u.brokers.view)
@@ -77,7 +77,7 @@ func (u *update) addDiffering(topics []offered, held []delta.TopicDigest) {
 			u.add(delta.Merge, t.name, t.id, own, u.brokers.view)
 			t.sent = hosted
 		} else {
-			u.addShared(delta.Replace, t.sharedMetadata)
+			u.addShared(delta.Replace, t.sharedMetadata, nil)
 			t.sent = whole
 		}
 	}

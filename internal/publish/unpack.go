@@ -14,7 +14,7 @@ func (l *brokerList) unpack(partitions []*meta.Partition) []cluster.Partition {
 	all := make([]cluster.Partition, len(partitions))
 	for n, p := range partitions {
 		whole := &all[n]
-		*whole = p.Unpack()
+		p.UnpackInto(whole)
 		for i, id := range p.Replicas {
 			switch {
 			case l.online(p, id):
@@ -58,7 +58,7 @@ func (l *brokerList) view(v *partitionView, p *meta.Partition) {
 			v.offline = append(v.offline, id)
 		}
 	}
-	v.Partition = p.Unpack()
+	p.UnpackInto(&v.Partition)
 	v.Offline = v.offline
 }
 
