@@ -52,8 +52,8 @@ func (s *replicaSet) failReplica(r *replica, cause error) {
 	if r.failure != nil {
 		return
 	}
-	r.failure = orUnnamed(cause)
-	s.log.Error("a replica has failed", "partition", r.name(), "error", r.failure)
+	r.failure = &replicaFailure{orUnnamed(cause)}
+	s.log.Error("a replica has failed", "partition", r.name(), "error", r.failure.cause)
 	if r.tenure != nil {
 		r.tenure.failedAt = time.Now()
 	}
@@ -66,10 +66,13 @@ func (s *replicaSet) failReplica(r *replica, cause error) {
 // failure returns why a replica counts as failed, which it also does while the
 // deletion before its role fails.
 func (s *replicaSet) failure(r *replica) error {
-	if d := s.deletions.of(r.name()); d != nil && r.failure == nil {
+	if r.failure != nil {
+		return r.failure.cause
+	}
+	if d := s.deletions.of(r.name()); d != nil {
 		return d.err
 	}
-	return r.failure
+	return nil
 }
 
 // storageError is how the controller is told of a failure. It is nil for a healthy replica.

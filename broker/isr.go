@@ -169,7 +169,7 @@ func (q *proposalQueue) resolve(r *replica, err error) {
 	}
 	if err != nil && !errors.Is(err, cluster.ErrStalePartitionEpoch) {
 		q.log.Debug("an ISR change was refused", "partition", r.name(), "error", err)
-		r.restUntil = time.Now().Add(refusalPause)
+		r.times().restUntil = time.Now().Add(refusalPause)
 	}
 	r.notify()
 }

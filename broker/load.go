@@ -39,9 +39,9 @@ func (s *replicaSet) loads(topics []string) *cluster.LoadResponse {
 			return
 		}
 		resp.Age = time.Since(s.loadReported)
-		for id, r := range s.held[topic].replicas {
+		for r := range s.held[topic].replicas.all() {
 			if r.load != nil && r.failure == nil {
-				resp.Replicas = append(resp.Replicas, cluster.ReplicaLoad{TopicID: r.id, Partition: id, Load: r.load.replica, Leads: r.kind == Lead, LeaderLoad: r.load.leader})
+				resp.Replicas = append(resp.Replicas, cluster.ReplicaLoad{TopicID: r.id, Partition: r.state.id, Load: r.load.replica, Leads: r.kind == Lead, LeaderLoad: r.load.leader})
 			}
 		}
 	}

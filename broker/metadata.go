@@ -121,10 +121,7 @@ func (s *snapshot) describeTopics(refs []cluster.TopicRef) (topics []cluster.Top
 	}
 	topics = make([]cluster.Topic, len(found))
 	for i, t := range found {
-		topics[i] = cluster.Topic{Name: t.name, ID: t.id, Partitions: make([]cluster.Partition, 0, t.pages.count())}
-		for p := range t.pages.all() {
-			topics[i].Partitions = append(topics[i].Partitions, p.unpack())
-		}
+		topics[i] = cluster.Topic{Name: t.name, ID: t.id, Partitions: t.pages.unpack(nil)}
 	}
 	return topics, missing
 }
@@ -135,13 +132,10 @@ func (s *snapshot) describeTopics(refs []cluster.TopicRef) (topics []cluster.Top
 func (s *snapshot) cachedStates() []cluster.Topic {
 	topics := make([]cluster.Topic, 0, s.topics.Len())
 	for _, t := range s.topics.Scan {
-		partitions := make([]cluster.Partition, 0, t.pages.count())
-		for p := range t.pages.all() {
-			if p.hasState() {
-				partitions = append(partitions, p.unpack())
-				partitions[len(partitions)-1].Annotated = p.annotated || p.quarantined
-			}
-		}
+		partitions := t.pages.unpack(func(p *packed, whole *cluster.Partition) bool {
+			whole.Annotated = p.annotated || p.quarantined
+			return p.hasState()
+		})
 		if len(partitions) > 0 {
 			topics = append(topics, cluster.Topic{Name: t.name, ID: t.id, Partitions: partitions})
 		}

@@ -113,14 +113,6 @@ func (k *packed) markQuarantined() {
 	k.shape = &s
 }
 
-// clone returns a shape that shares nothing.
-func (k shape) clone() shape {
-	if k.ids = slices.Clone(k.ids); k.singleOwner != nil {
-		k.singleOwner = new(*k.singleOwner)
-	}
-	return k
-}
-
 // list returns one list, which must not be changed. An empty one is nil.
 func (k *shape) list(which int) []cluster.BrokerID { return k.listIn(k.ids, which) }
 
@@ -156,17 +148,26 @@ func (k *packed) state() cluster.PartitionState {
 }
 
 // unpack returns a copy that shares nothing.
-func (k packed) unpack() (p cluster.Partition) {
-	k.shape = new(k.clone())
-	k.view(&p)
+func (k *packed) unpack() (p cluster.Partition) {
+	k.unpackInto(&p, make([]cluster.BrokerID, len(k.ids)))
 	return p
 }
 
+// unpackInto is unpack, with ids as the memory for the lists.
+func (k *packed) unpackInto(p *cluster.Partition, ids []cluster.BrokerID) {
+	copy(ids, k.ids)
+	if k.viewIn(p, ids); k.singleOwner != nil {
+		p.SingleOwner = new(*k.singleOwner)
+	}
+}
+
 // view sets all that a node knows of p, whose lists must not be changed.
-func (k *packed) view(p *cluster.Partition) {
+func (k *packed) view(p *cluster.Partition) { k.viewIn(p, k.ids) }
+
+func (k *packed) viewIn(p *cluster.Partition, ids []cluster.BrokerID) {
 	p.ID, p.Leader, p.LeaderEpoch, p.PartitionEpoch = k.id, k.leader, k.leaderEpoch, k.partitionEpoch
-	p.Replicas, p.ISR, p.Offline = k.list(replicaList), k.list(isrList), k.list(offlineList)
-	p.Adding, p.Removing = k.list(addingList), k.list(removingList)
+	p.Replicas, p.ISR, p.Offline = k.listIn(ids, replicaList), k.listIn(ids, isrList), k.listIn(ids, offlineList)
+	p.Adding, p.Removing = k.listIn(ids, addingList), k.listIn(ids, removingList)
 	p.ControllerEpoch, p.Recovering, p.Annotated, p.SingleOwner = k.controllerEpoch, k.recovering, k.annotated, k.singleOwner
 }
 

@@ -46,6 +46,21 @@ func (ps pages) count() (n int) {
 	return n
 }
 
+// unpack returns copies that share nothing. keep, if set, may adjust each or leave it out.
+func (ps pages) unpack(keep func(*packed, *cluster.Partition) bool) []cluster.Partition {
+	size := 0
+	for p := range ps.all() {
+		size += len(p.ids)
+	}
+	all, ids, n := make([]cluster.Partition, ps.count()), make([]cluster.BrokerID, size), 0
+	for p := range ps.all() {
+		if p.unpackInto(&all[n], ids[:len(p.ids)]); keep == nil || keep(p, &all[n]) {
+			n, ids = n+1, ids[len(p.ids):]
+		}
+	}
+	return all[:n]
+}
+
 // locate returns where the page of a partition is, or would go.
 func (ps pages) locate(id cluster.PartitionID) (int, bool) {
 	number := pageNumber(id)

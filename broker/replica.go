@@ -11,7 +11,7 @@ import (
 // replica set's lock guards it.
 type heldTopic struct {
 	name     string
-	replicas map[cluster.PartitionID]*replica
+	replicas replicaTable
 	// The handler is given no role until the settings of the topic with this id have
 	// been read, by the read with the number settingsRead or by a later one.
 	id           cluster.TopicID
@@ -24,7 +24,7 @@ func (t *heldTopic) replica(id cluster.PartitionID) *replica {
 	if t == nil {
 		return nil
 	}
-	return t.replicas[id]
+	return t.replicas.get(id)
 }
 
 // replica is one partition that the service holds, or is about to. The replica
@@ -44,14 +44,29 @@ type replica struct {
 	// unmanaged says that the controller has omitted or quarantined the replica, and
 	// so will not move its leadership.
 	unmanaged bool
-	failure   error
+	failure   *replicaFailure
 	load      *reportedLoad
 	role      *roleContext // made when the service first asks for it
 	proposal  *proposal
-	tenure    *tenure   // set if it is a shard
-	policy    isrPolicy // set while the replica leads, if the service has chosen one
-	reviewAt  time.Time // of the policy's next review
+	tenure    *tenure      // set if it is a shard
+	policy    isrPolicy    // set while the replica leads, if the service has chosen one
+	review    *reviewTimes // made when a review is first scheduled
+}
+
+// replicaFailure and reviewTimes are apart, because few replicas have them. A replica then takes
+// two of the processor's cache lines, which is most of what a new role costs.
+type replicaFailure struct{ cause error }
+
+type reviewTimes struct {
+	next      time.Time // of the policy's next review
 	restUntil time.Time // no ISR change is proposed before this, after a refusal
+}
+
+func (r *replica) times() *reviewTimes {
+	if r.review == nil {
+		r.review = &reviewTimes{}
+	}
+	return r.review
 }
 
 // roleContext is the context of one generation.
@@ -83,7 +98,10 @@ func (r *replica) retire(cause error) {
 		r.role.end(cause)
 	}
 	r.generation++
-	r.role, r.policy, r.pending, r.ready, r.restUntil = nil, nil, false, false, time.Time{}
+	r.role, r.policy, r.pending, r.ready = nil, nil, false, false
+	if r.review != nil {
+		r.review.restUntil = time.Time{}
+	}
 }
 
 // roleIDs is the length of the replicas and the ISR together.

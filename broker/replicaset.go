@@ -81,7 +81,7 @@ func (s *replicaSet) all() iter.Seq[*replica] {
 		step := s.stepper()
 		step.next()
 		for _, t := range s.held {
-			for _, r := range t.replicas {
+			for r := range t.replicas.all() {
 				if !yield(r) {
 					return
 				}
@@ -117,11 +117,11 @@ func (s *replicaSet) await(ctx context.Context, limit time.Duration, holds func(
 func (s *replicaSet) hold(name Replica) *replica {
 	t := s.topic(name.Topic)
 	if t == nil {
-		t = &heldTopic{name: name.Topic, replicas: map[cluster.PartitionID]*replica{}}
+		t = &heldTopic{name: name.Topic}
 		s.held[t.name] = t
 	}
 	r := &replica{topic: t, id: name.TopicID, state: packed{shape: noShape, id: name.Partition}}
-	t.replicas[name.Partition] = r
+	t.replicas.put(r)
 	return r
 }
 
@@ -132,7 +132,7 @@ func (s *replicaSet) release(r *replica) {
 	r.kind = 0
 	s.shards.forget(r)
 	delete(s.deletions.strays, r)
-	delete(r.topic.replicas, r.state.id)
+	r.topic.replicas.remove(r.state.id)
 	if len(r.topic.replicas) == 0 {
 		delete(s.held, r.topic.name)
 		s.recent = nil

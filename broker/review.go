@@ -35,10 +35,11 @@ type reviewRequest struct {
 // schedule has r reviewed no later than at. A replica with a proposal under way needs
 // no review, since its policy is told when that is resolved.
 func (q *reviewQueue) schedule(r *replica, at time.Time) {
-	if r.proposal != nil || !r.reviewAt.IsZero() && !at.Before(r.reviewAt) {
+	times := r.times()
+	if r.proposal != nil || !times.next.IsZero() && !at.Before(times.next) {
 		return
 	}
-	r.reviewAt = at
+	times.next = at
 	heap.Push(&q.due, review{at, r})
 	if q.due[0].replica == r && !q.batching {
 		q.wake.send()
@@ -98,7 +99,7 @@ func (w reviewer) reviewDue() (next time.Time, more bool) {
 	}
 	for n := 0; n < maxProposals && len(q.due) > 0 && !q.due[0].at.After(now); n++ {
 		// An entry whose time is not the replica's has been replaced by an earlier one.
-		if due := heap.Pop(&q.due).(review); due.replica.reviewAt.Equal(due.at) {
+		if due := heap.Pop(&q.due).(review); due.replica.review.next.Equal(due.at) {
 			w.review(due.replica, now)
 		}
 		step.next()
@@ -111,10 +112,10 @@ func (w reviewer) reviewDue() (next time.Time, more bool) {
 }
 
 func (w reviewer) review(r *replica, now time.Time) {
-	switch r.reviewAt = (time.Time{}); {
+	switch r.review.next = (time.Time{}); {
 	case r.policy == nil || r.proposal != nil:
-	case now.Before(r.restUntil):
-		w.replicas.reviews.schedule(r, r.restUntil)
+	case now.Before(r.review.restUntil):
+		w.replicas.reviews.schedule(r, r.review.restUntil)
 	default:
 		r.policy.review(r, now)
 	}

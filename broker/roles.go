@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -36,7 +35,8 @@ func (s *replicaSet) applyRoles(req controlRequest) (refused []cluster.Partition
 		}
 		name := Replica{cluster.TopicPartition{Topic: t.name}, t.id}
 		if held := s.topic(t.name); held != nil && req.keepsQuarantined && len(t.pages) == 0 {
-			for _, name.Partition = range slices.Sorted(maps.Keys(held.replicas)) {
+			for r := range held.replicas.all() {
+				name.Partition = r.state.id
 				step.next()
 				note(name, s.keepQuarantined(name, req.complete))
 			}

@@ -196,8 +196,8 @@ func (r *settingsReader) take(read EntitySettings, number readNumber) {
 	s.outbox.addSettings(read)
 	if first {
 		t.hasSettings = true
-		for _, id := range slices.Sorted(maps.Keys(t.replicas)) {
-			s.offer(t.replicas[id])
+		for r := range t.replicas.all() {
+			s.offer(r)
 		}
 	}
 }

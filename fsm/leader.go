@@ -39,7 +39,7 @@ func (s Situation) Undecided(p *cluster.Partition) bool {
 	var restarted, unconfirmed bool
 	for _, id := range p.ISR {
 		switch standing := s.Standing(id); {
-		case !standing.Up() || !s.holdsData(p, id):
+		case !standing.Up() || !standing.holdsData(p):
 		case standing.Restarted:
 			restarted = true
 		case standing.Unconfirmed:
@@ -70,36 +70,42 @@ func (s Situation) firstLeader(p *cluster.Partition) {
 	p.PartitionState = cluster.PartitionState{Leader: s.best(p, s.available), ISR: keepIDs(p.Replicas, s.available)}
 }
 
-// holdsData reports whether ISR member id still has the storage that it had when it was in sync.
-func (s Situation) holdsData(p *cluster.Partition, id cluster.BrokerID) bool {
-	standing := s.Standing(id)
+// holdsData reports whether a member of p's ISR still has the storage that it had when it was in sync.
+func (s Standing) holdsData(p *cluster.Partition) bool {
 	if p.LostStorage != "" {
-		return standing.Storage == p.LostStorage
+		return s.Storage == p.LostStorage
 	}
-	return standing.LostStorage == ""
+	return s.LostStorage == ""
 }
 
 // repairLeadership shrinks the ISR to the members that can be relied on, and
 // makes sure that one of them leads.
 func (s Situation) repairLeadership(d *Decision) {
 	p := &d.Next
-	isr := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.Standing(id).Up() && s.holdsData(p, id) })
+	// In most failovers no member is any of these, and the rules for them can be passed over.
+	var anyRestarted, anyLeaving, anyJudged bool
+	isr := keepIDs(p.ISR, func(id cluster.BrokerID) bool {
+		member := s.Standing(id)
+		anyRestarted, anyLeaving, anyJudged = anyRestarted || member.Restarted, anyLeaving || member.Presence == Leaving, anyJudged || member.Judged
+		return member.Up() && member.holdsData(p)
+	})
 	if len(isr) == 0 {
 		s.keepLastMember(p)
 		return
 	}
-	if p.LostStorage = ""; s.Undecided(p) {
-		if p.ISR = isr; !slices.Contains(isr, p.Leader) || s.Standing(p.Leader).Restarted {
+	restarted := func(id cluster.BrokerID) bool { return anyRestarted && s.Standing(id).Restarted }
+	leaving := func(id cluster.BrokerID) bool { return anyLeaving && s.Standing(id).Presence == Leaving }
+	if p.LostStorage = ""; anyRestarted && s.Undecided(p) {
+		if p.ISR = isr; !slices.Contains(isr, p.Leader) || restarted(p.Leader) {
 			p.Leader = cluster.NoBroker
 		}
 		return
 	}
 	// A restart may have lost the tail of the log; those that kept running have it.
-	if steady := keepIDs(isr, func(id cluster.BrokerID) bool { return !s.Standing(id).Restarted }); len(steady) > 0 {
+	if steady := keepIDs(isr, func(id cluster.BrokerID) bool { return !restarted(id) }); len(steady) > 0 {
 		isr = steady
 	}
-	leaving := func(id cluster.BrokerID) bool { return s.Standing(id).Presence == Leaving }
-	gone, judged := !slices.Contains(isr, p.Leader), s.Standing(p.Leader).Judged
+	gone, judged := !slices.Contains(isr, p.Leader), anyJudged && s.Standing(p.Leader).Judged
 	if gone || judged || leaving(p.Leader) {
 		next := s.successor(p, isr)
 		if next == cluster.NoBroker && (gone || judged) {
@@ -112,10 +118,13 @@ func (s Situation) repairLeadership(d *Decision) {
 			p.Leader = next
 		}
 	}
-	if p.ISR = isr; p.Leader != cluster.NoBroker {
-		p.ISR = s.withoutJudged(p.Leader, keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) }))
+	if p.ISR = isr; p.Leader == cluster.NoBroker {
+		return
 	}
-	if p.Leader != cluster.NoBroker && s.Standing(p.Leader).Restarted {
+	if p.ISR = keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) }); anyJudged {
+		p.ISR = s.withoutJudged(p.Leader, p.ISR)
+	}
+	if restarted(p.Leader) {
 		d.WriteState = true // one process must not continue another's leader epoch
 	}
 }
@@ -147,7 +156,9 @@ func (s Situation) keepLastMember(p *cluster.Partition) {
 	if len(p.ISR) == 0 {
 		return // An old Kafka kept no member, so only an unclean election can help.
 	}
-	candidates := keepIDs(p.ISR, func(id cluster.BrokerID) bool { return s.holdsData(p, id) && s.Standing(id).Presence != Retired })
+	candidates := keepIDs(p.ISR, func(id cluster.BrokerID) bool {
+		return s.Standing(id).holdsData(p) && s.Standing(id).Presence != Retired
+	})
 	if len(candidates) == 0 {
 		candidates = p.ISR
 	}
@@ -188,7 +199,7 @@ func (s Situation) Elect(p *cluster.Partition, kind cluster.ElectionKind) (Decis
 		if p.HasState() && p.Leader == preferred {
 			return Decision{}, cluster.ErrElectionNotNeeded
 		}
-		if !s.available(preferred) || !slices.Contains(p.ISR, preferred) || !s.holdsData(p, preferred) || s.Undecided(p) {
+		if !s.available(preferred) || !slices.Contains(p.ISR, preferred) || !s.Standing(preferred).holdsData(p) || s.Undecided(p) {
 			return Decision{}, cluster.ErrPreferredLeaderNotAvailable.Errorf("the preferred leader, broker %d, is not live and in sync", preferred)
 		}
 		d.Next.Leader = preferred

@@ -38,6 +38,9 @@ type announcer struct {
 	pending        []*topic
 	urgent         bool
 	update         Update
+	// roles and stops are empty, and lend their memory to one topic after another.
+	roles []Role
+	stops []Stop
 }
 
 func newAnnouncer(c *Controller) announcer {
@@ -46,11 +49,15 @@ func newAnnouncer(c *Controller) announcer {
 	}
 }
 
+// longestGuess bounds a list that is made before its length is known.
+const longestGuess = 1024
+
 // announce has the nodes told of p when the step ends.
 func (a *announcer) announce(p *partition) {
 	if t := p.topic; !p.pending {
 		if len(t.pending) == 0 {
 			a.pending = append(a.pending, t)
+			t.pending = make([]*partition, 0, min(t.dirty+1, longestGuess)) // The dirty ones tend to follow.
 		}
 		p.pending, t.pending = true, append(t.pending, p)
 	}
@@ -72,7 +79,7 @@ func (a *announcer) takeUpdate() *Update {
 	})
 	u := a.update
 	u.ControllerEpoch, u.Urgent = a.c.epoch, a.urgent
-	a.update, a.brokersChanged, a.urgent = Update{}, false, false
+	a.update, a.brokersChanged, a.urgent, a.roles, a.stops = Update{}, false, false, nil, nil
 	if u.Recipients == nil && u.Brokers == nil && len(u.Topics) == 0 && len(u.CompleteFor) == 0 {
 		return nil
 	}
@@ -99,7 +106,7 @@ func (a *announcer) announceTopic(t *topic) {
 		return
 	}
 	slices.SortFunc(ready, func(p, q *partition) int { return cmp.Compare(p.ID, q.ID) })
-	u := TopicUpdate{Name: t.Name, ID: t.ID, Removed: ending}
+	u := TopicUpdate{Name: t.Name, ID: t.ID, Removed: ending, Roles: a.roles, Stops: a.stops}
 	if len(a.synced) > 0 && !ending {
 		u.Partitions = make([]*meta.Partition, 0, len(ready))
 	}
@@ -113,12 +120,19 @@ func (a *announcer) announceTopic(t *topic) {
 		}
 		p.changed, p.newRoles = false, false
 	}
-	if len(u.Partitions)+len(u.Stops) > 0 {
+	a.roles, a.stops = u.Roles[:0], u.Stops[:0]
+	if u.Roles, u.Stops = exactCopy(u.Roles), exactCopy(u.Stops); len(u.Partitions)+len(u.Stops) > 0 {
 		a.update.Topics = append(a.update.Topics, u)
 	}
 	a.c.moves.announced(t, ready)
 	a.c.pacer.announced(ready)
 	a.c.deletions.announced(t)
+}
+
+// exactCopy returns nil for an empty list, and clears the original for its next use.
+func exactCopy[T any](list []T) []T {
+	defer clear(list)
+	return append([]T(nil), list...)
 }
 
 // stepPartition moves p to the phase that fits, and adds its metadata or tombstone to u.
@@ -149,7 +163,8 @@ func (a *announcer) stepReplicas(u *TopicUpdate, s fsm.Situation, p *partition) 
 	whole := p.whole()
 	for i := range p.replicas {
 		r := &p.replicas[i]
-		standing := s.Standing(r.id)
+		var standing fsm.Standing
+		a.c.members.fillStanding(&standing, p, r.id)
 		facts := fsm.ReplicaFacts{
 			Doomed:    p.topic.deleting || !slices.Contains(p.Replicas, r.id),
 			Serving:   !p.topic.gone && s.Serving(whole, r.id),
@@ -168,9 +183,6 @@ func (a *announcer) stepReplicas(u *TopicUpdate, s fsm.Situation, p *partition) 
 			}
 		}
 		if newRole && a.synced[r.id] && p.hasRole(r) {
-			if u.Roles == nil { // Most partitions of one update are alike.
-				u.Roles = make([]Role, 0, cap(u.Partitions)*len(p.replicas))
-			}
 			u.Roles = append(u.Roles, Role{r.id, p.Partition})
 		}
 	}
@@ -236,7 +248,9 @@ func (a *announcer) sendCompleteState() bool {
 	a.update.CompleteFor = sortedKeys(wanted)
 	var quarantined bool
 	for t := range a.c.topics.all() {
-		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: t.roles(wanted)}
+		roles := t.appendRoles(a.roles, wanted)
+		a.roles = roles[:0]
+		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: exactCopy(roles)}
 		for _, p := range t.partitions {
 			// Of a quarantined partition, nodes get the last state that was fit to tell.
 			if _, setBack := a.c.leaders.floors[p]; p.needsNewEpoch && setBack {
@@ -258,8 +272,8 @@ func (a *announcer) sendCompleteState() bool {
 	return true
 }
 
-// roles returns those that the given brokers have in t.
-func (t *topic) roles(of map[cluster.BrokerID]bool) (roles []Role) {
+// appendRoles adds those that the given brokers have in t.
+func (t *topic) appendRoles(roles []Role, of map[cluster.BrokerID]bool) []Role {
 	for _, p := range t.partitions {
 		for i := range p.replicas {
 			if r := &p.replicas[i]; of[r.id] && p.hasRole(r) {

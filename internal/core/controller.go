@@ -178,7 +178,7 @@ func (c *Controller) Step(now time.Time, events []Event) Output {
 	}
 	c.out.Continued = true
 	if c.out.Idle = !c.schedule(); c.out.Idle {
-		c.leaders.spare = spareLists{}
+		c.leaders.spare, c.leaders.subject = spareLists{}, nil
 	}
 	return c.output()
 }

@@ -41,6 +41,9 @@ type leaders struct {
 	// spare has the largest lists of the last step, for the next to fill. A long failover would
 	// otherwise spend much of its time collecting them.
 	spare spareLists
+	// subject is the partition of the latest situation, and standing answers for it.
+	subject  *partition
+	standing func(cluster.BrokerID) fsm.Standing
 }
 
 type spareLists struct {
@@ -56,7 +59,11 @@ func reuse[T any](spare *[]T, n int) []T {
 }
 
 func newLeaders(c *Controller) leaders {
-	return leaders{c: c, floors: map[*partition]cluster.LeaderEpoch{}}
+	standing := func(id cluster.BrokerID) (s fsm.Standing) {
+		c.members.fillStanding(&s, c.leaders.subject, id)
+		return s
+	}
+	return leaders{c: c, floors: map[*partition]cluster.LeaderEpoch{}, standing: standing}
 }
 
 // markDirty has p reconciled, and then announced.
@@ -96,7 +103,7 @@ func (l *leaders) reconcile(from lane) bool {
 	if from == newLane {
 		size = c.stepSize(creationStep)
 	}
-	var todo []*partition
+	todo := make([]*partition, 0, min(size, waiting.len()))
 	taken := 0
 	for taken < size && waiting.len() > 0 {
 		p := waiting.pop()
@@ -124,12 +131,14 @@ func (l *leaders) mayShrinkLater(p *partition) bool {
 	return slices.ContainsFunc(p.ISR, func(id cluster.BrokerID) bool { return !l.c.members.isLive(id) }) && s.CanWait(p.whole())
 }
 
-// situation gathers what package fsm needs to decide about p.
+// situation gathers what package fsm needs to decide about p. So that it allocates nothing, the
+// result holds only until that of another partition is asked for.
 func (l *leaders) situation(p *partition) fsm.Situation {
 	c := l.c
+	l.subject = p
 	return fsm.Situation{
 		Topic:           p.topic.Name,
-		Standing:        func(id cluster.BrokerID) (s fsm.Standing) { c.members.fillStanding(&s, p, id); return s },
+		Standing:        l.standing,
 		Epoch:           c.epoch,
 		Unclean:         c.settings.allowUnclean(p.topic),
 		HoldMoves:       p.topic.size > largeTopic,
@@ -215,7 +224,7 @@ func (l *leaders) changesTo(parts []*partition, b *batch) []change {
 		s := l.situation(p)
 		if p.dirty {
 			if d := l.reconciled(s, p); d.WriteState || d.WriteAssignment {
-				changes = l.add(changes, change{p, d, true})
+				changes = l.add(changes, p, &d, true)
 				continue
 			}
 			l.markClean(p)
@@ -226,18 +235,18 @@ func (l *leaders) changesTo(parts []*partition, b *batch) []change {
 		if d, err := b.rule(s, p); err != nil {
 			b.refuse(p, err)
 		} else if d.WriteState || d.WriteAssignment {
-			changes = l.add(changes, change{p, d, false})
+			changes = l.add(changes, p, &d, false)
 		}
 	}
 	return changes
 }
 
-func (l *leaders) add(changes []change, c change) []change {
-	if c.p.isShard() {
-		next := c.Next
-		l.c.dealer.count(c.p.name(), ownership.Destination(c.p.whole()), ownership.Destination(&next))
+func (l *leaders) add(changes []change, p *partition, d *fsm.Decision, reconciled bool) []change {
+	if p.isShard() {
+		next := d.Next
+		l.c.dealer.count(p.name(), ownership.Destination(p.whole()), ownership.Destination(&next))
 	}
-	return append(changes, c)
+	return append(changes, change{p, *d, reconciled})
 }
 
 func (l *leaders) whyUnmanaged(p *partition) error {

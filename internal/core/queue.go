@@ -10,9 +10,16 @@ import (
 // queue hands out items in the order in which they came.
 type queue[T any] struct{ items []T }
 
-func (q *queue[T]) len() int        { return len(q.items) }
-func (q *queue[T]) push(items ...T) { q.items = append(q.items, items...) }
-func (q *queue[T]) first() T        { return q.items[0] }
+func (q *queue[T]) len() int { return len(q.items) }
+func (q *queue[T]) first() T { return q.items[0] }
+
+func (q *queue[T]) push(items ...T) {
+	// Append grows a long list by only a quarter, and would copy a failover's five times over.
+	if len(q.items)+len(items) > cap(q.items) {
+		q.items = slices.Grow(q.items, max(len(q.items), len(items)))
+	}
+	q.items = append(q.items, items...)
+}
 
 func (q *queue[T]) pop() T {
 	var none T
@@ -25,10 +32,14 @@ func (q *queue[T]) pop() T {
 
 // take removes and returns up to n items.
 func (q *queue[T]) take(n int) []T {
-	taken := make([]T, min(n, q.len()))
-	for i := range taken {
-		taken[i] = q.pop()
+	if n >= q.len() {
+		taken := q.items
+		q.items = nil
+		return taken
 	}
+	taken := slices.Clone(q.items[:n])
+	clear(q.items[:n])
+	q.items = q.items[n:]
 	return taken
 }
 

@@ -99,7 +99,7 @@ func (a *announcer) resendRoles(brokers []cluster.BrokerID) {
 		wanted[id] = a.synced[id]
 	}
 	for t := range a.c.topics.all() {
-		if roles := t.roles(wanted); len(roles) > 0 {
+		if roles := t.appendRoles(nil, wanted); len(roles) > 0 {
 			a.update.Topics = append(a.update.Topics, TopicUpdate{Name: t.Name, ID: t.ID, Roles: roles})
 		}
 	}

@@ -109,9 +109,16 @@ func (ts *catalog) all() iter.Seq[*topic] {
 // costs nanoseconds a partition, which is less than keeping an index would.
 func (ts *catalog) hostedBy(ids ...cluster.BrokerID) iter.Seq[*partition] {
 	ids = slices.Sorted(slices.Values(ids))
-	among := func(id cluster.BrokerID) bool {
-		_, found := slices.BinarySearch(ids, id)
-		return found
+	among := func(list []cluster.BrokerID) bool {
+		for _, id := range list {
+			// Mostly there is one broker, which the bounds then find alone.
+			if ids[0] <= id && id <= ids[len(ids)-1] {
+				if _, found := slices.BinarySearch(ids, id); found {
+					return true
+				}
+			}
+		}
+		return false
 	}
 	return func(yield func(*partition) bool) {
 		if len(ids) == 0 {
@@ -119,7 +126,7 @@ func (ts *catalog) hostedBy(ids ...cluster.BrokerID) iter.Seq[*partition] {
 		}
 		for t := range ts.all() {
 			for _, p := range t.partitions {
-				if (slices.ContainsFunc(p.Replicas, among) || slices.ContainsFunc(p.ISR, among)) && !yield(p) {
+				if (among(p.Replicas) || among(p.ISR)) && !yield(p) {
 					return
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -151,10 +152,20 @@ func (c *call) fail(req kmsg.Request, err error) error {
 	return fmt.Errorf("%s to %s: %w", kmsg.NameForKey(req.Key()), c.address, err)
 }
 
+// requestBuffers are pooled, so that an idle connection holds none.
+var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (c *call) write(req kmsg.Request) error {
+	buffer := requestBuffers.Get().(*[]byte)
+	defer requestBuffers.Put(buffer)
+	*buffer = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest((*buffer)[:0], req, c.correlation)
+	_, err := c.stream.Write(*buffer)
+	return err
+}
+
 func (c *call) transfer(req kmsg.Request, resp kmsg.Response) error {
 	c.correlation++
-	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
-	if _, err := c.stream.Write(formatter.AppendRequest(make([]byte, 0, 512), req, c.correlation)); err != nil {
+	if err := c.write(req); err != nil {
 		return err
 	}
 	f := openFrame(c.in)

@@ -223,7 +223,12 @@ func reorderStopReplica(req kmsg.Request, body []byte) {
 
 func serveStopReplica(x *exchange, in *kmsg.StopReplicaRequest) kmsg.Response {
 	req := &cluster.StopReplicaRequest{Control: x.control(in.ControllerID, in.ControllerEpoch, in.BrokerEpoch, in.IsKRaftController)}
-	var replies []kmsg.StopReplicaResponsePartition
+	size := 0
+	for _, t := range in.Topics {
+		size += len(t.Partitions) + len(t.PartitionStates)
+	}
+	req.Replicas = slices.Grow(req.Replicas, size)
+	replies := make([]kmsg.StopReplicaResponsePartition, 0, size)
 	for _, t := range in.Topics {
 		var id cluster.TopicID
 		if raw, found := tag(&t.UnknownTags, tagTopicID); found && copy(id[:], raw) != len(id) {

@@ -37,13 +37,18 @@ func groupBy[T any, K comparable](items []T, keyOf func(T) K) [][]T {
 		return nil
 	}
 	groups, index := [][]T{}, map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		i, seen := index[key]
-		if !seen {
-			i, index[key], groups = len(groups), len(groups), append(groups, nil)
+	// Items mostly come in runs of one key, and a key's only run needs no copy.
+	for len(items) > 0 {
+		key, n := keyOf(items[0]), 1
+		for n < len(items) && keyOf(items[n]) == key {
+			n++
 		}
-		groups[i] = append(groups[i], item)
+		if i, seen := index[key]; seen {
+			groups[i] = append(groups[i], items[:n]...)
+		} else {
+			index[key], groups = len(groups), append(groups, items[:n:n])
+		}
+		items = items[n:]
 	}
 	return groups
 }

@@ -28,7 +28,7 @@ func ShardAssignment(stored cluster.Assignment, s cluster.PartitionState) cluste
 func (p Partition) WithSingleOwner(kind *cluster.SingleOwner) *Partition {
 	rare := *p.Rare
 	rare.SingleOwner = kind
-	return p.with(rare)
+	return p.with(&rare)
 }
 
 // RevokeGrants removes every grant of the given brokers, so that they can renew no lease which they

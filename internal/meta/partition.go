@@ -41,7 +41,8 @@ var nothingRare = &Rare{}
 
 // NewPartition returns a partition that has no state yet.
 func NewPartition(id cluster.PartitionID, a cluster.Assignment) *Partition {
-	return Partition{ID: id, Leader: cluster.NoBroker, Rare: nothingRare}.WithAssignment(a)
+	p := &Partition{ID: id, Leader: cluster.NoBroker, Replicas: a.Replicas}
+	return p.with(&Rare{Adding: a.Adding, Removing: a.Removing, Before: a.Before})
 }
 
 // WithAssignment returns a copy of p that has the given assignment.
@@ -49,7 +50,7 @@ func (p Partition) WithAssignment(a cluster.Assignment) *Partition {
 	rare := *p.Rare
 	p.Replicas, rare.Adding, rare.Removing, rare.Before = a.Replicas, a.Adding, a.Removing, a.Before
 	rare.Failed = slices.DeleteFunc(slices.Clone(rare.Failed), func(id cluster.BrokerID) bool { return !slices.Contains(a.Replicas, id) })
-	return p.with(rare)
+	return p.with(&rare)
 }
 
 // WithState returns a copy of p that has the given state.
@@ -61,7 +62,7 @@ func (p Partition) WithState(s cluster.PartitionState, extra Extra) *Partition {
 		p.Rare = new(rare)
 		return p.WithAssignment(ShardAssignment(p.Assignment(), s))
 	}
-	return p.with(rare)
+	return p.with(&rare)
 }
 
 // WithFailure returns a copy of p in which a replica has failed, or has not.
@@ -71,13 +72,13 @@ func (p Partition) WithFailure(id cluster.BrokerID, failed bool) *Partition {
 	if failed {
 		rare.Failed = append(rare.Failed, id)
 	}
-	return p.with(rare)
+	return p.with(&rare)
 }
 
-func (p *Partition) with(r Rare) *Partition {
+func (p *Partition) with(r *Rare) *Partition {
 	p.Rare = nothingRare
 	if len(r.Adding)+len(r.Removing)+len(r.Before)+len(r.Queued)+len(r.Failed)+len(r.LostStorage)+len(r.Extra) > 0 || r.SingleOwner != nil {
-		p.Rare = new(r)
+		p.Rare = new(*r)
 	}
 	if slices.Equal(p.ISR, p.Replicas) {
 		p.ISR = p.Replicas // One list then serves for both.

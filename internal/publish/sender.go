@@ -89,8 +89,16 @@ func (s *sender) sendAll(ctx context.Context, p *parcel) error {
 
 func (s *sender) sendStops(ctx context.Context, control cluster.Control, p *parcel) error {
 	for {
+		waiting := 0
+		for _, e := range p.entries {
+			waiting += len(e.stops)
+		}
+		if waiting == 0 {
+			return nil
+		}
 		// An answer names a topic only by its name, so a request has one topic of each name.
-		req, taken := &cluster.StopReplicaRequest{Control: control}, make([]int, len(p.entries))
+		req := &cluster.StopReplicaRequest{Control: control, Replicas: make([]cluster.ReplicaStop, 0, min(waiting, s.chunkSize))}
+		taken := make([]int, len(p.entries))
 		for i, e := range p.entries {
 			for _, stop := range e.stops {
 				if stop.TopicID != e.stops[0].TopicID || len(req.Replicas) == s.chunkSize {
@@ -98,9 +106,6 @@ func (s *sender) sendStops(ctx context.Context, control cluster.Control, p *parc
 				}
 				req.Replicas, taken[i] = append(req.Replicas, stop), taken[i]+1
 			}
-		}
-		if len(req.Replicas) == 0 {
-			return nil
 		}
 		resp, err := send(ctx, s, req, len(req.Replicas))
 		if err != nil {

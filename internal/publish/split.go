@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/regent/regent/cluster"
@@ -13,22 +12,12 @@ import (
 type splitUpdate struct {
 	name   string
 	common change
-	// roles is in the order of the brokers.
-	roles []rolesOf
-	stops map[cluster.BrokerID][]cluster.ReplicaStop
-}
-
-type rolesOf struct {
-	broker     cluster.BrokerID
-	partitions []*meta.Partition
-}
-
-func findRoles(roles []rolesOf, id cluster.BrokerID) (int, bool) {
-	return slices.BinarySearchFunc(roles, id, func(r rolesOf, id cluster.BrokerID) int { return cmp.Compare(r.broker, id) })
+	roles  byBroker[*meta.Partition]
+	stops  byBroker[cluster.ReplicaStop]
 }
 
 func (l *brokerList) split(u core.TopicUpdate) splitUpdate {
-	s := splitUpdate{name: u.Name, common: change{id: u.ID}, roles: groupRoles(u.Roles)}
+	s := splitUpdate{name: u.Name, common: change{id: u.ID}}
 	switch {
 	case u.Removed && len(u.Partitions) > 0:
 		s.common.tombstones = []tombstone{{u.ID, u.Partitions}}
@@ -36,47 +25,65 @@ func (l *brokerList) split(u core.TopicUpdate) splitUpdate {
 		s.common.metadata, s.common.listed = u.Partitions, true
 		s.common.shared = &sharedMetadata{name: u.Name, id: u.ID, partitions: u.Partitions, brokers: l, quarantined: quarantined(u.Partitions)}
 	}
-	if len(u.Stops) > 0 {
-		s.stops = map[cluster.BrokerID][]cluster.ReplicaStop{}
+	s.roles = makeRoom[*meta.Partition](len(u.Roles), func(i int) cluster.BrokerID { return u.Roles[i].Broker })
+	for _, role := range u.Roles {
+		roles := s.roles.of(role.Broker)
+		*roles = append(*roles, role.Partition)
 	}
+	s.stops = makeRoom[cluster.ReplicaStop](len(u.Stops), func(i int) cluster.BrokerID { return u.Stops[i].Broker })
 	for _, stop := range u.Stops {
 		// A replica that is stopped and then deleted needs only the delete.
-		stops := s.stops[stop.Broker]
-		if last := len(stops) - 1; last >= 0 && stops[last].Partition == stop.Partition {
-			stops = stops[:last]
+		stops := s.stops.of(stop.Broker)
+		if last := len(*stops) - 1; last >= 0 && (*stops)[last].Partition == stop.Partition {
+			*stops = (*stops)[:last]
 		}
-		s.stops[stop.Broker] = append(stops, stop.ReplicaStop)
+		*stops = append(*stops, stop.ReplicaStop)
 	}
 	return s
 }
 
-// groupRoles counts each broker's roles first, so that all the lists fit in one allocation.
-func groupRoles(roles []core.Role) []rolesOf {
-	all := make([]*meta.Partition, len(roles))
-	groups := make([]rolesOf, 0, min(len(roles), 8))
-	for _, role := range roles {
-		i, found := findRoles(groups, role.Broker)
-		if !found {
-			groups = slices.Insert(groups, i, rolesOf{broker: role.Broker})
-		}
-		groups[i].partitions = all[:len(groups[i].partitions)+1]
-	}
-	for i := range groups {
-		n := len(groups[i].partitions)
-		groups[i].partitions, all = all[:0:n], all[n:]
-	}
-	for _, role := range roles {
-		i, _ := findRoles(groups, role.Broker)
-		groups[i].partitions = append(groups[i].partitions, role.Partition)
-	}
-	return groups
-}
-
 func (s *splitUpdate) changeFor(id cluster.BrokerID) change {
 	c := s.common
-	if i, found := findRoles(s.roles, id); found {
-		c.roles = s.roles[i].partitions
+	if roles := s.roles.of(id); roles != nil {
+		c.roles = *roles
 	}
-	c.stops = s.stops[id]
+	if stops := s.stops.of(id); stops != nil {
+		c.stops = *stops
+	}
 	return c
+}
+
+// byBroker has a list for each of some brokers, in their order.
+type byBroker[T any] struct {
+	brokers []cluster.BrokerID
+	lists   [][]T
+}
+
+// makeRoom returns empty lists for so many items, all in one allocation.
+func makeRoom[T any](items int, brokerOf func(item int) cluster.BrokerID) (b byBroker[T]) {
+	if items == 0 {
+		return b
+	}
+	all := make([]T, items)
+	b.brokers, b.lists = make([]cluster.BrokerID, 0, min(items, 8)), make([][]T, 0, min(items, 8))
+	for item := range items {
+		id := brokerOf(item)
+		i, found := slices.BinarySearch(b.brokers, id)
+		if !found {
+			b.brokers, b.lists = slices.Insert(b.brokers, i, id), slices.Insert(b.lists, i, nil)
+		}
+		b.lists[i] = all[:len(b.lists[i])+1] // So far its length only counts.
+	}
+	for i, list := range b.lists {
+		b.lists[i], all = all[:0:len(list)], all[len(list):]
+	}
+	return b
+}
+
+// of returns nil if the broker has no list.
+func (b byBroker[T]) of(id cluster.BrokerID) *[]T {
+	if i, found := slices.BinarySearch(b.brokers, id); found {
+		return &b.lists[i]
+	}
+	return nil
 }

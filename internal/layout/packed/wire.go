@@ -100,7 +100,15 @@ func (in *input) take(n int) []byte {
 	return taken
 }
 
-func (in *input) bytes() []byte { return in.take(int(in.number())) }
+func (in *input) bytes() []byte {
+	// Rewriting a page skips two short ones for each partition.
+	if rest := in.rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
+		end := int(rest[0]) + 1
+		in.rest = rest[end:]
+		return rest[1:end:end]
+	}
+	return in.take(int(in.number()))
+}
 
 func (in *input) stamp() (s stamp) {
 	if s.generation = in.long(); s.generation != 0 {

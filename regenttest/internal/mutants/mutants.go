@@ -71,11 +71,11 @@ var mutants = []mutant{
 	},
 	{
 		"new-storage-unnoticed", "fsm/leader.go",
-		`return standing.LostStorage == ""`, "return true",
+		`return s.LostStorage == ""`, "return true",
 	},
 	{
 		"restart-continues-leader-epoch", "fsm/leader.go",
-		"p.Leader != cluster.NoBroker && s.Standing(p.Leader).Restarted", "false",
+		"if restarted(p.Leader) {", "if false {",
 	},
 	{
 		"stray-deleted-unconfirmed", "broker/strays.go",
@@ -95,7 +95,7 @@ var mutants = []mutant{
 	},
 	{
 		"verdict-removes-last-member", "fsm/leader.go",
-		"return s.Standing(id).Up() && s.holdsData(p, id) })", "return s.Standing(id).Up() && s.holdsData(p, id) && !s.Standing(id).Judged })",
+		"return member.Up() && member.holdsData(p)", "return member.Up() && member.holdsData(p) && !member.Judged",
 	},
 	{
 		"balancer-ignores-its-pace", "internal/core/pacer.go",
