@@ -190,6 +190,7 @@ func (s *snapshot) hostedBy(id cluster.BrokerID, records []packedTopic) (hosted 
 			given[t.name] = true
 		}
 	}
+	hosted = make([]packedTopic, 0, s.topics.Len()+len(records))
 	for _, t := range s.topics.Scan {
 		if given[t.name] {
 			continue

@@ -112,7 +112,18 @@ func (m *sharedMetadata) implies(id cluster.BrokerID, roles []*meta.Partition) b
 	return m.replicasOn(id) == len(roles)
 }
 
-func (m *sharedMetadata) replicasOn(id cluster.BrokerID) int {
+// fewPartitions are quicker to go through for each node than to count for all in a map.
+const fewPartitions = 16
+
+func (m *sharedMetadata) replicasOn(id cluster.BrokerID) (count int) {
+	if len(m.partitions) <= fewPartitions {
+		for _, p := range m.partitions {
+			if slices.Contains(p.Replicas, id) {
+				count++
+			}
+		}
+		return count
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.hosts == nil {
