@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"container/heap"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ type isrPolicy interface {
 type reviewQueue struct {
 	wake signal
 	due  reviewHeap
+	// scheduled counts the reviews.
+	scheduled uint64
 	// batching is set while scheduling a review does not wake the reviewer.
 	batching bool
 	// requests is a stack of the trackers that have asked for a review.
@@ -40,7 +43,8 @@ func (q *reviewQueue) schedule(r *replica, at time.Time) {
 		return
 	}
 	times.next = at
-	heap.Push(&q.due, review{at, r})
+	q.scheduled++
+	heap.Push(&q.due, review{at, q.scheduled, r})
 	if q.due[0].replica == r && !q.batching {
 		q.wake.send()
 	}
@@ -123,16 +127,21 @@ func (w reviewer) review(r *replica, now time.Time) {
 
 type review struct {
 	at      time.Time
+	number  uint64
 	replica *replica
 }
 
-// reviewHeap has the earliest review first.
+// reviewHeap has the earliest review first. Those of one moment keep their order, so that a
+// topic's proposals share a request, and the controller stores and sends them together.
 type reviewHeap []review
 
-func (h reviewHeap) Len() int           { return len(h) }
-func (h reviewHeap) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
-func (h reviewHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *reviewHeap) Push(x any)        { *h = append(*h, x.(review)) }
+func (h reviewHeap) Len() int      { return len(h) }
+func (h reviewHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *reviewHeap) Push(x any)   { *h = append(*h, x.(review)) }
+
+func (h reviewHeap) Less(i, j int) bool {
+	return cmp.Or(h[i].at.Compare(h[j].at), cmp.Compare(h[i].number, h[j].number)) < 0
+}
 
 func (h *reviewHeap) Pop() any {
 	rest, last := (*h)[:len(*h)-1], (*h)[len(*h)-1]
