@@ -116,7 +116,7 @@ func (l *loader) readStaleTopics() bool {
 		return false
 	}
 	if !l.c.takeover.loaded {
-		l.staleBatch = 16 * topicsPerStep
+		l.staleBatch = l.c.cfg.Layout.LoadBatch()
 	}
 	names := l.stale.take(l.staleBatch)
 	l.readTopics(names, func() {

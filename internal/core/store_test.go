@@ -65,6 +65,7 @@ func (s *store) changed(kind meta.Kind, topic string) {
 
 // The model is its own layout. Its steps are tiny, so that a transcript shows several.
 func (s *store) Batch() int             { return 1 }
+func (*store) LoadBatch() int           { return 8192 }
 func (s *store) MaxTopicSize() int      { return s.w.topicRoom }
 func (*store) TopicSize(meta.Extra) int { return 0 }
 

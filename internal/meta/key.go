@@ -66,6 +66,8 @@ func (r Revision) Exists() bool { return r.Origin != 0 }
 type Layout interface {
 	// Batch is how many partitions' states one transaction takes.
 	Batch() int
+	// LoadBatch is how many topics to read at a time during a takeover.
+	LoadBatch() int
 	// MaxTopicSize bounds the stored size of a topic's assignment.
 	MaxTopicSize() int
 	// TopicSize is the most that a topic takes, apart from its partitions.

@@ -33,6 +33,10 @@ const compactBatch = 2048
 func (c *compactTerm) Batch() int      { return cmp.Or(c.io.candidate.MaxBatch, compactBatch) }
 func (*compactTerm) MaxTopicSize() int { return math.MaxInt32 }
 
+// LoadBatch is a share of the topics, which are in memory already. Each share then frees its cached
+// metadata for the next, where one read of all would need several times the cluster's memory.
+func (c *compactTerm) LoadBatch() int { return max(512, c.image.Len()/16) }
+
 func (c *compactTerm) Locate(key meta.Key) string {
 	if key.Kind != meta.TopicDoc && key.Kind != meta.State {
 		return locate(key)

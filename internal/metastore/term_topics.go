@@ -19,6 +19,9 @@ type kafkaTerm struct {
 
 func (kafkaLayout) forTerm(io *fenced, w *watches) termTopics { return kafkaTerm{io: io, watches: w} }
 
+// LoadBatch is large, to keep the store busy.
+func (kafkaTerm) LoadBatch() int { return 8192 }
+
 func (ts kafkaTerm) Batch() int              { return ts.io.batch() }
 func (ts kafkaTerm) MaxTopicSize() int       { return ts.io.conn.Limits().MaxValue }
 func (kafkaTerm) Locate(key meta.Key) string { return locate(key) }
