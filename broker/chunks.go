@@ -15,7 +15,8 @@ const (
 	chunkTimeout = 2 * time.Minute
 )
 
-// controlRequest is an UpdateMetadata or LeaderAndISR request, or one chunk of it.
+// controlRequest is an UpdateMetadata or LeaderAndISR request, or an update of deltas, which has
+// both metadata and roles. It may be only one chunk of any of them.
 type controlRequest struct {
 	cluster.Control
 	complete bool

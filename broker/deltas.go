@@ -81,13 +81,18 @@ func (d *deltaServer) apply(whole controlRequest, end *delta.Reader) (refused []
 	if mismatch.Brokers || mismatch.Topics {
 		return nil, mismatch
 	}
-	self, roles := d.replicas.self, whole
-	if u.next.complete = u.next.complete || end.Mode == delta.Checked; end.Mode == delta.Checked && !self.ControllerOnly {
-		roles.topics = append(u.next.hostedBy(self.ID, whole.topics), whole.topics...)
+	self := d.replicas.self
+	if end.Mode == delta.Checked {
+		u.next.complete = true
+		if !self.ControllerOnly {
+			whole.topics = append(u.next.hostedBy(self.ID, whole.topics), whole.topics...)
+		}
 	}
 	d.replicas.applyMetadata(u)
-	if roles.complete = end.Mode != delta.Changes; slices.ContainsFunc(roles.topics, packedTopic.givesRoles) || roles.complete && !self.ControllerOnly {
-		refused = d.replicas.applyRoles(roles)
+	// A checked state is laid over the metadata, but its roles are all that the node has.
+	whole.complete = end.Mode != delta.Changes
+	if slices.ContainsFunc(whole.topics, packedTopic.givesRoles) || whole.complete && !self.ControllerOnly {
+		refused = d.replicas.applyRoles(whole)
 	}
 	return refused, mismatch
 }

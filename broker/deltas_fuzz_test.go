@@ -22,6 +22,8 @@ func FuzzDelta(f *testing.F) {
 		}
 		f.Add(data)
 	}
+	marked := append(delta.AppendMarks(delta.Header{More: true}.Append(nil, nil), delta.Marks{1}), byte(delta.Merge))
+	f.Add(delta.AppendPartition(delta.AppendTopic(marked, "t", cluster.TopicID{1}, 1), &cluster.Partition{Offline: replicas}))
 	f.Add(delta.AppendTopic([]byte{0, 1, 0}, "t", cluster.TopicID{}, delta.MaxSize))
 	f.Add(append(make([]byte, 21), 0xff, 0xff, 0x7f)) // It claims two million brokers.
 	f.Fuzz(func(t *testing.T, data []byte) {

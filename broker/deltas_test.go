@@ -83,6 +83,22 @@ func TestMarksGiveRolesInTheMetadataThatFollowsThem(t *testing.T) {
 	})
 }
 
+func TestAMarkGivesNoRoleInAQuarantinedPartition(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.start(withChunks)
+		known := part(0, 1, 3, 1)
+		w.completeMetadata(topic(idA, known))
+		stateless := func(id cluster.PartitionID) cluster.Partition {
+			return cluster.Partition{ID: id, Assignment: known.Assignment, PartitionState: cluster.PartitionState{Leader: cluster.NoBroker}}
+		}
+		flagged := stateless(1)
+		flagged.Recovering, flagged.Annotated = true, true
+		w.delta(t, delta.Header{}, delta.AppendMarks(nil, delta.Marks{}.With(0).With(1)), record(delta.Merge, topic(idA, stateless(0), flagged)))
+		require.Empty(t, w.service.told())
+		require.Equal(t, []cluster.Topic{topic(idA, known, stateless(1))}, w.Metadata().Topics)
+	})
+}
+
 func TestChangesWaitForTheListOfBrokersThatTheyGoWith(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(withChunks)

@@ -158,12 +158,13 @@ func withoutStateless(updates pages) pages {
 // keepQuarantined puts what is known of each quarantined partition in place of its
 // entry. No entries at all mean that the whole topic is quarantined.
 func keepQuarantined(updates, known pages) pages {
+	shapes := quarantinedShapes{}
 	if len(updates) == 0 {
 		for _, pg := range known {
 			updates = append(updates, slices.Clone(pg))
 		}
 		for p := range updates.all() {
-			p.markQuarantined()
+			shapes.mark(p)
 		}
 		return updates
 	}
@@ -173,10 +174,8 @@ func keepQuarantined(updates, known pages) pages {
 		}
 		if kept := known.find(p.id); kept != nil && kept.hasState() {
 			*p = *kept
-		} else {
-			*p = packed{id: p.id, shape: p.shape, leader: cluster.NoBroker}
 		}
-		p.markQuarantined()
+		shapes.mark(p)
 	}
 	return updates
 }

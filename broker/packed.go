@@ -106,11 +106,23 @@ func (k *packed) setLists(replicas, isr []cluster.BrokerID, recovering bool) {
 	k.shape = &s
 }
 
-// markQuarantined gives the partition a shape of its own that says so.
-func (k *packed) markQuarantined() {
-	s := *k.shape
-	s.quarantined = true
-	k.shape = &s
+// quarantinedShapes has the quarantined form of each shape, so that partitions go on sharing them.
+type quarantinedShapes map[*shape]*shape
+
+// mark quarantines a partition. One without a state keeps only its lists and its kind.
+func (q quarantinedShapes) mark(p *packed) {
+	if !p.hasState() {
+		*p = packed{id: p.id, shape: p.shape, leader: cluster.NoBroker}
+	}
+	if q[p.shape] == nil {
+		s := *p.shape
+		if !p.hasState() {
+			s = shape{ids: s.ids, singleOwner: s.singleOwner, starts: s.starts}
+		}
+		s.quarantined = true
+		q[p.shape] = &s
+	}
+	p.shape = q[p.shape]
 }
 
 // list returns one list, which must not be changed. An empty one is nil.

@@ -48,12 +48,14 @@ func (s *replicaSet) applyRoles(req controlRequest) (refused []cluster.Partition
 		}
 		validName, place := cluster.ValidateTopicName(t.name) == nil, -1
 		for p := range t.pages.all() {
-			if place++; t.kind != delta.Roles && !t.roles.Has(place) {
+			place++
+			if t.kind != delta.Roles && !t.roles.Has(place) {
 				continue
 			}
 			step.next()
-			switch name.Partition = p.id; {
-			case req.keepsQuarantined && !p.hasState():
+			name.Partition = p.id
+			switch {
+			case req.keepsQuarantined && (p.quarantined || !p.hasState()):
 				note(name, s.keepQuarantined(name, req.complete))
 			case !validName || p.id < 0:
 				note(name, validatePartition(name.TopicPartition))

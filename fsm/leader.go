@@ -95,7 +95,8 @@ func (s Situation) repairLeadership(d *Decision) {
 	}
 	restarted := func(id cluster.BrokerID) bool { return anyRestarted && s.Standing(id).Restarted }
 	leaving := func(id cluster.BrokerID) bool { return anyLeaving && s.Standing(id).Presence == Leaving }
-	if p.LostStorage = ""; anyRestarted && s.Undecided(p) {
+	p.LostStorage = ""
+	if anyRestarted && s.Undecided(p) {
 		if p.ISR = isr; !slices.Contains(isr, p.Leader) || restarted(p.Leader) {
 			p.Leader = cluster.NoBroker
 		}
@@ -118,10 +119,12 @@ func (s Situation) repairLeadership(d *Decision) {
 			p.Leader = next
 		}
 	}
-	if p.ISR = isr; p.Leader == cluster.NoBroker {
+	p.ISR = isr
+	if p.Leader == cluster.NoBroker {
 		return
 	}
-	if p.ISR = keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) }); anyJudged {
+	p.ISR = keepIDs(isr, func(id cluster.BrokerID) bool { return id == p.Leader || !leaving(id) })
+	if anyJudged {
 		p.ISR = s.withoutJudged(p.Leader, p.ISR)
 	}
 	if restarted(p.Leader) {

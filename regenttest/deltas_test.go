@@ -117,3 +117,19 @@ func TestAReturningNodeGetsOnlyWhatItLacks(t *testing.T) {
 		require.GreaterOrEqual(s, s.receivedBy(4, func() { s.ok(s.Start(s.Context(), 4)) }).metadata, 201, "a new process lacks it all")
 	})
 }
+
+// The new controller loads these topics in three shares.
+func TestATakeoverOfManyCompactTopicsMissesNone(t *testing.T) {
+	inSceneOf(t, Config{Brokers: 3, Controllers: 1, Deltas: true, Layout: cluster.LayoutCompact}, func(s scene) {
+		s.createMany("t", 1100)
+		s.rest()
+		s.ok(s.Kill(s.Context(), FirstController, 1))
+		s.ok(s.Start(s.Context(), FirstController))
+		s.rest()
+		topics := s.Node(3).Metadata().Topics
+		require.Len(s, topics, 1101)
+		for _, topic := range topics {
+			require.NotEqualValues(s, 1, topic.Partitions[0].Leader, topic.Name)
+		}
+	})
+}

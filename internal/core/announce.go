@@ -121,7 +121,8 @@ func (a *announcer) announceTopic(t *topic) {
 		p.changed, p.newRoles = false, false
 	}
 	a.roles, a.stops = u.Roles[:0], u.Stops[:0]
-	if u.Roles, u.Stops = exactCopy(u.Roles), exactCopy(u.Stops); len(u.Partitions)+len(u.Stops) > 0 {
+	u.Roles, u.Stops = moveOut(u.Roles), moveOut(u.Stops)
+	if len(u.Partitions)+len(u.Stops) > 0 {
 		a.update.Topics = append(a.update.Topics, u)
 	}
 	a.c.moves.announced(t, ready)
@@ -129,8 +130,8 @@ func (a *announcer) announceTopic(t *topic) {
 	a.c.deletions.announced(t)
 }
 
-// exactCopy returns nil for an empty list, and clears the original for its next use.
-func exactCopy[T any](list []T) []T {
+// moveOut returns a list's items in memory of their own, or nil, and clears the list for its next use.
+func moveOut[T any](list []T) []T {
 	defer clear(list)
 	return append([]T(nil), list...)
 }
@@ -250,7 +251,7 @@ func (a *announcer) sendCompleteState() bool {
 	for t := range a.c.topics.all() {
 		roles := t.appendRoles(a.roles, wanted)
 		a.roles = roles[:0]
-		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: exactCopy(roles)}
+		u := TopicUpdate{Name: t.Name, ID: t.ID, Partitions: make([]*meta.Partition, 0, len(t.partitions)), Roles: moveOut(roles)}
 		for _, p := range t.partitions {
 			// Of a quarantined partition, nodes get the last state that was fit to tell.
 			if _, setBack := a.c.leaders.floors[p]; p.needsNewEpoch && setBack {

@@ -2,6 +2,7 @@ package delta_test
 
 import (
 	"reflect"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -122,13 +123,21 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 	of := func(partitions int) []byte {
 		return message(delta.Header{More: true}, delta.BrokerChange{}, delta.Merge, cluster.Topic{Name: "t", Partitions: make([]cluster.Partition, partitions)})
 	}
-	_, err := delta.Decode(of(delta.MaxSize))
-	require.NoError(t, err)
+	marking := func(roles delta.Marks, kind delta.Kind) []byte {
+		out := delta.AppendTopic(append(delta.AppendMarks(slices.Clip(header), roles), byte(kind)), "t", cluster.TopicID{}, 1)
+		return delta.AppendPartition(out, &cluster.Partition{})
+	}
+	for _, data := range [][]byte{of(delta.MaxSize), marking(delta.Marks{1}, delta.Replace)} {
+		_, err := delta.Decode(data)
+		require.NoError(t, err)
+	}
 	for cause, data := range map[string][]byte{
 		"cut short":                  nil,
 		"ends too early":             delta.AppendTopic(append(slices.Clip(header), 0), "t", cluster.TopicID{}, 1<<30),
 		"not known":                  append(slices.Clip(header), 9),
-		"a kind is not known":        append(delta.AppendMarks(slices.Clip(header), nil), byte(delta.Roles)),
+		"marks of roles":             marking(delta.Marks{1}, delta.Roles),
+		"do not fit":                 marking(delta.Marks{2}, delta.Merge),
+		"the record that follows":    marking(delta.Marks{1, 0}, delta.Merge),
 		"left over":                  append(delta.AppendTopic(append(slices.Clip(header), 0), "t", cluster.TopicID{}, 1), 0, 0, 0, 0, 4, 0, 0, 0, 0),
 		"out of range":               {0xff, 0xff, 0xff, 0xff, 0x7f},
 		"more than 50000 partitions": of(delta.MaxSize + 1),
@@ -144,7 +153,11 @@ func FuzzMismatch(f *testing.F) {
 	f.Add(delta.Mismatch{Topics: true, Held: []delta.TopicDigest{{Name: "a", Digest: delta.Digest{1}}, {Name: "b"}}}.Encode())
 	f.Add([]byte{2, 0xff, 0xff, 0xff, 0x7f})
 	f.Fuzz(func(t *testing.T, data []byte) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		m, err := delta.DecodeMismatch(data)
+		runtime.ReadMemStats(&after)
+		require.LessOrEqual(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<10+4*len(data)))
 		if err != nil {
 			return
 		}

@@ -1,7 +1,9 @@
 package delta
 
 import (
+	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/regent/regent/cluster"
 )
@@ -62,11 +64,22 @@ const (
 	kindsEnd
 )
 
+var errMarks = errors.New("the marks of roles do not fit the record that follows them")
+
 // Marks is a set of places in a record's list of partitions, with a bit for each.
 type Marks []byte
 
 // Has reports whether the partition at that place is marked.
 func (m Marks) Has(place int) bool { return place/8 < len(m) && m[place/8]&(1<<(place%8)) != 0 }
+
+// within reports whether the marks end with one that is among so many places.
+func (m Marks) within(places int) bool {
+	if len(m) == 0 {
+		return true
+	}
+	last := m[len(m)-1]
+	return last != 0 && 8*(len(m)-1)+bits.Len8(last) <= places
+}
 
 // With marks a place, and returns the set as append would.
 func (m Marks) With(place int) Marks {
@@ -124,9 +137,14 @@ func (r *Reader) Next() (Record, bool) {
 	rec := Record{Kind: Kind(r.in.flags(uint32(kindsEnd)))}
 	if rec.Kind == marked {
 		rec.Roles = r.in.bytes(r.in.count(1))
-		rec.Kind = Kind(r.in.flags(uint32(Roles)))
+		if rec.Kind = Kind(r.in.flags(uint32(kindsEnd))); rec.Kind != Merge && rec.Kind != Replace {
+			r.in.fail(errMarks)
+		}
 	}
 	rec.Name, rec.ID, rec.Partitions = r.in.text(), cluster.TopicID(r.in.digest()), r.in.count(partitionBytes)
+	if !rec.Roles.within(rec.Partitions) {
+		r.in.fail(errMarks)
+	}
 	if r.size += max(1, rec.Partitions); r.size > MaxSize {
 		r.in.fail(fmt.Errorf("it lists more than %d partitions", MaxSize))
 	}

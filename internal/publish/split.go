@@ -25,12 +25,12 @@ func (l *brokerList) split(u core.TopicUpdate) splitUpdate {
 		s.common.metadata, s.common.listed = u.Partitions, true
 		s.common.shared = &sharedMetadata{name: u.Name, id: u.ID, partitions: u.Partitions, brokers: l, quarantined: quarantined(u.Partitions)}
 	}
-	s.roles = makeRoom[*meta.Partition](len(u.Roles), func(i int) cluster.BrokerID { return u.Roles[i].Broker })
+	s.roles = newByBroker[*meta.Partition](len(u.Roles), func(i int) cluster.BrokerID { return u.Roles[i].Broker })
 	for _, role := range u.Roles {
 		roles := s.roles.of(role.Broker)
 		*roles = append(*roles, role.Partition)
 	}
-	s.stops = makeRoom[cluster.ReplicaStop](len(u.Stops), func(i int) cluster.BrokerID { return u.Stops[i].Broker })
+	s.stops = newByBroker[cluster.ReplicaStop](len(u.Stops), func(i int) cluster.BrokerID { return u.Stops[i].Broker })
 	for _, stop := range u.Stops {
 		// A replica that is stopped and then deleted needs only the delete.
 		stops := s.stops.of(stop.Broker)
@@ -59,8 +59,8 @@ type byBroker[T any] struct {
 	lists   [][]T
 }
 
-// makeRoom returns empty lists for so many items, all in one allocation.
-func makeRoom[T any](items int, brokerOf func(item int) cluster.BrokerID) (b byBroker[T]) {
+// newByBroker returns empty lists for so many items, all in one allocation.
+func newByBroker[T any](items int, brokerOf func(item int) cluster.BrokerID) (b byBroker[T]) {
 	if items == 0 {
 		return b
 	}
