@@ -119,7 +119,7 @@ func (d Decision) note() cluster.Note {
 	subject, text := cluster.TopicPartition{Topic: d.Topic, Partition: d.Partition}.String(), ""
 	switch d.Kind {
 	case Created:
-		subject, text = d.Topic, fmt.Sprintf("created with %d partitions", d.Count)
+		subject, text = d.Topic, "created with "+counted(d.Count, "partition")
 	case Expanded:
 		subject, text = d.Topic, fmt.Sprintf("expanded to %d partitions", d.Count)
 	case TopicDeleted:
@@ -133,9 +133,9 @@ func (d Decision) note() cluster.Note {
 	case MoveEnded:
 		text = fmt.Sprintf("moved from %v to %v", d.From, d.To)
 	case MoreLeadersChanged:
-		subject, text = "others", fmt.Sprintf("%d more leaders changed: %v", d.Count, d.Reason)
+		subject, text = "others", fmt.Sprintf("%s changed: %v", counted(d.Count, "more leader"), d.Reason)
 	case MoreMoves:
-		subject, text = "others", fmt.Sprintf("%d more partitions began or ended a move", d.Count)
+		subject, text = "others", counted(d.Count, "more partition")+" began or ended a move"
 	default:
 		subject, text = brokerName(d.Broker), [...]string{
 			BecameController: "became the controller",
@@ -152,6 +152,13 @@ func (d Decision) note() cluster.Note {
 		}[d.Kind]
 	}
 	return newNote(d.Time, d.Topic, subject, text)
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func brokerName(id cluster.BrokerID) string { return fmt.Sprintf("broker %d", id) }
