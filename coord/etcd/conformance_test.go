@@ -19,8 +19,7 @@ import (
 func TestConformance(t *testing.T) { runConformance(t, testserver.Options{}) }
 
 func runConformance(t *testing.T, opts testserver.Options) {
-	opts.Settings = map[string]string{"bcrypt-cost": "4"} // the default takes seconds under -race
-	opts.EtcdWithoutRace = !harness.Quick()
+	opts.Settings = map[string]string{"bcrypt-cost": "4"} // the default makes each login slow
 	server := testserver.Start(t, testserver.Etcd, opts)
 	// admin makes a client for each use, as one that outlives a crash waits long to reconnect.
 	admin := func(user string, use func(*clientv3.Client) error) error {

@@ -182,8 +182,8 @@ func (c Config) etcdConfig() (*embed.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Name = MemberName(member)
-	cfg.InitialCluster = InitialCluster(peers)
+	cfg.Name = memberName(member)
+	cfg.InitialCluster = initialCluster(peers)
 	cfg.AdvertisePeerUrls = []url.URL{*own}
 	cfg.ListenPeerUrls = nil
 	if len(c.Peers) > 0 {
@@ -215,14 +215,14 @@ func newEtcdConfig() (*embed.Config, *flag.FlagSet) {
 	return cfg, flags
 }
 
-// MemberName is the etcd name of the member with this index.
-func MemberName(index int) string { return fmt.Sprintf("member%d", index) }
+// memberName is the etcd name of the member with this index.
+func memberName(index int) string { return fmt.Sprintf("member%d", index) }
 
-// InitialCluster is etcd's --initial-cluster value for these peer URLs.
-func InitialCluster(peers []string) string {
+// initialCluster is etcd's --initial-cluster value for these peer URLs.
+func initialCluster(peers []string) string {
 	members := make([]string, len(peers))
 	for i, peer := range peers {
-		members[i] = MemberName(i) + "=" + peer
+		members[i] = memberName(i) + "=" + peer
 	}
 	return strings.Join(members, ",")
 }

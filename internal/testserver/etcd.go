@@ -7,61 +7,47 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 
-	"github.com/regent/regent/internal/embedetcd"
 	"github.com/regent/regent/internal/faultproxy"
 )
 
-// etcdChildEnv carries the configuration to a copy of this binary that is to be an etcd server.
-const etcdChildEnv = "REGENT_TESTSERVER_ETCD"
-
-// The child takes over before main, so that test binaries need no code of their own for it.
-func init() {
-	if config := os.Getenv(etcdChildEnv); config != "" {
-		fmt.Fprintln(os.Stderr, "etcd ended:", serveEtcd(config))
-		os.Exit(1)
-	}
+// etcdConfig has the fields of embedetcd.Config, whose import would link the server into each test.
+type etcdConfig struct {
+	Dir, Listen  string
+	Peers, Flags []string
+	Member       int
 }
 
-func serveEtcd(config string) error {
-	var cfg embedetcd.Config
-	if err := json.Unmarshal([]byte(config), &cfg); err != nil {
-		return err
-	}
-	cfg.Log = os.Stderr
-	server, err := embedetcd.Start(context.Background(), cfg)
-	if err != nil {
-		return err
-	}
-	<-server.Done()
-	return errExited
-}
+// removeEtcdServer is never called. Holding it keeps the folder until this process ends.
+var removeEtcdServer func() //nolint:unused // the garbage collector would close its pipe
 
-// removeEtcdChild is never called. Holding it keeps the folder until this process ends.
-var removeEtcdChild func() //nolint:unused // the garbage collector would close its pipe
-
-// buildEtcdChild compiles this package's tests, which makes a binary with the init above.
-var buildEtcdChild = sync.OnceValues(func() (string, error) {
-	dir, remove, err := tempDir("regent-etcd-child-")
+// etcdServer returns the path of the program in the folder etcdserver.
+var etcdServer = sync.OnceValues(func() (string, error) {
+	dir, remove, err := tempDir("regent-etcdserver-")
 	if err != nil {
 		return "", err
 	}
-	removeEtcdChild = remove
-	binary, pkg := filepath.Join(dir, "etcd"), reflect.TypeFor[Server]().PkgPath()
-	return binary, runToEnd(exec.Command("go", "test", "-c", "-race=false", "-vet=off", "-ldflags=-s -w", "-o", binary, pkg))
+	removeEtcdServer = remove
+	binary, pkg := filepath.Join(dir, "etcd"), reflect.TypeFor[Server]().PkgPath()+"/etcdserver"
+	// Unlike go build, go run keeps the linked program in the build cache. This copies it from there.
+	build := exec.Command("go", "run", "-race=false", "-exec", "cp", pkg, binary)
+	if _, source, _, _ := runtime.Caller(0); filepath.IsAbs(source) { // a test binary may run outside the module
+		build.Dir = filepath.Dir(source)
+	}
+	return binary, runToEnd(build)
 })
 
 type etcdFlavour struct{}
 
 func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
-	cfg := embedetcd.Config{Dir: filepath.Join(m.dir, "data"), Listen: m.client, Member: m.index}
+	cfg := etcdConfig{Dir: filepath.Join(m.dir, "data"), Listen: m.client, Member: m.index}
 	if len(s.members) > 1 || s.opts.EtcdBinary != "" {
 		for _, peer := range s.members {
 			cfg.Peers = append(cfg.Peers, etcdPeerURL(s, peer))
@@ -81,30 +67,25 @@ func (etcdFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 		if err != nil {
 			return nil, err
 		}
+		var members []string
+		for i, url := range cfg.Peers {
+			members = append(members, fmt.Sprintf("member%d=%s", i, url))
+		}
 		client, peer := etcdURL(s, m), etcdPeerURL(s, m)
 		return exec.Command(binary, append([]string{
-			"--name=" + embedetcd.MemberName(m.index), "--data-dir=" + cfg.Dir,
+			fmt.Sprint("--name=member", m.index), "--data-dir=" + cfg.Dir,
 			"--listen-client-urls=" + client, "--advertise-client-urls=" + client,
 			"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer,
-			"--initial-cluster=" + embedetcd.InitialCluster(cfg.Peers),
+			"--initial-cluster=" + strings.Join(members, ","),
 			"--logger=zap", "--log-level=warn",
 		}, cfg.Flags...)...), nil
 	}
-	child := os.Executable
-	if s.opts.EtcdWithoutRace {
-		child = buildEtcdChild
-	}
-	binary, err := child()
+	binary, err := etcdServer()
 	if err != nil {
 		return nil, err
 	}
 	config, err := json.Marshal(cfg)
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(binary)
-	cmd.Env = append(os.Environ(), etcdChildEnv+"="+string(config))
-	return cmd, nil
+	return exec.Command(binary, string(config)), err
 }
 
 func etcdURL(s *Server, m *member) string {

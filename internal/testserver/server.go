@@ -2,8 +2,8 @@
 // ensemble, and crashes, restarts, freezes and isolates them.
 //
 // Each server is a child process on a loopback port with a temporary folder. Neither outlives
-// the test binary, however it ends, so no TestMain is needed. The etcd process is this same
-// binary running the embedded server.
+// the test binary, however it ends, so no TestMain is needed. The etcd process is the embedded
+// server, built without the race detector.
 package testserver
 
 import (
@@ -58,9 +58,6 @@ type Options struct {
 	FullJIT bool
 	// EtcdBinary is the path of an etcd to run instead of the embedded one.
 	EtcdBinary string
-	// EtcdWithoutRace builds the embedded etcd apart, without the race detector, which slows it
-	// several times over. That pays for the build in a long test.
-	EtcdWithoutRace bool
 	// PostgresEnv has further NAME=VALUE entries for PostgreSQL's environment.
 	PostgresEnv []string
 }
