@@ -4,12 +4,23 @@ TAGS := interop,chaos,ensemble,long,prometheus,browser
 # The parts of the benchmark.
 PARTS := Targets Failover Shards Placement Kafka Stores Scale KRaft Busy Release Costs
 
+# The race detector watches Regent, the standard library and every other dependency but etcd and gRPC with
+# their parts, which it would slow greatly. Their atomic operations stay calls, so that it still sees the order
+# which they give. Tests build programs with these flags too, as other flags would compile everything again.
+UNWATCHED := go.etcd.io/etcd go.etcd.io/raft go.opentelemetry.io google.golang.org golang.org/x/net
+export REGENT_RACE_FLAGS := -race $(foreach p,$(UNWATCHED),'-gcflags=$p/...=-race=false -d=ssa/intrinsics/off')
+# make check is what vets.
+RACE_TEST := GOGC=400 GORACE="atexit_sleep_ms=0 $$GORACE" go test $(REGENT_RACE_FLAGS) -vet=off
+# These take longest, so they start first.
+SLOW := ./coord/etcd ./examples/kv ./coord/zookeeper ./coord/postgres ./cmd/regent ./regenttest
+
 .PHONY: test servers java check lint api api-baseline interop interop-short sim chaos steady compact conformance mutants ensemble long prometheus browser adoption upgrade bench bench-migration
 
 # Every test that needs no Kafka, on real ZooKeeper, etcd and PostgreSQL. Many wait for sessions to end, so
 # more packages run at once than a small machine has cores.
 test: servers
-	go test -race -p 4 -timeout 20m ./...
+	@go run -exec true ./internal/testserver/etcdserver # Otherwise several tests would compile it at once.
+	$(RACE_TEST) -p 4 -timeout 20m $(SLOW) ./...
 
 servers:
 	@scripts/install-zookeeper.sh
@@ -41,10 +52,10 @@ api-baseline:
 # Against real Kafka, its tools and its Python clients; see docs/kafka.md.
 interop: java
 	@python3 -m pip --version >/dev/null 2>&1 || scripts/require.sh pip3 python3-pip
-	go test -race -tags interop -count=1 -p 1 -v -timeout 60m ./interop ./interop/decisions ./interop/kafkatest
+	$(RACE_TEST) -tags interop -count=1 -p 1 -v -timeout 60m ./interop ./interop/decisions ./interop/kafkatest
 
 interop-short: java
-	go test -race -tags interop -count=1 -timeout 20m -run 'TestRegentControlsKafkaBrokers|TestKafkaControlsRegentBrokers' ./interop -runs 1
+	$(RACE_TEST) -tags interop -count=1 -timeout 20m -run 'TestRegentControlsKafkaBrokers|TestKafkaControlsRegentBrokers' ./interop -runs 1
 
 # The simulation on SEEDS fresh seeds, then the bugs put in on purpose; see docs/guarantees.md.
 SEEDS ?= 20000
@@ -64,7 +75,7 @@ steady: servers
 
 # The full conformance suite on one server of each backend; make test runs the quick one.
 conformance: servers
-	REGENT_FULL_SUITE=1 go test -race -count=1 -p 1 -v -timeout 30m -run '^TestConformance$$' ./coord/...
+	REGENT_FULL_SUITE=1 $(RACE_TEST) -count=1 -p 1 -v -timeout 30m -run '^TestConformance$$' ./coord/...
 
 # Every wrong backend of the conformance suite, which must be caught in 10 runs of 10.
 mutants:
@@ -72,7 +83,7 @@ mutants:
 
 # The cluster tests in the compact layout, on the real stores; make test runs them on the memory store.
 compact: servers
-	REGENT_SUITE_LAYOUT=compact go test -race -count=1 -p 1 -timeout 30m -run '^TestCluster$$' ./coord/zookeeper ./coord/etcd ./coord/postgres
+	REGENT_SUITE_LAYOUT=compact $(RACE_TEST) -count=1 -p 1 -timeout 30m -run '^TestCluster$$' ./coord/zookeeper ./coord/etcd ./coord/postgres
 
 # The full conformance suite on replicated stores whose servers are parted, and on the installed etcd.
 # Also etcd 3.5.4, PgBouncer, and a PostgreSQL whose clock steps.
@@ -80,16 +91,17 @@ ensemble: servers
 	@scripts/require.sh "$${REGENT_ETCD:-etcd}" etcd-server
 	@PATH="$$PATH:/usr/sbin" scripts/require.sh pgbouncer pgbouncer
 	@scripts/require.sh faketime faketime
-	REGENT_FULL_SUITE=1 go test -race -tags ensemble -count=1 -p 1 -v -timeout 60m -run 'EnsembleConformance|Installed|OldEtcd' ./coord/...
+	REGENT_FULL_SUITE=1 $(RACE_TEST) -tags ensemble -count=1 -p 1 -v -timeout 60m -run 'EnsembleConformance|Installed|OldEtcd' ./coord/...
 
-# Drains the largest topic that can be created.
-long:
-	go test -race -tags long -count=1 -timeout 30m -run FullSize ./regenttest
+# The full size of what make test runs small: a drain of the largest topic that can be created, a day of noisy
+# loads, a day of heartbeats on PostgreSQL, and the key-value example's faults and balancing on every store.
+long: servers
+	$(RACE_TEST) -tags long -count=1 -p 1 -timeout 30m -run FullSize ./regenttest ./coord/postgres ./examples/kv
 
 # The alert rules, and a real Prometheus; see docs/monitoring.md.
 prometheus: servers
 	@scripts/require.sh prometheus prometheus
-	go test -race -tags prometheus -count=1 -run TestPrometheus ./cmd/regent
+	$(RACE_TEST) -tags prometheus -count=1 -run TestPrometheus ./cmd/regent
 
 # The status page in headless Chromium. SCREENSHOTS=FOLDER keeps its pictures; see docs/status-page.md.
 browser:
@@ -103,7 +115,7 @@ adoption: servers
 
 # A cluster rolled from the last release to this tree and back; see docs/compatibility.md.
 upgrade: servers
-	go test -race -tags interop -count=1 -v -timeout 15m ./interop/upgrade
+	$(RACE_TEST) -tags interop -count=1 -v -timeout 15m ./interop/upgrade
 
 # Every part, or one: make bench PART=Release ARGS='-rows death -runs 5'. See docs/performance.md.
 bench: $(if $(filter-out Targets Failover Placement Kafka KRaft,$(PART)),servers,java)

@@ -3,8 +3,10 @@
 package interop
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
@@ -26,9 +28,11 @@ var runs = flag.Int("runs", 10, "how often the producer test goes through its fa
 // buildRegent builds the command as this test was built, so that they share the build cache.
 func buildRegent(t *testing.T) string {
 	binary := filepath.Join(t.TempDir(), "regent")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	out, err := exec.CommandContext(t.Context(), "go", "build", fmt.Sprint("-race=", race), "-o", binary, "../cmd/regent").CombinedOutput()
+	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s", "-o", binary, "../cmd/regent")
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		build.Env = append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" "+cmp.Or(os.Getenv("REGENT_RACE_FLAGS"), "-race"))
+	}
+	out, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return binary
 }

@@ -98,7 +98,10 @@ func TestWhatLeadingCostsIsEvenedWithoutCopying(t *testing.T) {
 	})
 }
 
-func TestNoiseStartsNoMoveInADay(t *testing.T) {
+// make long keeps the noise up for a day.
+func TestNoiseStartsNoMove(t *testing.T) { noiseStartsNoMove(t, 2*time.Hour) }
+
+func noiseStartsNoMove(t *testing.T, span time.Duration) {
 	patient := func(cfg *regent.Config) { cfg.SessionTimeout = 10 * time.Minute } // Heartbeats would be most of the work.
 	site{racks: "abcde", policy: balancing, replicas: slices.Repeat([]ids{{1, 2, 3}}, 60), configure: patient}.run(t, func(s scene) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -106,7 +109,7 @@ func TestNoiseStartsNoMoveInADay(t *testing.T) {
 		writes := s.countTopicWrites()
 		s.reportFor(time.Hour, noisy)
 		require.Positive(s, writes.Swap(0), "the first placement is uneven")
-		s.reportFor(24*time.Hour, noisy)
+		s.reportFor(span, noisy)
 		require.Zero(s, writes.Load())
 		require.Empty(s, s.balancer().Holds)
 	})

@@ -5,6 +5,7 @@ package regenttest
 import (
 	"math"
 	"testing"
+	"time"
 
 	"github.com/regent/regent/coord/memory"
 )
@@ -14,3 +15,5 @@ func TestDrainAtFullSize(t *testing.T) {
 	Backend{Virtual: true}.run(t, clusterTest{"memory", func(s *story) { drainLargestTopic(s, math.MaxInt) }},
 		func(s *story) { s.store = memory.New() })
 }
+
+func TestNoiseStartsNoMoveAtFullSize(t *testing.T) { noiseStartsNoMove(t, 24*time.Hour) }

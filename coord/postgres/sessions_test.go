@@ -12,7 +12,10 @@ import (
 	"github.com/regent/regent/internal/testserver"
 )
 
-func TestTablesStayFlatUnderADayOfHeartbeats(t *testing.T) {
+// Rows that were not reused would fill a page within a few hundred heartbeats. make long sends a day's.
+func TestTablesStayFlatUnderHeartbeats(t *testing.T) { tablesStayFlat(t, 2*time.Hour) }
+
+func tablesStayFlat(t *testing.T, span time.Duration) {
 	t.Parallel()
 	server := start(t, map[string]string{"autovacuum": "off"})
 	conn := dial(t, server.OpenAt(t, ""), time.Hour)
@@ -21,8 +24,7 @@ func TestTablesStayFlatUnderADayOfHeartbeats(t *testing.T) {
 		return bytes
 	}
 	before := size()
-	const day = int(24 * time.Hour / (18 * time.Second / 6)) // six heartbeats in each default timeout
-	for range day {
+	for range span / (18 * time.Second / 6) { // six heartbeats in each default timeout
 		require.NoError(t, conn.Heartbeat(t.Context()))
 	}
 	assert.Equal(t, before, size())

@@ -25,10 +25,16 @@ import (
 
 const manyPartitions = 120
 
-// The stores take turns, since each has six nodes with 360 replicas.
+// make long runs this on every store, with four times the writes.
 func TestTheClusterRepairsAndBalancesItself(t *testing.T) {
+	repairsAndBalances(t, 160*time.Millisecond, testserver.ZooKeeper)
+}
+
+// repairsAndBalances has its writers pause for so long after each write. The stores take turns, since
+// each has six nodes with 360 replicas.
+func repairsAndBalances(t *testing.T, pause time.Duration, kinds ...testserver.Kind) {
 	binary := program.Build(t, "./cmd/kv")
-	for _, kind := range testserver.Kinds() {
+	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			w := emptyWorld(t, kind, binary)
 			w.partitions = manyPartitions
@@ -44,7 +50,7 @@ func TestTheClusterRepairsAndBalancesItself(t *testing.T) {
 			_, err = w.admin.CreateTopic(w.ctx, cluster.NewTopic{Name: kv.Topic, Partitions: manyPartitions, ReplicationFactor: 3, Settings: cluster.Settings{cluster.SettingMinISR: "2"}})
 			require.NoError(t, err)
 			w.fill()
-			stop := w.trickle()
+			stop := w.trickle(pause)
 			defer stop()
 
 			// From here on, nobody tells the cluster anything.
@@ -89,12 +95,12 @@ func (w *world) fill() {
 }
 
 // trickle keeps writing new keys until stop is called.
-func (w *world) trickle() (stop func()) {
+func (w *world) trickle(pause time.Duration) (stop func()) {
 	running, cancel := context.WithCancel(w.ctx)
 	var clients sync.WaitGroup
 	for range 4 {
 		clients.Go(func() {
-			for ; running.Err() == nil; time.Sleep(40 * time.Millisecond) {
+			for ; running.Err() == nil; time.Sleep(pause) {
 				w.route(running, w.newWrite(fmt.Sprint("once", w.serial.Add(1))))
 			}
 		})

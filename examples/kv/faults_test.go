@@ -25,7 +25,10 @@ import (
 	"github.com/regent/regent/internal/testserver"
 )
 
-func TestFaults(t *testing.T) {
+// make long runs this on every store.
+func TestFaults(t *testing.T) { faults(t, testserver.Postgres) }
+
+func faults(t *testing.T, kinds ...testserver.Kind) {
 	t.Parallel()
 	for _, build := range []struct {
 		name  string
@@ -43,10 +46,7 @@ func TestFaults(t *testing.T) {
 		t.Run(build.name, func(t *testing.T) {
 			t.Parallel()
 			binary := program.Build(t, "./cmd/kv", build.edits...)
-			for _, kind := range testserver.Kinds() {
-				if kind == testserver.Postgres && build.want != nil {
-					continue // the flaws are the example's own, and two stores show that they are caught
-				}
+			for _, kind := range kinds {
 				t.Run(string(kind), func(t *testing.T) {
 					t.Parallel()
 					require.ErrorIs(t, newWorld(t, kind, binary).suffer(), build.want)

@@ -25,16 +25,12 @@ type etcdConfig struct {
 	Member       int
 }
 
-// removeEtcdServer is never called. Holding it keeps the folder until this process ends.
-var removeEtcdServer func() //nolint:unused // the garbage collector would close its pipe
-
 // etcdServer returns the path of the program in the folder etcdserver.
 var etcdServer = sync.OnceValues(func() (string, error) {
-	dir, remove, err := tempDir("regent-etcdserver-")
+	dir, err := lastingDir("regent-etcdserver-")
 	if err != nil {
 		return "", err
 	}
-	removeEtcdServer = remove
 	binary, pkg := filepath.Join(dir, "etcd"), reflect.TypeFor[Server]().PkgPath()+"/etcdserver"
 	// Unlike go build, go run keeps the linked program in the build cache. This copies it from there.
 	build := exec.Command("go", "run", "-race=false", "-exec", "cp", pkg, binary)

@@ -153,13 +153,34 @@ func (p *postgresFlavour) command(s *Server, m *member) (*exec.Cmd, error) {
 	return cmd, err
 }
 
-func initPostgres(f postgresFolder) error {
+// postgresTemplate returns the data folder of a new server. Copying it is far cheaper than initdb.
+var postgresTemplate = sync.OnceValues(func() (string, error) {
+	dir, err := lastingDir("regent-postgres-template-")
+	if err != nil {
+		return "", err
+	}
+	m := &member{dir: filepath.Join(dir, "0")}
+	if err := os.Mkdir(m.dir, 0o700); err != nil {
+		return "", err
+	}
+	f, err := openPostgresFolder(m)
+	if err != nil {
+		return "", err
+	}
 	if err := runToEnd(f.program("initdb", "--no-sync", "--username=postgres", "--auth=reject", "--encoding=UTF8", "--locale=C", "data")); err != nil {
-		return err
+		return "", err
 	}
 	bootstrap := f.program("postgres", "--single", "-F", "-c", "exit_on_error=on", "-D", "data", "postgres")
 	bootstrap.Stdin = strings.NewReader(postgresBootstrap)
-	return runToEnd(bootstrap)
+	return f.path("data"), runToEnd(bootstrap)
+})
+
+func initPostgres(f postgresFolder) error {
+	template, err := postgresTemplate()
+	if err != nil {
+		return err
+	}
+	return runToEnd(exec.Command("cp", "-Rp", template, f.path("data")))
 }
 
 func copyPrimary(f postgresFolder, primary *member) error {

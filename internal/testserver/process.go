@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -94,6 +95,17 @@ func tempDir(prefix string) (dir string, remove func(), err error) {
 		return "", nil, errors.Join(err, os.Remove(dir))
 	}
 	return dir, remove, nil
+}
+
+// lasting holds what would remove each lasting folder. Without it, the garbage collector would close
+// the pipes for whose end the removals wait.
+var lasting sync.Map
+
+// lastingDir makes a folder that goes when this process ends.
+func lastingDir(prefix string) (string, error) {
+	dir, remove, err := tempDir(prefix)
+	lasting.Store(dir, remove)
+	return dir, err
 }
 
 // atExit runs a script when now is called or this process ends. A shell waits for the end of a

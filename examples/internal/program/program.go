@@ -4,6 +4,7 @@
 package program
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -21,12 +22,14 @@ import (
 // Patience bounds each wait.
 const Patience = 2 * time.Minute
 
-// Env is the environment in which go builds with the race detector if the test has it.
+// Env is the environment in which go builds with the race detector if the test has it. The Makefile
+// names the flags for that, so that the build cache serves both.
 func Env() []string {
+	flags := "GOFLAGS=-ldflags=-s " + os.Getenv("GOFLAGS")
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return append(os.Environ(), "GOFLAGS=-race "+os.Getenv("GOFLAGS"), "GORACE=atexit_sleep_ms=0")
+		flags += " " + cmp.Or(os.Getenv("REGENT_RACE_FLAGS"), "-race")
 	}
-	return os.Environ()
+	return append(os.Environ(), flags, "GORACE=atexit_sleep_ms=0")
 }
 
 // Edit replaces the one occurrence of Old in a file, for one build.
@@ -53,7 +56,8 @@ func Build(t *testing.T, pkg string, edits ...Edit) string {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "overlay.json"), listing, 0o600))
 
 	binary := filepath.Join(dir, "program")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, pkg)
+	// Unlike go build, go run keeps the linked program in the build cache. This copies it from there.
+	build := exec.CommandContext(t.Context(), "go", "run", "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json"), "-exec", "cp", pkg, binary)
 	build.Env = Env()
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
