@@ -57,12 +57,13 @@ interop: java
 interop-short: java
 	$(RACE_TEST) -tags interop -count=1 -timeout 20m -run 'TestRegentControlsKafkaBrokers|TestKafkaControlsRegentBrokers' ./interop -runs 1
 
-# The simulation on SEEDS fresh seeds, then the bugs put in on purpose; see docs/guarantees.md.
+# The simulation on SEEDS fresh seeds, every fault of a migration and every one-way cut, of which make test
+# runs samples, and then the bugs put in on purpose; see docs/guarantees.md.
 SEEDS ?= 20000
 sim:
 	@first=$$((1000 + $$(od -An -N4 -tu4 /dev/urandom))); range=$$first-$$((first + $(SEEDS) - 1)); echo "REGENT_SEEDS=$$range"; \
 	GOGC=400 REGENT_SEEDS=$$range REGENT_KEEP="$(CURDIR)/failed-seeds" go test -count=1 -timeout 0 -run 'TestSimulation(OfShards|InTheCompactLayout)?$$' ./regenttest
-	go test -count=1 -run AfterEachWrite ./regenttest -every-write
+	go test -count=1 -run 'AfterEachWrite|LeadersAndControllerSettle' ./regenttest -every-write -every-cut
 	go run ./regenttest/internal/mutants
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).

@@ -2,6 +2,7 @@ package regenttest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -94,8 +95,14 @@ func (s scene) leadership() (epochs []int32) {
 	return append(epochs, int32(d.ControllerEpoch))
 }
 
+var everyCut = flag.Bool("every-cut", false, "try every pattern of one-way cuts among three nodes and 20 among five, and not a sample")
+
 func TestLeadersAndControllerSettleUnderEveryPatternOfOneWayCuts(t *testing.T) {
-	for pattern := range 1 << 7 {
+	stride := 9 // which has each link whole, silent and refusing
+	if *everyCut {
+		stride = 1
+	}
+	for pattern := 0; pattern < 1<<7; pattern += stride {
 		f, name := &firewall{refuses: pattern>>6 == 1}, ""
 		links := [][2]cluster.BrokerID{{1, 2}, {1, 3}, {2, 1}, {2, 3}, {3, 1}, {3, 2}}
 		cut := map[[2]cluster.BrokerID]bool{}
@@ -118,7 +125,11 @@ func TestLeadersAndControllerSettleUnderEveryPatternOfOneWayCuts(t *testing.T) {
 
 // Five nodes have too many patterns to try all, and witnesses that can disagree.
 func TestLeadersAndControllerSettleUnderRandomCutsAmongFive(t *testing.T) {
-	for seed := range uint64(20) {
+	seeds := uint64(5) // one for each share of links that are cut
+	if *everyCut {
+		seeds = 20
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, f := rand.New(rand.NewPCG(seed, 0)), &firewall{refuses: seed%2 == 1}
 			var cut [6][6]bool

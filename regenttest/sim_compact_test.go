@@ -7,5 +7,5 @@ import (
 )
 
 func TestSimulationInTheCompactLayout(t *testing.T) {
-	Simulate(t, Simulation{Seeds: 60, DetectFailures: true, Balancer: true, Deltas: true, Layout: cluster.LayoutCompact})
+	Simulate(t, Simulation{Seeds: 20, DetectFailures: true, Balancer: true, Deltas: true, Layout: cluster.LayoutCompact})
 }

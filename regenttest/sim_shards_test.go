@@ -22,7 +22,7 @@ import (
 // The shards of two topics, one with a lease, run under the simulation's faults. Every fourth seed has
 // only planned changes, and there no two owners may ever work at once.
 func TestSimulationOfShards(t *testing.T) {
-	simulate(t, Simulation{Seeds: 60}, playShards)
+	simulate(t, Simulation{Seeds: 20}, playShards)
 }
 
 const (

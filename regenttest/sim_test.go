@@ -14,8 +14,9 @@ import (
 	"github.com/regent/regent/cluster"
 )
 
+// make sim runs thousands of seeds of this and of the other two simulations.
 func TestSimulation(t *testing.T) {
-	Simulate(t, Simulation{DetectFailures: true, Balancer: true, Deltas: true})
+	Simulate(t, Simulation{Seeds: 60, DetectFailures: true, Balancer: true, Deltas: true})
 }
 
 func serviceOf(h broker.HandlerFunc) func(*testing.T) func(cluster.BrokerID, cluster.StorageID) broker.Handler {
