@@ -23,23 +23,21 @@ import (
 	"github.com/regent/regent/internal/testserver"
 )
 
-const manyPartitions = 120
-
-// make long runs this on every store, with four times the writes.
+// make long runs this on every store, with 120 partitions and four times the writes.
 func TestTheClusterRepairsAndBalancesItself(t *testing.T) {
-	repairsAndBalances(t, 160*time.Millisecond, testserver.ZooKeeper)
+	repairsAndBalances(t, 48, 160*time.Millisecond, testserver.ZooKeeper)
 }
 
 // repairsAndBalances has its writers pause for so long after each write. The stores take turns, since
-// each has six nodes with 360 replicas.
-func repairsAndBalances(t *testing.T, pause time.Duration, kinds ...testserver.Kind) {
+// each has six nodes.
+func repairsAndBalances(t *testing.T, partitions int, pause time.Duration, kinds ...testserver.Kind) {
 	binary := program.Build(t, "./cmd/kv")
 	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			w := emptyWorld(t, kind, binary)
-			w.partitions = manyPartitions
+			w.partitions = partitions
 			join := func(rack rune, capacity int) {
-				w.add("-rack", string(rack), "-capacity", fmt.Sprint(capacity), "-partitions", fmt.Sprint(manyPartitions), "-session-timeout", "6s", "-max-lag", "10s")
+				w.add("-rack", string(rack), "-capacity", fmt.Sprint(capacity), "-partitions", fmt.Sprint(partitions), "-session-timeout", "6s", "-max-lag", "10s")
 			}
 			for _, rack := range "caabb" {
 				join(rack, 1)
@@ -47,7 +45,7 @@ func repairsAndBalances(t *testing.T, pause time.Duration, kinds ...testserver.K
 			w.await("five nodes", func(d *client.Description) bool { return len(d.Brokers) == 5 && d.Controller != cluster.NoBroker })
 			_, err := w.admin.SetBalancer(w.ctx, cluster.BalancerPolicy{Mode: cluster.BalancerBalance, RepairAfter: 3 * time.Second, Interval: 500 * time.Millisecond})
 			require.NoError(t, err)
-			_, err = w.admin.CreateTopic(w.ctx, cluster.NewTopic{Name: kv.Topic, Partitions: manyPartitions, ReplicationFactor: 3, Settings: cluster.Settings{cluster.SettingMinISR: "2"}})
+			_, err = w.admin.CreateTopic(w.ctx, cluster.NewTopic{Name: kv.Topic, Partitions: int32(partitions), ReplicationFactor: 3, Settings: cluster.Settings{cluster.SettingMinISR: "2"}})
 			require.NoError(t, err)
 			w.fill()
 			stop := w.trickle(pause)
@@ -79,7 +77,7 @@ func repairsAndBalances(t *testing.T, pause time.Duration, kinds ...testserver.K
 func (w *world) fill() {
 	var writers errgroup.Group
 	writers.SetLimit(8)
-	for i := range 3 * manyPartitions {
+	for i := range 3 * w.partitions {
 		writers.Go(func() error {
 			o := w.newWrite(fmt.Sprint("large", i))
 			o.value += strings.Repeat(".", 500+i%10*i%10*300)
@@ -116,7 +114,7 @@ func (w *world) acknowledged() []op {
 func (w *world) checkEven(d *client.Description) error {
 	sizes := map[cluster.PartitionID]float64{}
 	for _, o := range w.acknowledged() {
-		sizes[kv.PartitionAmong(o.key, manyPartitions).Partition] += float64(len(o.key) + len(o.value))
+		sizes[kv.PartitionAmong(o.key, w.partitions).Partition] += float64(len(o.key) + len(o.value))
 	}
 	held, total := map[cluster.BrokerID]float64{}, 0.0
 	for _, p := range d.Topics[0].Partitions {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheClusterRepairsAndBalancesItselfAtFullSize(t *testing.T) {
-	repairsAndBalances(t, 40*time.Millisecond, testserver.Kinds()...)
+	repairsAndBalances(t, 120, 40*time.Millisecond, testserver.Kinds()...)
 }
 
 func TestFaultsAtFullSize(t *testing.T) { faults(t, testserver.Kinds()...) }

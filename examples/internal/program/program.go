@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -76,6 +77,10 @@ type Process struct {
 // binary dies. A data race in it fails the test.
 func Start(t *testing.T, cmd *exec.Cmd, last syscall.Signal) *Process {
 	t.Helper()
+	// A script's background job ignores interrupts, and so would its children. They do not inherit a handler.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
 	out, err := os.CreateTemp(t.TempDir(), "output")
 	require.NoError(t, err)
 	cmd.Env = append(Env(), cmd.Env...)
