@@ -22,7 +22,7 @@ const secret = "hunter2-secret"
 
 // guardedEtcd has the user and role that docs/security.md makes.
 func guardedEtcd(t *testing.T) *testserver.Server {
-	// The default cost takes seconds under -race.
+	// The default cost makes each login slow.
 	server := testserver.Start(t, testserver.Etcd, testserver.Options{Settings: map[string]string{"bcrypt-cost": "4"}})
 	raw, err := clientv3.New(clientv3.Config{Endpoints: server.Addrs(), Logger: zap.NewNop()})
 	require.NoError(t, err)
