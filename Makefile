@@ -95,9 +95,11 @@ ensemble: servers
 	REGENT_FULL_SUITE=1 $(RACE_TEST) -tags ensemble -count=1 -p 1 -v -timeout 60m -run 'EnsembleConformance|Installed|OldEtcd' ./coord/...
 
 # The full size of what make test runs small: a drain of the largest topic that can be created, a day of noisy
-# loads, a day of heartbeats on PostgreSQL, and the key-value example's faults and balancing on every store.
+# loads, a day of heartbeats on PostgreSQL, and on every store the key-value example's faults and balancing
+# and the command's tests of signals and plans.
 long: servers
 	$(RACE_TEST) -tags long -count=1 -p 1 -timeout 30m -run FullSize ./regenttest ./coord/postgres ./examples/kv
+	REGENT_FULL_SUITE=1 $(RACE_TEST) -count=1 -timeout 30m ./cmd/regent
 
 # The alert rules, and a real Prometheus; see docs/monitoring.md.
 prometheus: servers

@@ -59,7 +59,7 @@ func TestPlansAsPeopleSaveThem(t *testing.T) {
 		"refuse-trailing-comma.json": {"line ", "comma"},
 		"refuse-two-plans.json":      {"two plans", "line"},
 	}
-	onEachStore(t, func(t *testing.T, s *site) {
+	onOneStore(t, testserver.ZooKeeper, func(t *testing.T, s *site) {
 		s.startThree()
 		s.ok(t, "topics", "create", "t", "--replica-assignment", "1:2,2:3")
 		before, clean := s.replicas(t, "t"), filepath.Join(samples, "clean.json")

@@ -22,6 +22,7 @@ import (
 	"github.com/regent/regent/cli"
 	"github.com/regent/regent/client"
 	"github.com/regent/regent/cluster"
+	"github.com/regent/regent/internal/harness"
 	"github.com/regent/regent/internal/testserver"
 )
 
@@ -141,9 +142,20 @@ func newSite(t *testing.T, server *testserver.Server) *site {
 	return &site{t, server, server.URL(), map[cluster.BrokerID]*process{}, map[cluster.BrokerID]string{}}
 }
 
-func onEachStore(t *testing.T, test func(*testing.T, *site)) {
+func onEachStore(t *testing.T, test func(*testing.T, *site)) { onStores(t, testserver.Kinds(), test) }
+
+// onOneStore is for costly tests that are not about the store. make long runs them on each.
+func onOneStore(t *testing.T, kind testserver.Kind, test func(*testing.T, *site)) {
+	kinds := testserver.Kinds()
+	if harness.Quick() {
+		kinds = []testserver.Kind{kind}
+	}
+	onStores(t, kinds, test)
+}
+
+func onStores(t *testing.T, kinds []testserver.Kind, test func(*testing.T, *site)) {
 	t.Parallel()
-	for _, kind := range testserver.Kinds() {
+	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, newSite(t, testserver.Shared(t, kind)))

@@ -48,7 +48,7 @@ func TestBrokersStartedAtOnceElectOneController(t *testing.T) {
 }
 
 func TestSIGTERMHandsOverFirst(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onOneStore(t, testserver.Postgres, func(t *testing.T, s *site) {
 		s.startThree()
 		s.ok(t, "topics", "create", "t", "--replica-assignment", "1:2,2:3,3:1")
 		assert.Contains(t, s.ok(t, "brokers", "safe-to-stop", "2"), "safe to stop")
@@ -79,15 +79,15 @@ func TestSIGTERMHandsOverFirst(t *testing.T) {
 }
 
 func TestKilledBrokerTakesItsIDAgainAtOnce(t *testing.T) {
-	killAndRestart(t, "replaced the registration", "--session-timeout=1m")
+	killAndRestart(t, testserver.Etcd, "replaced the registration", "--session-timeout=1m")
 }
 
 func TestKilledBrokerWithoutDetectionWaitsOutItsRegistration(t *testing.T) {
-	killAndRestart(t, "still registered", "--session-timeout=8s", "--detect-failures=false")
+	killAndRestart(t, testserver.ZooKeeper, "still registered", "--session-timeout=8s", "--detect-failures=false")
 }
 
-func killAndRestart(t *testing.T, logged string, flags ...string) {
-	onEachStore(t, func(t *testing.T, s *site) {
+func killAndRestart(t *testing.T, kind testserver.Kind, logged string, flags ...string) {
+	onOneStore(t, kind, func(t *testing.T, s *site) {
 		s.startThree(flags...)
 		s.ok(t, "topics", "create", "t", "--replica-assignment", "1:3:2,2:1:3")
 		first := s.status(t).Brokers[0]
@@ -121,7 +121,7 @@ func TestSecondBrokerWithALiveIDFails(t *testing.T) {
 }
 
 func TestPausedControllerChangesNothing(t *testing.T) {
-	onEachStore(t, func(t *testing.T, s *site) {
+	onOneStore(t, testserver.Etcd, func(t *testing.T, s *site) {
 		// Holding no replica, broker 1 has no reason of its own to change a partition.
 		s.startThree(shortSession)
 		s.ok(t, "topics", "create", "t", "--replica-assignment", "2:3,3:2")

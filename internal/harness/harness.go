@@ -13,8 +13,8 @@ import (
 )
 
 // Quick is the value of [conformance.Harness.Quick] for this module's backends. They run the quick
-// suite unless REGENT_FULL_SUITE is set, as it is by "make conformance", "make ensemble" and
-// "make mutants".
+// suite unless REGENT_FULL_SUITE is set, as it is by "make conformance", "make ensemble",
+// "make mutants" and "make long".
 func Quick() bool { return os.Getenv("REGENT_FULL_SUITE") == "" }
 
 // Processes is a store's servers, as package testserver runs them.
