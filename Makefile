@@ -68,7 +68,7 @@ sim:
 
 # Faults on real ensembles, for REGENT_CHAOS_TIME (30m).
 chaos: servers
-	go test -tags chaos -count=1 -v -timeout 0 -skip TestSteady ./internal/chaos
+	go test -tags chaos -count=1 -parallel 3 -v -timeout 0 -skip TestSteady ./internal/chaos
 
 # No verdict on healthy nodes, with every core saturated for REGENT_CHAOS_TIME (10m); see docs/chaos.md.
 steady: servers
